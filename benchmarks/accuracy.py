@@ -20,8 +20,8 @@ sys.path.insert(0, str(Path(__file__).absolute().parents[1]))  # so that it runs
 from benchmarks.common import in_processes, parser, publish
 from benchmarks.rivals import RIVALS, Contest, quieten
 from benchmarks.tables import PAPER_TABLES, TABLES, config_for
-from core.causal.preparation import divide
 from core.measures import FOR_CLASSES, FOR_VALUES
+from core.tables.division import divide
 from evo import RunConfig
 from evo.config import task_of
 from evo.running import run_in_memory

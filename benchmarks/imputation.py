@@ -17,7 +17,7 @@ from sklearn.impute import IterativeImputer, KNNImputer, SimpleImputer
 
 from benchmarks.common import in_processes, parser, publish
 from benchmarks.tables import config_for
-from core.causal.preparation import divide
+from core.tables.division import divide
 from core.tables.encoding import Encoder
 from core.types import Floats
 from evo.config import amended, task_of

@@ -9,7 +9,7 @@ import pandas as pd
 
 from benchmarks.common import in_processes, parser, publish
 from benchmarks.tables import TABLES, config_for
-from core.causal.preparation import divide
+from core.tables.division import divide
 from evo.config import amended, task_of
 from evo.driver import Steps, drive, evaluator_for
 from evo.ga.state import State

@@ -1,45 +1,59 @@
 """The seam between the search and the models: all that the GA, the pool and the run folder know of one.
 
-A family is a folder under `core/` with an object that fits `Family`, and a line in `core/registry.py`.
+A family is a folder under `core/` with a subclass of `Family`, and a line in `core/registry.py`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, Self, TypeVar
 
 from core.bundle import Bundle
-from core.types import Record
+from core.errors import UserError
+from core.tables.settings import ReadOptions, TableSettings
+from core.tables.splits import SplitSettings
+from core.types import DataSettings, Record
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     import pandas as pd
     from numpy.random import Generator
+    from numpy.typing import NDArray
     from pydantic import JsonValue
 
     from core.pictures import Topic
-    from core.tables.settings import TableSettings
-    from core.tables.splits import SplitSettings
 
 Fitness = float  # lower is better; infinity is the worst
 Genome = TypeVar("Genome", bound=Record)
 Scored = TypeVar("Scored", bound=Record, contravariant=True)
+Data = TypeVar("Data", bound=DataSettings, covariant=True)
+Split = TypeVar("Split", bound=Record, covariant=True)
 
 
 @dataclass(frozen=True)
 class Preset:
-    settings: type[Record]  # what the config's `model` section may hold
-    config: Mapping[str, Any] = field(default_factory=dict)  # defaults for the other sections
+    """What the sections `model`, `data` and `split` of a config may hold, and defaults for any section."""
+
+    settings: type[Record] = Record
+    config: Mapping[str, Any] = field(default_factory=dict)
+    data: type[DataSettings] = TableSettings
+    split: type[Record] = SplitSettings
 
 
 @dataclass(frozen=True)
-class Task:
+class Task(Generic[Data, Split]):
     """The part of a config that a family reads."""
 
-    data: TableSettings
-    split: SplitSettings
+    data: Data
+    split: Split
     model: Record
     seed: int
+
+
+TableTask = Task[TableSettings, SplitSettings]
 
 
 @dataclass(frozen=True)
@@ -113,39 +127,68 @@ class Trainer(Protocol[Scored]):
         """Train the finalists for keeps. None stands for one that diverged."""
 
 
-class Model(Protocol):
-    def predict(self, table: pd.DataFrame) -> pd.DataFrame: ...
+class Model(ABC):
+    """What a search leaves behind. Using it starts no Ray."""
 
-    def impute(self, table: pd.DataFrame) -> pd.DataFrame: ...
+    writes_files: ClassVar[bool] = False  # whether `evo predict --out` names a folder for `write_files`
 
-    def best(self) -> Model:
+    def read(self, given: str | NDArray[Any], options: ReadOptions) -> pd.DataFrame:
+        """The table that a path or an array stands for: a row for each thing to predict."""
+        import pandas as pd
+
+        from core.tables.sources import read_source
+
+        if isinstance(given, str):
+            return read_source(given, options)
+        return pd.DataFrame(given).add_prefix("x")  # as the estimators name an array's columns
+
+    @abstractmethod
+    def predict(self, table: pd.DataFrame) -> pd.DataFrame:
+        """A row per row of `table`."""
+
+    def write_files(self, table: pd.DataFrame, folder: Path) -> pd.DataFrame:
+        """Like `predict`, but also puts into `folder` what a table cannot hold."""
+        return self.predict(table)
+
+    def impute(self, table: pd.DataFrame) -> pd.DataFrame:
+        raise UserError("This model cannot fill holes. That takes a run of the family `causal`.")
+
+    def best(self) -> Self:
         """The best single member, if this is an ensemble."""
+        return self
 
+    @abstractmethod
     def to_bundle(self) -> Bundle: ...
 
 
-class Family(Protocol):
-    @property
-    def presets(self) -> Mapping[str, Preset]:
-        """One of them is called `default`."""
+class Family(ABC):
+    presets: Mapping[str, Preset] = {"default": Preset()}  # one of them is called `default`
+    maximised: Collection[str] = ()  # the test measures of which more is better
 
-    def prepare(self, task: Task, given: object = None) -> Prepared:
+    @abstractmethod
+    def prepare(self, task: Task[Any, Any], given: object = None) -> Prepared:
         """Read and split the data, or take what a Python caller has `given` in its place."""
 
+    @abstractmethod
     def space(self, search: Bundle) -> Space[Any]: ...
 
+    @abstractmethod
     def trainer(self, search: Bundle) -> Trainer[Any]: ...
 
     def assemble(self, search: Bundle, fitted: Sequence[Bundle]) -> Model:
         """The final model from the fitted finalists, which come best first."""
+        return self.load(fitted[0])
 
+    @abstractmethod
     def assess(self, model: Any, search: Bundle, test: Bundle) -> dict[str, JsonValue]:
         """Sections of `result.json`: at least `test` and `baseline`, each with the family's measures."""
 
+    @abstractmethod
     def load(self, model: Bundle) -> Model: ...
 
     def pictures(self, findings: Findings) -> Sequence[Topic]:
-        """The family's own sections of a report, if any."""
+        """The family's own sections of a report."""
+        return ()
 
 
 def serve(family: Family, search: Bundle) -> Callable[[str, Sequence[str]], Sequence[object]]:

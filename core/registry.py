@@ -6,7 +6,12 @@ from typing import cast
 from core.errors import UserError, suggest
 from core.family import Family
 
-FAMILIES = {"causal": "core.causal.family:CausalFamily"}
+FAMILIES = {
+    "causal": "core.causal.family:CausalFamily",
+    "interventions": "core.interventions.family:InterventionsFamily",
+    "carving": "core.carving.family:CarvingFamily",
+    "crf": "core.crf.family:CrfFamily",
+}
 
 
 def find_family(name: str) -> Family:

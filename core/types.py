@@ -13,3 +13,9 @@ class Record(BaseModel):
     """An immutable value that refuses unknown keys, so that a misspelt setting is an error."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", ser_json_inf_nan="constants")
+
+
+class DataSettings(Record):
+    """What every family's `data` section has."""
+
+    source: str | None = None

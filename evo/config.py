@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, JsonValue, ValidationError
+from pydantic import BeforeValidator, Field, JsonValue, SerializeAsAny, ValidationError
 
 from core.errors import UserError, suggest
 from core.family import Task
@@ -13,7 +13,7 @@ from core.paths import user_path
 from core.registry import find_family
 from core.tables.settings import TableSettings
 from core.tables.splits import SplitSettings
-from core.types import Record
+from core.types import DataSettings, Record
 from evo.documents import Document, explain, merged, read_document
 from evo.formats import FORMAT, check_format
 
@@ -75,8 +75,8 @@ class RunConfig(Record):
     family: str = "causal"
     preset: str = "default"
     seed: int = Field(default=0, ge=0)
-    data: TableSettings = TableSettings()
-    split: SplitSettings = SplitSettings()
+    data: SerializeAsAny[DataSettings] = TableSettings()  # the preset says which class each of these two is
+    split: SerializeAsAny[Record] = SplitSettings()
     model: dict[str, JsonValue] = Field(default_factory=dict)  # the family's own settings
     search: SearchSettings = SearchSettings()
     execution: ExecutionSettings = ExecutionSettings()
@@ -92,10 +92,12 @@ class RunConfig(Record):
             preset.config,
             given,
         )
-        try:
-            document["model"] = preset.settings.model_validate(document["model"]).model_dump(mode="json")
-        except ValidationError as error:
-            raise explain(error, preset.settings, "model") from None
+        for section, record in (("data", preset.data), ("split", preset.split), ("model", preset.settings)):
+            try:
+                document[section] = record.model_validate(document[section])
+            except ValidationError as error:
+                raise explain(error, record, section) from None
+        document["model"] = document["model"].model_dump(mode="json")
         try:
             super().__init__(**document)
         except ValidationError as error:
@@ -120,7 +122,7 @@ def locate_source(source: str, folder: Path) -> str:
     return source if re.match(r"[a-z]{2,}:", source) and not path.exists() else str(path.absolute())
 
 
-def task_of(config: RunConfig) -> Task:
+def task_of(config: RunConfig) -> Task[Any, Any]:
     settings = find_family(config.family).presets[config.preset].settings
     return Task(config.data, config.split, settings.model_validate(config.model), config.seed)
 

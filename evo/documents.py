@@ -120,7 +120,9 @@ def _near(path: list[str], model: type[BaseModel]) -> str:
         if part in model.model_fields:
             model = _section(model.model_fields[part].annotation) or model
     for name, field in model.model_fields.items():
-        if (inner := _section(field.annotation)) and path[-1] in inner.model_fields:
+        if (inner := _section(type(field.default)) or _section(field.annotation)) and path[
+            -1
+        ] in inner.model_fields:
             return f"Did you mean '{name}.{path[-1]}'?"
     return suggest(path[-1], model.model_fields)
 

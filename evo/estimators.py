@@ -8,7 +8,7 @@ cross_val_score(CausalNetClassifier(random_state=0), frame.drop(columns="class")
 import warnings
 from dataclasses import replace
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,8 @@ from core.errors import DataWarning, UserError
 from core.tables.limits import MAX_CLASSES
 from core.tables.names import unique_names
 from core.tables.schema import Column, Table
+from core.tables.settings import TableSettings
+from core.tables.splits import SplitSettings
 from core.tables.understand import understand
 from core.types import Floats
 from evo.config import Backend, RunConfig
@@ -121,10 +123,11 @@ class _CausalNet(BaseEstimator):  # type: ignore[misc]
 
     def _search(self, frame: pd.DataFrame, targets: list[Column], y: Floats) -> Self:
         config = self._config()
-        aside = [name for name in (config.split.group, config.split.time) if name]
+        data, split = cast(TableSettings, config.data), cast(SplitSettings, config.split)
+        aside = [name for name in (split.group, split.time) if name]
         # A column that is empty in this fold may hold anything in the next.
-        empty = [name for name in self._names if frame[name].isna().all() and name not in config.data.drop]
-        data = config.data.model_copy(update={"drop": (*config.data.drop, *empty)})
+        empty = [name for name in self._names if frame[name].isna().all() and name not in data.drop]
+        data = data.model_copy(update={"drop": (*data.drop, *empty)})
         table = understand(frame, data, aside=aside, tidy=False)
         for note in table.schema.notes:
             warnings.warn(note, DataWarning, stacklevel=3)

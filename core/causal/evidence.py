@@ -5,7 +5,7 @@ Arrays of cells are (units, rows), or (networks, units, rows). Unknown outputs s
 
 import numpy as np
 
-from core.causal.activations import ACTIVATIONS, Activation
+from core.activations import ACTIVATIONS, Activation
 from core.causal.networks import Networks
 from core.causal.problem import Units
 from core.types import Floats, Mask

@@ -18,17 +18,17 @@ from core.causal.problem import open_problem
 from core.causal.rich_space import RichSpace
 from core.causal.settings import PRESETS, PaperSettings
 from core.causal.space import paper_space
-from core.family import Findings, Prepared, Space, Task, Trainer
+from core.family import Family, Findings, Prepared, Space, TableTask, Trainer
 
 if TYPE_CHECKING:
     from core.causal.model import CausalModel
     from core.pictures import Topic
 
 
-class CausalFamily:
+class CausalFamily(Family):
     presets = PRESETS
 
-    def prepare(self, task: Task, given: object = None) -> Prepared:
+    def prepare(self, task: TableTask, given: object = None) -> Prepared:
         from core.causal.preparation import prepare
 
         return prepare(task, given)

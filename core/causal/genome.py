@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from core.causal.activations import Activation
+from core.activations import Activation
 from core.types import Record
 
 INPUT, OUTPUT, UNUSED = "i", "o", "-"

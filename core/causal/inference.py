@@ -7,7 +7,7 @@ step does not depend on how many outputs or known inputs there are.
 
 import numpy as np
 
-from core.causal.activations import sigmoid
+from core.activations import sigmoid
 from core.causal.networks import SILENT, Networks, chosen_units
 from core.types import Floats, Indices, Mask
 

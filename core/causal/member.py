@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
+from core.activations import Activation
 from core.bundle import Bundle
-from core.causal.activations import Activation
 from core.causal.calibration import softmax
 from core.causal.design import Design
 from core.causal.evidence import drive, explain, log_likelihood, respond

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from core.causal.activations import ACTIVATIONS, Activation
+from core.activations import ACTIVATIONS, Activation
 from core.causal.networks import Networks
 from core.causal.rows import row_blocks
 from core.types import Floats, Indices, Mask

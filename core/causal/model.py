@@ -15,6 +15,7 @@ from core.causal.member import Member
 from core.causal.paper_member import PaperMember
 from core.causal.problem import Units
 from core.errors import DataWarning, UserError
+from core.family import Model
 from core.tables.encoding import Encoder
 from core.tables.output import fill_holes
 from core.tables.parse import locate, parse_rows
@@ -26,7 +27,7 @@ BLOCK_ROWS = 8192
 
 
 @dataclass(frozen=True)
-class CausalModel:
+class CausalModel(Model):
     units: Units
     members: Sequence[Member | PaperMember]  # the best genome's first; none without a target
     weights: Sequence[float]

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from core.causal.activations import sigmoid
+from core.activations import sigmoid
 from core.causal.networks import Networks, chosen_units
 from core.types import Floats, Indices, Mask
 

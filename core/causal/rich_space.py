@@ -12,12 +12,13 @@ from numpy.random import Generator
 from core.causal.crossval import stack_key
 from core.causal.design import Design
 from core.causal.effort import LONGEST, Effort
-from core.causal.genes import Gene, Pick, Scale
 from core.causal.genome import INPUT, OUTPUT, UNUSED, RichGenome
 from core.causal.problem import Problem
 from core.causal.settings import DefaultSettings
 from core.causal.space import ALL_ROLES, CausalSpace, change, draw
 from core.causal.structure import OPPOSITE, plain_role
+from core.genes import Gene, Pick, Scale
+from core.space import MUTATION_TRIES
 
 SMALL_TABLE = 300  # rows
 FORWARD_SHARE = 0.85
@@ -128,7 +129,7 @@ class RichSpace(CausalSpace[RichGenome]):
 
     def mutate(self, genome: RichGenome, rng: Generator) -> RichGenome:
         """Generations are few and small, so a child that equals its parent gets further tries."""
-        for _ in range(4):
+        for _ in range(MUTATION_TRIES):
             if (child := super().mutate(genome, rng)) != genome:
                 break
         return child

@@ -1,40 +1,18 @@
-"""The `model` section of a config, for each of the two presets.
+"""The `model` section of a config, for each of the two presets."""
 
-A gene's setting is a range `[low, high]` or a list of choices; a single value fixes the gene.
-"""
+from typing import Annotated, Literal
 
-from typing import Annotated, Literal, TypeVar
+from pydantic import Field
 
-from pydantic import AfterValidator, BeforeValidator, Field
-
-from core.causal.activations import Activation
+from core.activations import Activation
 from core.causal.genome import Role
 from core.family import Preset
+from core.genes import Choices, Positive, Range
 from core.measures import ClassMeasure, ValueMeasure
 from core.tables.encoding import Scaling
 from core.types import Record
 
-T = TypeVar("T")
-
-
-def _ascending(bounds: tuple[float, float]) -> tuple[float, float]:
-    if bounds[0] > bounds[1]:
-        raise ValueError("a range is [low, high]")
-    return bounds
-
-
-Range = Annotated[
-    tuple[T, T],
-    BeforeValidator(lambda given: given if isinstance(given, list | tuple) else (given, given)),
-    AfterValidator(_ascending),
-]
-Choices = Annotated[
-    tuple[T, ...],
-    BeforeValidator(lambda given: given if isinstance(given, list | tuple) else (given,)),
-    Field(min_length=1),
-]
 Width = Annotated[int, Field(ge=1, le=1024)]
-Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Direction = Literal["forward", "backward", "any"]
 
 

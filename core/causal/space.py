@@ -1,6 +1,5 @@
 """How causal genomes are drawn, crossed and mutated under the paper's protocol."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, Generic, TypeVar
 from zlib import crc32
@@ -9,16 +8,16 @@ import numpy as np
 from numpy.random import Generator
 from pydantic import JsonValue
 
-from core.causal.genes import Gene, Scale
 from core.causal.genome import INPUT, OUTPUT, ROLES, UNUSED, Genome
 from core.causal.problem import Problem
 from core.causal.settings import CausalSettings, PaperSettings
 from core.causal.structure import fixed_structure, plain_role, repair
 from core.family import Survey
+from core.genes import Gene, Scale
+from core.space import agreeing_pairs, mutated
 
 G = TypeVar("G", bound=Genome)
 ALL_ROLES = INPUT + OUTPUT + UNUSED
-GENE_MUTATION = 0.25  # the chance for each gene that is no role; each role changes with 1 / columns
 
 
 class CausalSpace(Generic[G]):
@@ -61,10 +60,7 @@ class CausalSpace(Generic[G]):
         return self.build(letters[: self.features], letters[self.features :], genes, rng)
 
     def mutate(self, genome: G, rng: Generator) -> G:
-        genes = {name: getattr(genome, name) for name in self.genes}
-        for name, gene in self.genes.items():
-            if rng.random() < GENE_MUTATION:
-                genes[name] = gene.mutate(genes[name], rng)
+        genes = mutated(genome, self.genes, rng)
         return self.build(*self.mutate_structure(genome, rng), genes, rng)
 
     def mutate_structure(self, genome: G, rng: Generator) -> tuple[str, str]:
@@ -86,8 +82,7 @@ class CausalSpace(Generic[G]):
         letters = np.frombuffer(text.encode(), np.uint8).reshape(len(population), -1)
         counts = {ROLES[letter]: (letters == ord(letter)).sum(axis=0) for letter in ALL_ROLES}
         alike = np.square(list(counts.values())).sum(axis=0).tolist()  # pairs that agree, per gene
-        for name in self.genes:
-            alike.append(sum(n * n for n in Counter([getattr(g, name) for g in population]).values()))
+        alike += agreeing_pairs(population, self.genes)
         diversity = 1 - sum(alike) / len(alike) / len(population) ** 2
         return Survey(diversity=diversity, traits={role: count.tolist() for role, count in counts.items()})
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, field_validator
 
-from core.types import Record
+from core.types import DataSettings, Record
 
 Kind = Literal["numeric", "categorical"]
 DecimalMark = Literal[".", ","]
@@ -59,10 +59,9 @@ class ReadOptions(Record):
         return separator
 
 
-class TableSettings(ReadOptions):
+class TableSettings(DataSettings, ReadOptions):
     """Which table to learn from, and what its columns mean."""
 
-    source: str | None = None
     target: Texts = ()
     task: Literal["auto", "classification", "regression", "completion"] = "auto"
     types: dict[Text, Kind] = Field(default_factory=dict)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 def run(
     source: Annotated[
         str,
-        Argument(metavar="DATA|CONFIG.yaml", help="A table's file, sklearn:NAME, openml:ID, or a config."),
+        Argument(metavar="DATA|CONFIG.yaml", help="A file or folder, sklearn:NAME, openml:ID, or a config."),
     ],
     target: Annotated[
         list[str] | None, Option(metavar="COL", help="The column to predict; repeatable.")
@@ -32,6 +32,9 @@ def run(
     encoding: options.Encoding = None,
     out: Annotated[
         str | None, Option(metavar="DIR", help="A new folder or s3:// address; by default in runs/.")
+    ] = None,
+    family: Annotated[
+        str | None, Option(metavar="NAME", help="causal (the default), interventions, carving or crf.")
     ] = None,
     preset: Annotated[str | None, Option(metavar="default|paper", help="The protocol.")] = None,
     seed: Annotated[int | None, Option(metavar="N", help="The same seed gives the same answer.")] = None,
@@ -46,7 +49,7 @@ def run(
     workers: options.Workers = None,
     address: options.Address = None,
 ) -> None:
-    """Search for the model that predicts a table best."""
+    """Search for the model that predicts the data best."""
     from core.errors import UserError
     from evo.cli.endings import plain_endings, watching
     from evo.config import RunConfig
@@ -57,6 +60,7 @@ def run(
         if data is not None and not is_config:
             raise UserError("--data goes with a config file. Give the table once, as the argument.")
         flags = given(
+            family=family,
             preset=preset,
             seed=seed,
             data=given(

@@ -10,14 +10,15 @@ from evo.result import Found, RunResult
 if TYPE_CHECKING:
     from evo.sweep.summary import Section
 
+BASELINES = {"error": "baseline (majority)", "rmse": "baseline (mean)"}
+
 
 def show_run(result: RunResult, folder: str) -> None:
     show()
     if result.test:
         rows = [[name, f"{value:.4g}", f"{result.baseline[name]:.4g}"] for name, value in result.test.items()]
-        show_table(
-            ["test", "model", "baseline (majority)" if "error" in result.test else "baseline (mean)"], rows
-        )
+        baseline = next((BASELINES[name] for name in result.test if name in BASELINES), "baseline")
+        show_table(["test", "model", baseline], rows)
         show()
     show(
         f"Best of {result.evaluations} genomes in {result.generations} generations: "
@@ -40,7 +41,7 @@ def _show_description(found: Found) -> None:
             kinds = sorted({str(kind) for kind in value.values()})
             groups = {kind: ", ".join(name for name in value if str(value[name]) == kind) for kind in kinds}
         for name, text in groups.items():
-            show(textwrap.fill(text, 100, initial_indent=f"  {name:<11}", subsequent_indent=" " * 13))
+            show(textwrap.fill(text, 100, initial_indent=f"  {name:<10} ", subsequent_indent=" " * 13))
 
 
 def show_sweep(sections: "Sequence[Section]", folder: str) -> None:

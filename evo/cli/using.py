@@ -11,6 +11,9 @@ from evo.cli import options
 if TYPE_CHECKING:
     import pandas as pd
 
+    from core.family import Model
+    from core.tables.settings import ReadOptions
+
 Table = Annotated[str, Argument(metavar="DATA", help="A table with the run's columns.")]
 OutFile = Annotated[Path | None, Option(metavar="FILE", help="Write the CSV here, not to stdout.")]
 
@@ -48,8 +51,11 @@ def status(
 
 def predict(
     folder: options.Folder,
-    data: Table,
-    out: OutFile = None,
+    data: Annotated[str, Argument(metavar="DATA", help="New data, of the kind that the run learned from.")],
+    out: Annotated[
+        Path | None,
+        Option(metavar="PATH", help="A file for the CSV, in place of stdout. For images, a new folder."),
+    ] = None,
     id_column: Annotated[
         str | None, Option("--id", metavar="COL", help="Copy this column to the output.")
     ] = None,
@@ -57,17 +63,20 @@ def predict(
     encoding: options.Encoding = None,
     assignments: options.Assignments = None,
 ) -> None:
-    """Predict each row of a table: a column per target, then p_<class> columns."""
+    """Predict each row or image. A table gets a column per target, then p_<class> columns."""
     from core.tables.names import resolve, unique_names
     from evo.cli.endings import plain_endings
-    from evo.model import load_model
 
     with plain_endings():
-        model, table = load_model(folder), _read(data, out, encoding, assignments)
-        predictions = (model.best() if best else model).predict(table)
-        if id_column is not None:
-            names, _ = unique_names(table.columns)
-            (name,) = resolve([id_column], names, "--id")
+        model = _model(folder).best() if best else _model(folder)
+        table = model.read(data, _read_options(data, out, encoding, assignments))
+        names, _ = unique_names(table.columns)
+        copied = resolve([] if id_column is None else [id_column], names, "--id")
+        if model.writes_files and out is not None:
+            predictions, out = model.write_files(table, _new_folder(out)), out / "predictions.csv"
+        else:
+            predictions = model.predict(table)
+        for name in copied:
             predictions.insert(0, name, table.iloc[:, names.index(name)], allow_duplicates=True)
         _write(predictions, out)
 
@@ -81,10 +90,10 @@ def impute(
 ) -> None:
     """Fill a table's unknown cells, and leave the known ones as they are."""
     from evo.cli.endings import plain_endings
-    from evo.model import load_model
 
     with plain_endings():
-        _write(load_model(folder).impute(_read(data, out, encoding, assignments)), out)
+        model = _model(folder)
+        _write(model.impute(model.read(data, _read_options(data, out, encoding, assignments))), out)
 
 
 def report(folder: Annotated[str, Argument(metavar="DIR", help="A run's or a sweep's folder.")]) -> None:
@@ -100,14 +109,32 @@ def report(folder: Annotated[str, Argument(metavar="DIR", help="A run's or a swe
     show(f"{store}/report.html")
 
 
-def _read(
+def _model(folder: str) -> "Model":
+    from evo.storage.run_folder import RunFolder
+    from evo.storage.store import open_store
+
+    return RunFolder(open_store(folder)).model()
+
+
+def _new_folder(out: Path) -> Path:
+    from core.errors import UserError
+
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        if any(out.iterdir()):
+            raise UserError(f"{out} is not empty. This model writes several files: give --out a new folder.")
+    except OSError as error:
+        raise UserError(f"Cannot make the folder {out}: {error.strerror}.") from None
+    return out
+
+
+def _read_options(
     source: str, out: Path | None, encoding: str | None, assignments: list[str] | None
-) -> "pd.DataFrame":
+) -> "ReadOptions":
     from pydantic import ValidationError
 
     from core.errors import UserError
     from core.tables.settings import ReadOptions
-    from core.tables.sources import read_source
     from evo.documents import explain, from_assignments, merged
 
     if out is not None and out.exists() and Path(source).exists() and out.samefile(source):
@@ -118,7 +145,7 @@ def _read(
     if set(document) != {"data"}:
         raise UserError("Here --set takes only how the file is written, such as data.decimal=,")
     try:
-        return read_source(source, ReadOptions.model_validate(document["data"]))
+        return ReadOptions.model_validate(document["data"])
     except ValidationError as error:
         raise explain(error, ReadOptions, "data") from None
 

@@ -97,8 +97,8 @@ def _why_no_score(reached: int, has_best: bool, is_running: bool) -> str:
 def _facts(config: RunConfig, reached: int, trained: int) -> Iterator[tuple[str, str]]:
     search = config.search
     yield "data", file_name(config.data.source or "given from Python")
-    if config.data.target:
-        yield "target", ", ".join(config.data.target)
+    if targets := getattr(config.data, "target", ()):
+        yield "target", ", ".join(targets)
     yield "model", f"{config.family}, {config.preset} preset"
     yield "seed", str(config.seed)
     if search.method == "none":

@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from core.errors import UserError
+from core.tables.settings import ReadOptions
 from core.tables.sources import is_named
 from evo.config import ExecutionSettings, RunConfig
 from evo.documents import Document, merged
 from evo.running import prepare
 from evo.service import limits
 from evo.service.limits import check_limit
-from evo.service.tables import read_table, table_work, with_default_target
+from evo.service.tables import read_table, table_work
 from evo.service.uploads import locate
 from evo.sweep.config import SweepConfig
 
@@ -50,8 +51,9 @@ def try_data(config: RunConfig | SweepConfig) -> set[Path]:
     by_source = {str(run.data.source): run for run in reversed(runs_of(config))}
     for source, run in by_source.items():
         with table_work():
-            frame = read_table(source, run.data, run.seed)
-            prepare(run.model_copy(update={"data": with_default_target(run.data, frame)}), frame)
+            if isinstance(run.data, ReadOptions):
+                read_table(source, run.data, run.seed)  # for the limit on its cells
+            prepare(run)
     return {Path(source) for source in by_source if not is_named(source)}
 
 

@@ -121,7 +121,8 @@ class SweepConfig(Record):
         ]
 
     def _run_config(self, dataset: str, missing: float, method: str) -> RunConfig:
-        data = {"data": {**self.datasets[dataset], "blank": missing}, "execution": self.execution.portable()}
+        blanked = {"blank": missing} if missing else {}  # not every family has cells to blank
+        data = {"data": self.datasets[dataset] | blanked, "execution": self.execution.portable()}
         try:
             # Presets hold out different shares, so the base's split is pinned for all methods.
             split = RunConfig(

@@ -1,10 +1,35 @@
-"""The two kinds of plain gene: a number on a logarithmic scale, and a pick from a list."""
+"""The two kinds of plain gene: a number on a logarithmic scale, and a pick from a list.
+
+In a config, a gene's setting is a range `[low, high]` or a list of choices; a single value fixes the gene.
+"""
 
 import math
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from numpy.random import Generator
+from pydantic import AfterValidator, BeforeValidator, Field
+
+T = TypeVar("T")
+
+
+def _ascending(bounds: tuple[float, float]) -> tuple[float, float]:
+    if bounds[0] > bounds[1]:
+        raise ValueError("a range is [low, high]")
+    return bounds
+
+
+Range = Annotated[
+    tuple[T, T],
+    BeforeValidator(lambda given: given if isinstance(given, list | tuple) else (given, given)),
+    AfterValidator(_ascending),
+]
+Choices = Annotated[
+    tuple[T, ...],
+    BeforeValidator(lambda given: given if isinstance(given, list | tuple) else (given,)),
+    Field(min_length=1),
+]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
 @dataclass(frozen=True)
