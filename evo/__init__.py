@@ -6,7 +6,8 @@ config = evo.RunConfig(data={"source": "sklearn:breast_cancer"})
 print(evo.run(config, "runs/cancer").test)
 predictions = evo.load_model("runs/cancer").predict("patients.csv")
 
-The names below are the whole public interface. Each is imported on first use, to keep the command quick.
+The names below and those in `evo.family` are the whole public interface. Each is imported on first use, to
+keep the command quick.
 """
 
 from importlib import import_module

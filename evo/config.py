@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, JsonValue, SerializeAsAny, ValidationError
 
 from core.errors import UserError, suggest
-from core.family import Task
+from core.family import Preset, Task
 from core.paths import user_path
 from core.registry import find_family
 from core.tables.settings import TableSettings
@@ -83,20 +83,14 @@ class RunConfig(Record):
 
     def __init__(self, /, **given: Any) -> None:
         check_format(given.get("format", FORMAT), "The config")
-        presets = find_family(str(given.get("family", "causal"))).presets
-        if (name := str(given.get("preset", "default"))) not in presets:
-            raise UserError(f"There is no preset {name!r}. {suggest(name, presets)}")
-        preset = presets[name]
+        preset = find_preset(given)
         document = merged(
             {section: {} for section in ("data", "split", "model", "search", "execution")},
             preset.config,
             given,
         )
         for section, record in (("data", preset.data), ("split", preset.split), ("model", preset.settings)):
-            try:
-                document[section] = record.model_validate(document[section])
-            except ValidationError as error:
-                raise explain(error, record, section) from None
+            document[section] = read_section(record, document, section)
         document["model"] = document["model"].model_dump(mode="json")
         try:
             super().__init__(**document)
@@ -107,6 +101,20 @@ class RunConfig(Record):
     def load(cls, path: str | os.PathLike[str], /, **overrides: Any) -> Self:
         """From a YAML file. A relative `data.source` in it starts at the file's folder."""
         return cls(**merged(anchored(read_document(Path(path)), Path(path).parent), overrides))
+
+
+def find_preset(document: Document) -> Preset:
+    presets = find_family(str(document.get("family", "causal"))).presets
+    if (name := str(document.get("preset", "default"))) not in presets:
+        raise UserError(f"There is no preset {name!r}. {suggest(name, presets)}")
+    return presets[name]
+
+
+def read_section(record: type[Record], document: Document, section: str) -> Record:
+    try:
+        return record.model_validate(document[section])
+    except ValidationError as error:
+        raise explain(error, record, section) from None
 
 
 def anchored(document: Document, folder: Path) -> Document:

@@ -19,7 +19,7 @@ class HistoryRow(Record):
 class Found(Record):
     genome: dict[str, JsonValue]
     fitness: float
-    size: int  # the second objective: for causal networks, the number of columns used
+    size: int  # the second objective, such as the number of columns used or of parameters
     description: dict[str, JsonValue]
 
 

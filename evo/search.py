@@ -56,7 +56,7 @@ class Search:
         if not fitted:
             raise UserError(
                 f"No model came of {state.evaluations} genomes: each diverged or failed. "
-                "Try a lower model.learning_rate."
+                "Try gentler settings, such as a lower learning rate."
             )
         failed_late = [text for text, result in results.items() if isinstance(result, Failed)]
         model = self.family.assemble(self.workload.data, [bundle for _, bundle in fitted])

@@ -43,6 +43,10 @@ def default_targets(source: str, frame: pd.DataFrame) -> tuple[str, ...]:
 
 def _read_file(source: str, options: ReadOptions) -> pd.DataFrame:
     path = user_path(source)
+    if path.suffix.lower() == ".npz":
+        raise UserError(f"{source} holds arrays, not a table. Only the family `carving` reads those.")
+    if path.is_dir():
+        raise UserError(f"{source} is a folder, not a table. Only the family `crf` reads folders, of images.")
     try:
         return _READERS.get(path.suffix.lower(), read_delimited)(path, options)
     except FileNotFoundError:

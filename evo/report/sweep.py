@@ -10,7 +10,7 @@ from core.pictures import Axis, Chart, Picture, Series, Table, Topic
 from evo.report.operation import faults
 from evo.report.page import Page
 from evo.report.privacy import config_listing, folder_name, without_paths
-from evo.sweep.config import Cell
+from evo.sweep.config import Cell, maximised
 from evo.sweep.folder import SWEEP, SweepFolder
 from evo.sweep.results import FACTS, KEYS, results_table
 from evo.sweep.summary import Section, summarise
@@ -22,9 +22,9 @@ MOST_FAILURES = 200
 
 def sweep_page(folder: SweepFolder) -> Page:
     config, is_running = folder.config(), folder.store.is_locked()
-    table = _results(folder, config.cells())
+    table = _results(folder, cells := config.cells())
     finished, failed, pending = (table[table["status"] == s] for s in ("finished", "failed", "pending"))
-    sections = summarise(finished, config.measure)
+    sections = summarise(finished, config.measure, maximised(cells))
     notices = [f"{each.title}. {each.caption}" for each in sections if not each.header]
     if len(pending):
         notices.append(f"{len(pending):,} of {len(table):,} cells are unfinished and left out.")
@@ -75,13 +75,14 @@ def _results(folder: SweepFolder, cells: list[Cell]) -> pd.DataFrame:
 
 
 def _table(section: Section, methods: Collection[str]) -> Table:
-    """Where methods stand side by side, the lowest mean of each row is marked."""
+    """Where methods stand side by side, the best mean of each row is marked."""
     marked: set[tuple[int, int]] = set()
     if set(section.header[2:]) <= set(methods):
         for at, row in enumerate(section.rows):
             means = {column: float(row[column].split()[0]) for column in range(2, len(row)) if row[column]}
             if len(means) > 1:
-                marked |= {(at, column) for column, mean in means.items() if mean == min(means.values())}
+                best = (max if at in section.highest_wins else min)(means.values())
+                marked |= {(at, column) for column, mean in means.items() if mean == best}
     return Table(section.title, section.header, section.rows, marked, caption=section.caption)
 
 

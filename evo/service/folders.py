@@ -1,6 +1,5 @@
 """The service's only state: ordinary run folders, each with a hidden `.service` folder inside."""
 
-import json
 import math
 import os
 import secrets
@@ -12,14 +11,14 @@ from typing import Any, get_args
 
 from pydantic import JsonValue
 
-from core.errors import UserError
 from core.types import Record
 from evo import inspection
-from evo.formats import FORMAT, check_format
+from evo.formats import FORMAT
 from evo.inspection import RunStatus, SweepStatus
 from evo.service.limits import RefusedError
 from evo.service.schemas import ACTIVE, FileName, Kind, Run, State
 from evo.service.uploads import copy_tables
+from evo.storage.records import read_record, write_record
 from evo.storage.run_folder import CONFIG
 from evo.storage.store import open_store
 from evo.sweep.folder import is_sweep
@@ -51,16 +50,7 @@ class ServedFolder:
         self.own = path / ".service"
 
     def ticket(self) -> Ticket | None:
-        if (content := open_store(self.own).read(TICKET)) is None:
-            return None
-        try:
-            document = dict(json.loads(content))
-            check_format(document.get("format"), f"{self.own}/{TICKET}")
-            return Ticket.model_validate(document)
-        except UserError:
-            raise
-        except (ValueError, TypeError):
-            raise UserError(f"{self.own}/{TICKET} is damaged. Delete it, and resume the run.") from None
+        return read_record(open_store(self.own), TICKET, Ticket, "Delete it, and resume the run.")
 
     def change(self, seen: Ticket | None, new: Ticket) -> bool:
         """Write `new`, unless another thread has changed the ticket since it was `seen`."""
@@ -68,7 +58,7 @@ class ServedFolder:
             if self.ticket() != seen:
                 return False
             if new != seen:
-                open_store(self.own).write(TICKET, new.model_dump_json(indent=2).encode() + b"\n")
+                write_record(open_store(self.own), TICKET, new)
             return True
 
     def has_begun(self) -> bool:

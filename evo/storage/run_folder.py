@@ -1,14 +1,11 @@
 """A run's folder: everything that it takes to resume the run, and what came of it."""
 
 import hashlib
-import json
-from typing import TypeVar
 
 from core.bundle import Bundle
 from core.errors import UserError
 from core.family import Model, Prepared
 from core.registry import find_family
-from core.types import Record
 from evo.config import RunConfig, decisive_settings
 from evo.documents import parse_document, to_yaml
 from evo.formats import FORMAT, check_format
@@ -16,10 +13,11 @@ from evo.result import RunResult
 from evo.storage.checkpoints import Checkpoints
 from evo.storage.journals import Journals
 from evo.storage.manifest import Manifest, environment, file_checksum
+from evo.storage.records import read_record, write_record
 from evo.storage.store import Store
 
 CONFIG, MANIFEST, MODEL, RESULT = "config.yaml", "run.json", "model.npz", "result.json"
-R = TypeVar("R", bound=Record)
+REMAKE = "Delete it, and `evo resume` makes it anew."
 
 
 class RunFolder:
@@ -63,7 +61,7 @@ class RunFolder:
             columns=list(prepared.columns),
             notes=list(prepared.notes),
         )
-        self._write_record(MANIFEST, manifest)
+        write_record(self.store, MANIFEST, manifest)
         return manifest
 
     def write_config(self, config: RunConfig) -> None:
@@ -79,7 +77,7 @@ class RunFolder:
         return RunConfig(**document)
 
     def manifest(self) -> Manifest | None:
-        return self._read_record(MANIFEST, Manifest)
+        return read_record(self.store, MANIFEST, Manifest, REMAKE)
 
     def data(self, name: str, manifest: Manifest) -> Bundle:
         content = self.store.child("data").read(name)
@@ -93,10 +91,10 @@ class RunFolder:
         meta = {"format": FORMAT, "family": family, "model": bundle.meta}
         self.store.remove(RESULT)  # or a crash could leave an earlier result beside the new model
         self.store.write(MODEL, Bundle(meta, bundle.arrays).to_bytes())
-        self._write_record(RESULT, result)
+        write_record(self.store, RESULT, result)
 
     def result(self) -> RunResult | None:
-        return self._read_record(RESULT, RunResult)
+        return read_record(self.store, RESULT, RunResult, REMAKE)
 
     def model(self) -> Model:
         if (content := self.store.read(MODEL)) is None:
@@ -105,23 +103,6 @@ class RunFolder:
         try:
             bundle = Bundle.from_bytes(content)
         except Exception:  # which one depends on where the damage is
-            raise UserError(
-                f"{self}/{MODEL} is damaged. Delete it, and `evo resume` makes it anew."
-            ) from None
+            raise UserError(f"{self}/{MODEL} is damaged. {REMAKE}") from None
         check_format(bundle.meta.get("format"), f"{self}/{MODEL}")
         return find_family(bundle.meta["family"]).load(Bundle(bundle.meta["model"], bundle.arrays))
-
-    def _write_record(self, name: str, record: Record) -> None:
-        self.store.write(name, record.model_dump_json(indent=2).encode() + b"\n")
-
-    def _read_record(self, name: str, record: type[R]) -> R | None:
-        if (content := self.store.read(name)) is None:
-            return None
-        try:
-            document = dict(json.loads(content))
-            check_format(document.get("format"), f"{self}/{name}")
-            return record.model_validate(document)
-        except UserError:
-            raise
-        except (ValueError, TypeError):
-            raise UserError(f"{self}/{name} is damaged. Delete it, and `evo resume` makes it anew.") from None

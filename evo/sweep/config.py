@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
@@ -10,8 +11,9 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, ValidationError
 
 from core.errors import UserError, suggest
+from core.registry import find_family
 from core.types import Record
-from evo.config import ExecutionSettings, RunConfig, locate_source
+from evo.config import ExecutionSettings, RunConfig, find_preset, locate_source, read_section
 from evo.documents import Document, explain, merged, read_document
 from evo.formats import FORMAT, check_format
 
@@ -124,10 +126,20 @@ class SweepConfig(Record):
         blanked = {"blank": missing} if missing else {}  # not every family has cells to blank
         data = {"data": self.datasets[dataset] | blanked, "execution": self.execution.portable()}
         try:
-            # Presets hold out different shares, so the base's split is pinned for all methods.
-            split = RunConfig(
-                **{k: v for k, v in self.base.items() if k in ("family", "preset", "split")}
-            ).split
-            return RunConfig(**merged(self.base, {"split": split.model_dump()}, data, self.methods[method]))
+            split = {"split": self._shared_split(self.methods[method])}
+            return RunConfig(**merged(self.base, split, data, self.methods[method]))
         except UserError as error:
             raise UserError(f"Method {method!r} on {dataset!r}: {error}") from None
+
+    def _shared_split(self, method: Section) -> Document:
+        """Presets hold out different shares, so the base's split is pinned for all that split alike."""
+        base, own = find_preset(self.base), find_preset(self.base | method)
+        if own.split is not base.split:
+            return {}
+        return read_section(base.split, merged({"split": {}}, base.config, self.base), "split").model_dump()
+
+
+def maximised(cells: Iterable[Cell]) -> set[str]:
+    """The measures of which more is better."""
+    families = {cell.config.family for cell in cells}
+    return {measure for family in families for measure in find_family(family).maximised}

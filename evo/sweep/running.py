@@ -12,7 +12,7 @@ from evo.running import carry_on, check_settings, prepare, relay
 from evo.storage.manifest import file_checksum
 from evo.storage.run_folder import CONFIG
 from evo.storage.store import StorageError
-from evo.sweep.config import Cell, SweepConfig
+from evo.sweep.config import Cell, SweepConfig, maximised
 from evo.sweep.folder import RESULTS, SUMMARY, SweepFolder
 from evo.sweep.results import results_csv, results_table
 from evo.sweep.summary import Section, summarise, to_markdown
@@ -63,7 +63,7 @@ def run_sweep(config: SweepConfig, folder: SweepFolder, observer: Observer) -> S
             drive(map(attempt, due), evaluator_for(config.execution, relay(observer, folder.journals)))
         finally:
             table = results_table(cells, results, failures)
-            summary = summarise(table, config.measure)
+            summary = summarise(table, config.measure, maximised(cells))
             folder.store.write(RESULTS, results_csv(table).encode())
             folder.store.write(SUMMARY, to_markdown(summary).encode())
     return SweepOutcome(summary, failures)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
@@ -18,9 +18,10 @@ class Section:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     caption: str = ""
+    highest_wins: Collection[int] = ()  # the rows in which more is better
 
 
-def summarise(table: pd.DataFrame, measure: str | None) -> list[Section]:
+def summarise(table: pd.DataFrame, measure: str | None, maximised: Collection[str] = ()) -> list[Section]:
     """Data sets with the same measure go together: `measure` if they have it, and else their first."""
     measures = [name for name in table.columns if name not in KEYS + FACTS]
     left, sections = table[table["status"] == "finished"], []
@@ -28,7 +29,7 @@ def summarise(table: pd.DataFrame, measure: str | None) -> list[Section]:
         sections.append(Section(f"No cell has the measure {measure!r}", [], [], suggest(measure, measures)))
     for name in sorted(measures, key=lambda name: name != measure):
         if (has_it := left[name].notna()).any():
-            sections += compare_methods(left[has_it], name)
+            sections += compare_methods(left[has_it], name, is_maximised=name in maximised)
         left = left[~has_it]
     if len(failed := table[table["status"] == "failed"]):
         rows = [[str(cell) for cell in row] for row in failed[[*KEYS, "cause"]].itertuples(index=False)]
@@ -38,7 +39,8 @@ def summarise(table: pd.DataFrame, measure: str | None) -> list[Section]:
     return sections
 
 
-def compare_methods(table: pd.DataFrame, measure: str) -> list[Section]:
+def compare_methods(table: pd.DataFrame, measure: str, is_maximised: bool = False) -> list[Section]:
+    sign, better = (-1, "Higher") if is_maximised else (1, "Lower")
     methods = list(table["method"].unique())
     index = ["dataset", "missing", "repetition"]
     scores = table.pivot_table(measure, index, "method", sort=False)[methods]
@@ -50,14 +52,15 @@ def compare_methods(table: pd.DataFrame, measure: str) -> list[Section]:
     ]
     if len(complete := means.dropna()):
         rows.append(["mean", "", *(_figure(mean) for mean in complete.mean())])
+    highest_wins = range(len(rows)) if is_maximised else ()
     if len(complete) and len(methods) > 1:
-        rows.append(["mean rank", "", *(f"{rank:.2f}" for rank in mean_ranks(means))])
-    caption = "Mean ± standard deviation over repetitions. Lower is better. Ranks are of the rows' means."
-    sections = [Section(f"Test {measure}", ["data", "missing", *methods], rows, caption)]
+        rows.append(["mean rank", "", *(f"{rank:.2f}" for rank in mean_ranks(sign * means))])
+    caption = f"Mean ± standard deviation over repetitions. {better} is better. Ranks are of the rows' means."
+    sections = [Section(f"Test {measure}", ["data", "missing", *methods], rows, caption, highest_wins)]
     if len(methods) > 1:
         tests = [
             [c.first, c.second, f"{c.wins} / {c.ties} / {c.losses}", f"{c.p:.2g}", f"{c.p_holm:.2g}"]
-            for c in compare(scores)
+            for c in compare(sign * scores)
         ]
         caption = (
             "Two-sided Wilcoxon signed-rank tests; a pair is one data set, missing rate and repetition. "

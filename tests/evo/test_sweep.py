@@ -8,8 +8,10 @@ import yaml
 
 import evo
 from core.bundle import Bundle
+from evo.report.sweep import _table
 from evo.sweep.config import SweepConfig
 from evo.sweep.statistics import compare, holm, mean_ranks
+from evo.sweep.summary import summarise
 from tests.core.causal.problems import curves, patients
 from tests.evo.test_cli import command
 
@@ -164,3 +166,12 @@ def test_the_random_method_stays_random_with_settings_of_its_own():
         "random",
         5,
     )
+
+
+def test_a_measure_of_which_more_is_better_is_ranked_and_marked_that_way():
+    table = pd.DataFrame({"method": ["good", "poor"], "hits": [0.9, 0.2]})
+    table = table.assign(dataset="one", missing=0, repetition=0, status="finished")
+    means, tests = summarise(table, None, maximised={"hits"})
+    assert means.rows[-1] == ["mean rank", "", "1.00", "2.00"]
+    assert tests.rows[0][:3] == ["good", "poor", "1 / 0 / 0"]
+    assert _table(means, ["good", "poor"]).marked == {(0, 2), (1, 2), (2, 2)}

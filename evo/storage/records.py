@@ -1,0 +1,29 @@
+"""Records as JSON files, each with its format's version."""
+
+import json
+from typing import TypeVar
+
+from core.errors import UserError
+from core.types import Record
+from evo.formats import check_format
+from evo.storage.store import Store
+
+R = TypeVar("R", bound=Record)
+
+
+def write_record(store: Store, name: str, record: Record) -> None:
+    store.write(name, record.model_dump_json(indent=2).encode() + b"\n")
+
+
+def read_record(store: Store, name: str, record: type[R], advice: str) -> R | None:
+    """None if there is no such file. `advice` tells what to do about a damaged one."""
+    if (content := store.read(name)) is None:
+        return None
+    try:
+        document = dict(json.loads(content))
+        check_format(document.get("format"), f"{store}/{name}")
+        return record.model_validate(document)
+    except UserError:
+        raise
+    except (ValueError, TypeError):
+        raise UserError(f"{store}/{name} is damaged. {advice}") from None
