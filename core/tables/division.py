@@ -15,9 +15,9 @@ from core.tables.understand import understand
 from core.types import Floats, Indices
 
 
-def divide(task: TableTask, given: object = None) -> tuple[Table, Fold]:
+def divide(task: TableTask, given: object = None, *, keep_columns: bool = False) -> tuple[Table, Fold]:
     """The table with its cells blanked, and its rows for the search and for the test."""
-    table = given if isinstance(given, Table) else _read(task, given)
+    table = given if isinstance(given, Table) else _read(task, given, keep_columns)
     position = positions(split_keys(table, task), task.split, stream(task.seed, "test"))
     parts = hold_out(position, task.split.test)
     if not len(parts.learn) or (task.split.test and not len(parts.validate)):
@@ -25,7 +25,7 @@ def divide(task: TableTask, given: object = None) -> tuple[Table, Fold]:
     return replace(table, values=_blanked(table, task)), parts
 
 
-def _read(task: TableTask, frame: object) -> Table:
+def _read(task: TableTask, frame: object, keep_columns: bool) -> Table:
     data = task.data
     if frame is None:
         if data.source is None:
@@ -38,7 +38,8 @@ def _read(task: TableTask, frame: object) -> Table:
     if not data.target and data.task != "completion":
         names = ", ".join(repr(str(name)) for name in frame.columns[:40])
         raise UserError(f"Name the column to predict with --target, or use --no-target. There are: {names}.")
-    return understand(frame, data, aside=[name for name in (task.split.group, task.split.time) if name])
+    aside = [name for name in (task.split.group, task.split.time) if name]
+    return understand(frame, data, aside=aside, keep_columns=keep_columns)
 
 
 def _blanked(table: Table, task: TableTask) -> Floats:

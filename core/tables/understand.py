@@ -21,9 +21,17 @@ from core.types import Indices
 
 
 def understand(
-    frame: pd.DataFrame, settings: TableSettings, *, aside: Sequence[str] = (), tidy: bool = True
+    frame: pd.DataFrame,
+    settings: TableSettings,
+    *,
+    aside: Sequence[str] = (),
+    tidy: bool = True,
+    keep_columns: bool = False,
 ) -> Table:
-    """`aside` names group or time columns. Without `tidy`, every column is used, however few the rows."""
+    """`aside` names group or time columns. Without `tidy`, every column is used, however few the rows.
+
+    `keep_columns` spares only the columns, as an image's constant pixels need.
+    """
     check_size(*frame.shape)
     given = settings.model_dump(include={"decimal", "day_first"}, exclude_none=True)
     origin = Origin.of(frame).model_copy(update=given)
@@ -56,7 +64,7 @@ def understand(
     reserved = {*target_names, *dropped, *aside_names.values()}
     for name in (name for name in names if name not in reserved):
         feature = understand_column(cells(name, rows), types.get(name), settings.not_missing)
-        if tidy and (reason := reason_to_ignore(feature, chosen=name in types)):
+        if tidy and not keep_columns and (reason := reason_to_ignore(feature, chosen=name in types)):
             ignored.append(f"Column {name!r} is ignored: {reason}.")
         else:
             features.append(feature)
