@@ -7,20 +7,17 @@ from typing import Any
 import numpy as np
 
 from core.bundle import Bundle
-from core.causal.calibration import fit_sharpness, logarithm
 from core.causal.completion import CompletionTrainer, as_features
 from core.causal.crossval import draw_folds
-from core.causal.ensemble import weigh
 from core.causal.member import Member
 from core.causal.model import CausalModel
 from core.causal.paper_member import PaperMember
 from core.causal.problem import Problem
 from core.causal.rich_space import RichSpace
 from core.causal.settings import DefaultSettings, PaperSettings
+from core.ensemble import blend
 from core.randomness import stream
 from core.threads import one_blas_thread
-
-HALF_TRUST_ROWS = 500  # the finalists were chosen on these very rows, which flatters them on a small table
 
 
 def assemble(problem: Problem[Any], fitted: Sequence[Bundle]) -> CausalModel:
@@ -33,11 +30,7 @@ def assemble(problem: Problem[Any], fitted: Sequence[Bundle]) -> CausalModel:
     held_out = np.concatenate([fold.validate for fold in draw_folds(problem, "final folds")])
     predicted = np.array([bundle.arrays["held_out"] for bundle in fitted])
     truth = units.truth(problem.rows[held_out])
-    weights, sharpness = weigh(predicted, truth, stream(problem.seed, "ensemble")), 1.0
-    if units.classes:  # an average of calibrated members is less sure than it should be
-        blend = (weights[:, None, None] * predicted).sum(axis=0)
-        trust = len(truth) / (len(truth) + HALF_TRUST_ROWS)
-        sharpness = fit_sharpness(logarithm(blend), truth.astype(np.intp)) ** trust
+    weights, sharpness = blend(predicted, truth, stream(problem.seed, "ensemble"))
     kept = [0, *(np.flatnonzero(weights[1:]) + 1)]
     panels = [_plain_panel(problem)]
     return CausalModel(units, [members[at] for at in kept], weights[kept].tolist(), panels, sharpness)

@@ -16,13 +16,14 @@ from core.causal.evidence import drive, explain, respond
 from core.causal.genome import RichGenome
 from core.causal.member import Member
 from core.causal.minibatch import Wiring
-from core.causal.problem import Problem, Units
-from core.causal.rows import row_blocks
+from core.causal.problem import Problem
 from core.causal.settings import DefaultSettings
 from core.causal.training import Lessons, initial_networks, train
 from core.family import Fitness
 from core.randomness import stream
+from core.rows import row_blocks
 from core.types import Floats, Indices
+from core.units import Units
 
 MOST_GROUPS = 10
 

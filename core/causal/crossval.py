@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from core.bundle import Bundle
-from core.causal.calibration import fit_sharpness
+from core.calibration import fit_sharpness
 from core.causal.design import Design
 from core.causal.genome import INPUT, OUTPUT, UNUSED, RichGenome
 from core.causal.member import Member
 from core.causal.minibatch import Wiring, span
-from core.causal.problem import Problem
+from core.causal.problem import Problem, sides
 from core.causal.settings import DefaultSettings
 from core.causal.stacks import stacks
 from core.causal.structure import departures
@@ -123,7 +123,7 @@ class CrossValidator:
         units, first, seed, count = self.units, genomes[0], self.problem.seed, len(lessons.replicas)
         design, plain = self.design.only(first.indicators, first.bins), len(units.owners)
         sources = design.sources(plain)
-        is_input, is_output = (np.repeat(mask[:, sources], count, axis=0) for mask in units.sides(genomes))
+        is_input, is_output = (np.repeat(mask[:, sources], count, axis=0) for mask in sides(units, genomes))
         is_output[:, plain:] = False
         is_forward = first.direction == "forward"
         outputs = span(is_output[0, :plain], units.is_target)

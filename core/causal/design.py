@@ -12,8 +12,8 @@ from typing import Self
 import numpy as np
 
 from core.bundle import Bundle
-from core.causal.problem import Units
 from core.types import Floats, Indices
+from core.units import Units
 
 BINS = 6
 TAIL_ZOOM = 100  # a tail is linear over a hundredth of the range, and logarithmic from there on

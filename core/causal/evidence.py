@@ -7,8 +7,8 @@ import numpy as np
 
 from core.activations import ACTIVATIONS, Activation
 from core.causal.networks import Networks
-from core.causal.problem import Units
 from core.types import Floats, Mask
+from core.units import Units
 
 LEAST_SHARE = 0.02  # no category is taken to be rarer than this
 DESCENT_STEPS = 20

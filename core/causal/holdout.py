@@ -6,19 +6,19 @@ from dataclasses import replace
 import numpy as np
 
 from core.bundle import Bundle
-from core.causal.calibration import fit_sharpness
+from core.calibration import fit_sharpness
 from core.causal.genome import Genome
 from core.causal.inference import infer
 from core.causal.minibatch import plain_adam, train_in_batches
 from core.causal.networks import SILENT, Networks
 from core.causal.online import train_online
 from core.causal.paper_member import PaperMember, class_scores
-from core.causal.problem import Problem
-from core.causal.rows import column_means, row_blocks
+from core.causal.problem import Problem, sides
 from core.causal.settings import PaperSettings
 from core.causal.stacks import stacks
 from core.family import Fitness
 from core.randomness import stream
+from core.rows import column_means, row_blocks
 from core.tables.splits import Fold, SplitSettings, hold_out, positions
 from core.types import Floats, Indices
 
@@ -82,7 +82,7 @@ class HoldoutTrainer:
 
     def initial(self, genomes: Sequence[Genome], restarts: Indices, width: int) -> Networks:
         """Restart r of every genome cuts its weights from the same draw, so luck hardly separates genomes."""
-        is_input, is_output = self.units.sides(genomes)
+        is_input, is_output = sides(self.units, genomes)
         hidden = np.array([genome.hidden for genome in genomes])
         distinct, which = np.unique(restarts, return_inverse=True)
         shape = (width, 2, len(self.mean) + 1)

@@ -7,13 +7,13 @@ import numpy as np
 
 from core.activations import Activation
 from core.bundle import Bundle
-from core.causal.calibration import softmax
+from core.calibration import softmax
 from core.causal.design import Design
 from core.causal.evidence import drive, explain, log_likelihood, respond
 from core.causal.networks import Networks
-from core.causal.problem import Units
-from core.causal.rows import row_blocks
+from core.rows import row_blocks
 from core.types import Floats, Indices
+from core.units import Units
 
 POOLED_ROWS = 10  # a class's variances are shrunk toward the pooled ones by this many rows
 LEAST_VARIANCE = 1e-3

@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from core.activations import ACTIVATIONS, Activation
+from core.adam import flush, to_step
 from core.causal.networks import Networks
-from core.causal.rows import row_blocks
+from core.rows import row_blocks
 from core.types import Floats, Indices, Mask
 
-BETA_1, BETA_2, EPSILON = 0.9, 0.99, 1e-8
 SHRINK_EVERY = 4  # steps; more often would cost time and change little
 
 
@@ -112,22 +112,11 @@ class Adam:
             delta *= slope
             np.matmul(x.mT, delta.mT, gradient_ih)
             self._update(gradient, scratch, share, size)
-        for moment in (self._first, self._second):
-            moment[np.abs(moment) < 1e-25] = 0  # a dead unit's would turn denormal, which is slow
+        flush(self._first, self._second)
 
     def _update(self, gradient: Floats, scratch: Floats, share: float, size: int) -> None:
-        """The moments are kept as plain discounted sums; their constant factors go into two scalars."""
         self._steps += 1
-        first_scale = (1 - BETA_1) / (1 - BETA_1**self._steps)
-        root_scale = ((1 - BETA_2) / (1 - BETA_2**self._steps)) ** 0.5
-        self._first *= BETA_1
-        self._first += gradient
-        self._second *= BETA_2
-        self._second += np.square(gradient, gradient)
-        np.sqrt(self._second, gradient)
-        gradient += EPSILON * size / root_scale
-        np.divide(self._first, gradient, gradient)
-        gradient *= share * first_scale / root_scale
+        to_step(gradient, self._first, self._second, self._steps, share, size)
         if self._decays is not None:
             np.multiply(self._parameters, self._decays, scratch)
             scratch *= share

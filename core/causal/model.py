@@ -1,6 +1,5 @@
 """What a search leaves behind: networks with the coding of their table, ready to predict."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -9,19 +8,17 @@ import numpy as np
 import pandas as pd
 
 from core.bundle import Bundle
-from core.causal.calibration import logarithm, softmax
+from core.calibration import logarithm, softmax
 from core.causal.completion import as_features, complete
 from core.causal.member import Member
 from core.causal.paper_member import PaperMember
-from core.causal.problem import Units
-from core.errors import DataWarning, UserError
 from core.family import Model
+from core.predictions import filled_frame, parsed, prediction_frame
 from core.tables.encoding import Encoder
-from core.tables.output import fill_holes
-from core.tables.parse import locate, parse_rows
-from core.tables.schema import Column, Schema
+from core.tables.schema import Schema
 from core.threads import one_blas_thread
 from core.types import Floats
+from core.units import Units
 
 BLOCK_ROWS = 8192
 
@@ -36,27 +33,11 @@ class CausalModel(Model):
 
     def predict(self, table: pd.DataFrame) -> pd.DataFrame:
         """A row per row of `table`: a column per target, then `p_<class>` for each class."""
-        schema = self.units.schema
-        if not schema.targets:
-            raise UserError("This model was trained without a target. It can fill holes: use impute.")
-        predicted = self.predict_numbers(table)
-        names = [target.name for target in schema.targets]
-        if not self.units.classes:
-            return pd.DataFrame(predicted.T, index=table.index, columns=names)
-        classes = schema.targets[0].categories
-        frame = pd.DataFrame(predicted.T, index=table.index, columns=[f"p_{name}" for name in classes])
-        frame.insert(0, names[0], np.array(classes, object)[predicted.argmax(axis=0)], allow_duplicates=True)
-        return frame
+        return prediction_frame(self.units.schema, table, self.predict_values)
 
     def impute(self, table: pd.DataFrame) -> pd.DataFrame:
         """A copy of `table` with its unknown cells filled. It may lack the target columns."""
-        schema = self.units.schema
-        given = [target for target in schema.targets if _holds(table, [*schema.features, target])]
-        columns = [*schema.features, *given]
-        positions = [schema.columns.index(column) for column in columns]
-        values = np.full((len(table), len(schema.columns)), np.nan)
-        values[:, positions] = _parse(table, columns)
-        return fill_holes(table, columns, self.complete_values(values)[:, positions])
+        return filled_frame(self.units.schema, table, self.complete_values)
 
     def best(self) -> Self:
         """The one network that the best genome gives."""
@@ -65,7 +46,7 @@ class CausalModel(Model):
         return replace(self, members=alone, weights=[1.0] * len(alone), sharpness=1.0)
 
     def predict_numbers(self, table: pd.DataFrame) -> Floats:
-        return self.predict_values(_parse(table, self.units.schema.features))
+        return self.predict_values(parsed(table, self.units.schema.features))
 
     def predict_values(self, features: Floats) -> Floats:
         """(classes or targets, rows) from parsed rows."""
@@ -124,18 +105,3 @@ class CausalModel(Model):
         ]
         panels = [Member.from_bundle(as_features(units), part) for part in parts[count:]]
         return cls(units, members, meta["weights"], panels, meta["sharpness"])
-
-
-def _holds(table: pd.DataFrame, columns: Sequence[Column]) -> bool:
-    try:
-        next(locate(table, columns))
-    except UserError:
-        return False
-    return True
-
-
-def _parse(table: pd.DataFrame, columns: Sequence[Column]) -> Floats:
-    values, notes = parse_rows(table, columns)
-    for note in notes:
-        warnings.warn(note, DataWarning, stacklevel=3)
-    return values

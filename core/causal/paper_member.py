@@ -6,11 +6,11 @@ from typing import Self
 import numpy as np
 
 from core.bundle import Bundle
-from core.causal.calibration import softmax
+from core.calibration import softmax
 from core.causal.inference import infer
 from core.causal.networks import Networks
-from core.causal.problem import Units
 from core.types import Floats
+from core.units import Units
 
 
 def class_scores(inferred: Floats) -> Floats:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from core.assessment import prediction_pictures
 from core.causal.genome import ROLES
 from core.causal.model import CausalModel
 from core.causal.pictures_network import network_pictures
@@ -12,7 +13,6 @@ from core.causal.settings import CausalSettings
 from core.family import Findings
 from core.measures import rmse
 from core.pictures import Cell, Picture, Shares, Table, Topic
-from core.pictures.predictions import of_classes, of_values
 from core.types import Floats
 
 NO_PROOF = "Roles are the ones that predict best; they are no proof of cause."
@@ -39,13 +39,7 @@ def _on_test(problem: Problem[CausalSettings], model: CausalModel, test: Floats)
         return []
     if not schema.targets:
         return [_filling(problem, model, test[:: -(-len(test) // FILLED_ROWS)])]
-    predicted, truth = (
-        model.predict_values(test[:, : len(schema.features)]),
-        test[:, len(schema.features) :].T,
-    )
-    if schema.task == "classification":
-        return of_classes(predicted, truth[0].astype(np.intp), schema.targets[0].categories)
-    return of_values(predicted, truth, [target.name for target in schema.targets])
+    return prediction_pictures(schema, test, model.predict_values)
 
 
 def _filling(problem: Problem[CausalSettings], model: CausalModel, test: Floats) -> Table:

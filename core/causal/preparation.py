@@ -3,7 +3,7 @@
 from core.bundle import Bundle
 from core.causal.effort import adapt
 from core.causal.holdout import halves
-from core.causal.problem import Problem, Units
+from core.causal.problem import Problem
 from core.causal.settings import CausalSettings, DefaultSettings, PaperSettings
 from core.errors import UserError
 from core.family import Prepared, TableTask
@@ -13,6 +13,7 @@ from core.tables.encoding import Encoder, Scaling
 from core.tables.limits import check_coded_size
 from core.tables.schema import Schema
 from core.tables.understand import describe
+from core.units import Units
 
 
 def prepare(task: TableTask, given: object) -> Prepared:

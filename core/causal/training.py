@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
+from core.adam import schedule
 from core.causal.design import Design
 from core.causal.genome import RichGenome
 from core.causal.minibatch import Adam, Batches, Wiring, with_ones
 from core.causal.networks import Networks
-from core.causal.problem import Units
-from core.causal.rows import row_blocks
+from core.rows import row_blocks, shuffled
 from core.types import Floats, Indices, Mask
+from core.units import Units
 
 EXPANDED_CELLS = 8_000_000  # a table up to this size is expanded once, and a larger one batch by batch
 SHUFFLED_STEPS = 4096  # whose rows are drawn at a time
@@ -53,12 +54,10 @@ def train(
     rates = np.repeat([genome.learning_rate for genome in genomes], each)
     decays = np.repeat([genome.weight_decay for genome in genomes], each)
     adam = Adam(networks, wiring, rates, decays, np.repeat([genome.sparsity for genome in genomes], each))
-    progress = (np.arange(steps) + 0.5) / steps
-    schedule = np.minimum(progress / 0.05, (1 - progress) / 0.95)  # a short warm-up, then down to zero
     feed, size = _Feed(lessons, wiring, design, genomes[0], rng), lessons.batch_size
     cells = len(lessons.replicas) * size * (len(wiring.inputs) + len(wiring.outputs))
-    for shares in np.split(schedule, range(SHUFFLED_STEPS, steps, SHUFFLED_STEPS)):
-        orders = [_shuffled(rows, len(shares) * size, rng).reshape(-1, size) for rows in lessons.replicas]
+    for shares in np.split(schedule(steps), range(SHUFFLED_STEPS, steps, SHUFFLED_STEPS)):
+        orders = [shuffled(rows, len(shares) * size, rng).reshape(-1, size) for rows in lessons.replicas]
         order = np.stack(orders, axis=1)
         for block in row_blocks(len(shares), cells, 500_000):
             adam.learn(feed.batches(order[block]), shares[block])
@@ -110,7 +109,3 @@ class _Feed:
             return Batches(x, y, None)
         np.putmask(y, unknown, 0)
         return Batches(x, y, (~unknown).astype(y.dtype))
-
-
-def _shuffled(rows: Indices, count: int, rng: Generator) -> Indices:
-    return rng.permuted(np.tile(rows, (-(-count // len(rows)), 1)), axis=1).ravel()[:count]

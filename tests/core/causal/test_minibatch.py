@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy.special import expit, log_softmax
 
-from core.causal.minibatch import BETA_1, BETA_2, EPSILON, Adam, Batches, Wiring, with_ones
+from core.adam import BETA_1, BETA_2, EPSILON
+from core.causal.minibatch import Adam, Batches, Wiring, with_ones
 from core.causal.networks import Networks
 
 PLAIN_ACTIVATIONS = {

@@ -7,10 +7,10 @@ from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
 from core.bundle import Bundle
-from core.causal.calibration import fit_sharpness
-from core.causal.ensemble import weigh
+from core.calibration import fit_sharpness
 from core.causal.evidence import drive, explain
 from core.causal.networks import Networks
+from core.ensemble import weigh
 from core.errors import DataWarning, UserError
 from evo.running import prepare
 from tests.core.causal.problems import FAMILY, config_for, curves, fitted, patients

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.random import Generator
 
 from core.types import Floats, Indices
 
@@ -20,3 +21,8 @@ def column_means(rows: Floats, chosen: Indices) -> Floats:
         sums += np.nansum(cells, axis=0, dtype=float)
         counts += (~np.isnan(cells)).sum(axis=0)
     return np.asarray(sums / np.maximum(counts, 1), rows.dtype)
+
+
+def shuffled(rows: Indices, count: int, rng: Generator) -> Indices:
+    """`count` rows: all of them in a random order, then again in another, and so on."""
+    return rng.permuted(np.tile(rows, (-(-count // len(rows)), 1)), axis=1).ravel()[:count]

@@ -3,12 +3,25 @@
 import numpy as np
 from numpy.random import Generator
 
+from core.calibration import fit_sharpness, logarithm
 from core.measures import true_probability
 from core.types import Floats, Indices
 
 BAGS = 20
 PICKS = 8
 MOST_ROWS = 5000
+HALF_TRUST_ROWS = 500  # the finalists were chosen on these very rows, which flatters them on a small table
+
+
+def blend(held_out: Floats, truth: Floats | Indices, rng: Generator) -> tuple[Floats, float]:
+    """The members' weights, and the sharpness that calibrates their average."""
+    weights = weigh(held_out, truth, rng)
+    if truth.ndim > 1:
+        return weights, 1.0
+    # An average of calibrated members is less sure than it should be.
+    average = (weights[:, None, None] * held_out).sum(axis=0)
+    trust = len(truth) / (len(truth) + HALF_TRUST_ROWS)
+    return weights, fit_sharpness(logarithm(average), truth.astype(np.intp)) ** trust
 
 
 def weigh(held_out: Floats, truth: Floats | Indices, rng: Generator) -> Floats:
