@@ -1,0 +1,1 @@
+"""Region labels from captions, boxes and masks: a multiscale noisy-OR conditional random field."""

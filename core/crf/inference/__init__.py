@@ -1,0 +1,1 @@
+"""Marginals and log Z of the field, given its scores. Nothing here knows of images."""

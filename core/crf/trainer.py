@@ -1,0 +1,105 @@
+"""Scoring genomes on the validation images, and fitting the winner on all that the search may see."""
+
+import math
+from collections.abc import Iterable, Sequence
+from functools import cache, lru_cache
+
+from core.bundle import Bundle
+from core.crf.field import Field
+from core.crf.genome import CrfGenome, Segmenter
+from core.crf.labelling import Labelling, Regions, label
+from core.crf.learning.clamping import node_labels
+from core.crf.learning.objective import Example, Parameters
+from core.crf.learning.schedule import train
+from core.crf.measures import caption_log_loss, measure
+from core.crf.problem import BY_MASKS, Problem
+from core.crf.regions.descriptors import describe_leaves
+from core.crf.regions.embedding import SAMPLED_LEAVES, Embedding, learn_embedding, pooled
+from core.crf.regions.segmentation import Segmentation, segment
+from core.family import Fitness
+from core.randomness import stream
+from core.types import Floats
+
+LABELLED_TOGETHER = 16  # images
+
+
+class CrfTrainer:
+    """Each cache holds a pure function of its key, so that no result depends on what came before."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self._segmentations = cache(self._segment)
+        self._leaves = lru_cache(maxsize=3)(self._embed)
+        self._regions = lru_cache(maxsize=1)(self._grow)
+
+    def score(self, genomes: Sequence[CrfGenome]) -> list[Fitness]:
+        return [self._score(genome) for genome in genomes]
+
+    def fit(self, genomes: Sequence[CrfGenome]) -> list[Bundle | None]:
+        return [self._fit(genome) for genome in genomes]
+
+    def regions(self, genome: CrfGenome) -> list[Regions]:
+        return self._regions(genome.segmenter, genome.groups, genome.levels, genome.branching)
+
+    def learn(self, genome: CrfGenome, images: Iterable[int]) -> Parameters:
+        masked, weak, regions = list[Example](), list[Example](), self.regions(genome)
+        for at in images:
+            (leaf_of, tree, features), annotation = regions[at], self.problem.annotations[at]
+            example = Example(tree, features, node_labels(annotation, tree, leaf_of))
+            (weak if annotation.mask is None else masked).append(example)
+        return train(masked, weak, genome, self.problem.settings)
+
+    def validate(self, genome: CrfGenome, parameters: Parameters) -> list[Labelling]:
+        held, background = self.regions(genome)[self.problem.training :], self.problem.classes.background
+        parts = (held[at : at + LABELLED_TOGETHER] for at in range(0, len(held), LABELLED_TOGETHER))
+        return [each for part in parts for each in label(part, parameters, genome, background)]
+
+    def _score(self, genome: CrfGenome) -> Fitness:
+        problem = self.problem
+        try:
+            labellings = self.validate(genome, self.learn(genome, range(problem.training)))
+        except FloatingPointError:
+            return math.inf
+        truth = problem.annotations[problem.training :]
+        if problem.fitness == BY_MASKS:
+            return 1 - measure(labellings, truth)["mean_iou"]
+        return caption_log_loss(labellings, truth)
+
+    def _fit(self, genome: CrfGenome) -> Bundle | None:
+        problem = self.problem
+        try:
+            parameters = self.learn(genome, range(len(problem.scenes)))
+        except FloatingPointError:
+            return None
+        embedding, _ = self._leaves(genome.segmenter, genome.groups)
+        leaves = problem.settings.leaves
+        return Field(
+            problem.classes, problem.size, leaves, genome, problem.codebooks, embedding, parameters
+        ).to_bundle()
+
+    def _segment(self, segmenter: Segmenter) -> list[Segmentation]:
+        return [segment(scene, segmenter, self.problem.settings.leaves) for scene in self.problem.scenes]
+
+    def _embed(self, segmenter: Segmenter, groups: tuple[str, ...]) -> tuple[Embedding, list[Floats]]:
+        """The embedding, from training images alone, and each image's (leaves, dimensions)."""
+        problem, rng = self.problem, stream(self.problem.seed, "embedding")
+        images = [
+            (*each, groups) for each in zip(problem.scenes, self._segmentations(segmenter), strict=True)
+        ]
+        drawn = rng.permutation(problem.training)[: 5 * SAMPLED_LEAVES // problem.settings.leaves].tolist()
+        described = {at: describe_leaves(*images[at]) for at in drawn}
+        embedding = learn_embedding(list(described.values()), problem.settings.dimensions, rng)
+        return embedding, [
+            embedding(described.get(at) or describe_leaves(*image)) for at, image in enumerate(images)
+        ]
+
+    def _grow(
+        self, segmenter: Segmenter, groups: tuple[str, ...], levels: int, branching: int
+    ) -> list[Regions]:
+        found = []
+        for pieces, leaves in zip(
+            self._segmentations(segmenter), self._leaves(segmenter, groups)[1], strict=True
+        ):
+            tree = pieces.tree(levels, branching)
+            found.append(Regions(pieces.leaf_of, tree, pooled(tree, leaves, pieces.areas)))
+        return found
