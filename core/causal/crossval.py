@@ -17,13 +17,13 @@ from core.causal.stacks import stacks
 from core.causal.structure import departures
 from core.causal.training import Lessons, initial_networks, train
 from core.family import Fitness
+from core.folds import validation_folds
 from core.measures import FOR_CLASSES, FOR_VALUES
 from core.randomness import stream
-from core.tables.splits import Fold, folds, hold_out, positions
+from core.tables.splits import Fold, positions
 from core.types import Floats, Indices
 
 STACK_FLOATS = 40_000  # activations and weights of a stack; several arrays of this size must fit the L2 cache
-MOST_VALIDATION_ROWS = 50_000
 
 
 def draw_folds(problem: Problem[DefaultSettings], purpose: str) -> list[Fold]:
@@ -31,15 +31,7 @@ def draw_folds(problem: Problem[DefaultSettings], purpose: str) -> list[Fold]:
     count = problem.settings.folds or 1
     if purpose == "final folds" and count > 1:
         count = max(count, 5)
-    if count == 1:
-        parts = [hold_out(position, min(0.2, MOST_VALIDATION_ROWS / len(position)))]
-    else:
-        parts = folds(position, count, in_time=problem.split.time is not None)
-    if parts := [part for part in parts if len(part.learn) and len(part.validate)]:
-        return parts
-    return [
-        Fold(np.arange(len(position)), np.arange(len(position)))
-    ]  # a single row, as scikit-learn may pass
+    return validation_folds(position, count, problem.split)
 
 
 def stack_key(genome: RichGenome) -> tuple[object, ...]:
