@@ -62,7 +62,7 @@ def _preview(
     notes = [problem.annotations[at] for at in learn + held]
     trainer = CrfTrainer(replace(problem, scenes=scenes, annotations=notes, training=len(learn)))
     with one_blas_thread():
-        labellings = trainer.validate(best, trainer.learn(best, range(len(learn))))
+        labellings = trainer.validate(best, trainer.learn(best, len(learn)))
     lead = (
         f"The best genome so far, trained on {len(learn):,} of the {problem.training:,} training images and "
         f"shown on {len(held):,} validation images. These helped to choose it, so they are no test."

@@ -27,6 +27,7 @@ USUAL: Mapping[str, Any] = {
 }
 VARIATIONS: Sequence[Mapping[str, Any]] = (
     {},
+    {"levels": 2},
     {"overlap": 1.0, "shared": True},
     {"overlap": 1.0, "levels": 6, "branching": 2, "miss": 0.05},
     {

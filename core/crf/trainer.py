@@ -1,15 +1,14 @@
 """Scoring genomes on the validation images, and fitting the winner on all that the search may see."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cache, lru_cache
 
 from core.bundle import Bundle
 from core.crf.field import Field
 from core.crf.genome import CrfGenome, Segmenter
 from core.crf.labelling import Labelling, Regions, label
-from core.crf.learning.clamping import node_labels
-from core.crf.learning.objective import Example, Parameters
+from core.crf.learning.objective import Parameters
 from core.crf.learning.schedule import train
 from core.crf.measures import caption_log_loss, measure
 from core.crf.problem import BY_MASKS, Problem
@@ -41,13 +40,10 @@ class CrfTrainer:
     def regions(self, genome: CrfGenome) -> list[Regions]:
         return self._regions(genome.segmenter, genome.groups, genome.levels, genome.branching)
 
-    def learn(self, genome: CrfGenome, images: Iterable[int]) -> Parameters:
-        masked, weak, regions = list[Example](), list[Example](), self.regions(genome)
-        for at in images:
-            (leaf_of, tree, features), annotation = regions[at], self.problem.annotations[at]
-            example = Example(tree, features, node_labels(annotation, tree, leaf_of))
-            (weak if annotation.mask is None else masked).append(example)
-        return train(masked, weak, genome, self.problem.settings)
+    def learn(self, genome: CrfGenome, images: int) -> Parameters:
+        """From the first so many images."""
+        seen = list(zip(self.regions(genome), self.problem.annotations, strict=True))
+        return train(seen[:images], genome, self.problem.settings)
 
     def validate(self, genome: CrfGenome, parameters: Parameters) -> list[Labelling]:
         held, background = self.regions(genome)[self.problem.training :], self.problem.classes.background
@@ -57,7 +53,7 @@ class CrfTrainer:
     def _score(self, genome: CrfGenome) -> Fitness:
         problem = self.problem
         try:
-            labellings = self.validate(genome, self.learn(genome, range(problem.training)))
+            labellings = self.validate(genome, self.learn(genome, problem.training))
         except FloatingPointError:
             return math.inf
         truth = problem.annotations[problem.training :]
@@ -68,7 +64,7 @@ class CrfTrainer:
     def _fit(self, genome: CrfGenome) -> Bundle | None:
         problem = self.problem
         try:
-            parameters = self.learn(genome, range(len(problem.scenes)))
+            parameters = self.learn(genome, len(problem.scenes))
         except FloatingPointError:
             return None
         embedding, _ = self._leaves(genome.segmenter, genome.groups)

@@ -100,7 +100,7 @@ def resized_codes(codes: NDArray[Any], shape: Sequence[int]) -> NDArray[Any]:
     rows, columns = (
         (2 * np.arange(new) + 1) * old // (2 * new) for old, new in zip(codes.shape[:2], shape, strict=False)
     )
-    return codes.take(rows, axis=0).take(columns, axis=1)
+    return np.asarray(codes[rows][:, columns])
 
 
 def _shrunk(image: Image.Image, size: int) -> Image.Image:

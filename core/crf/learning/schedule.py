@@ -4,8 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from core.crf.annotations import Annotation
 from core.crf.genome import CrfGenome
 from core.crf.inference.loopy import Exclusion
+from core.crf.labelling import Regions
+from core.crf.learning.clamping import node_labels
 from core.crf.learning.objective import Batch, Example, Likelihood, Parameters
 from core.crf.learning.optimiser import Ascent
 from core.crf.settings import CrfSettings
@@ -15,10 +18,12 @@ TOLERANCE = 1e-3  # of the messages during training
 FIRST_ROUNDS, LATER_ROUNDS = 15, 4  # messages carry over from step to step, so later ones need few
 
 
-def train(
-    masked: Sequence[Example], weak: Sequence[Example], genome: CrfGenome, settings: CrfSettings
-) -> Parameters:
+def train(seen: Sequence[tuple[Regions, Annotation]], genome: CrfGenome, settings: CrfSettings) -> Parameters:
     """First the images with masks, then the others too, and at last with the classes competing."""
+    masked, weak = list[Example](), list[Example]()
+    for (leaf_of, tree, features), annotation in seen:
+        example = Example(tree, features, node_labels(annotation, tree, leaf_of))
+        (weak if annotation.mask is None else masked).append(example)
     parameters = origin = _origin([*masked, *weak], genome)
     batches = list[Batch]()
 

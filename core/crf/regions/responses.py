@@ -13,7 +13,7 @@ FLAT = 3.0  # summed gradients below this, in units of lightness, are mostly noi
 def responses(lab: Floats) -> dict[str, Floats]:
     """From (height, width, 3) to (pixels, responses) for each codebook."""
     planes = {
-        "colour": np.moveaxis(lab * np.float32([0.5, 1, 1]), 2, 0),  # light varies more than paint
+        "colour": np.moveaxis(lab * np.array([0.5, 1, 1], np.float32), 2, 0),  # light varies more than paint
         "texture": _filter_bank(lab),
         "gradients": _gradient_cells(lab[..., 0]),
     }
@@ -32,7 +32,7 @@ def _filter_bank(lab: Floats) -> Floats:
     strength = np.sqrt(np.square(bank).sum(axis=0)) + 1e-6
     bank *= np.log1p(strength) / strength  # Weber's law: strong edges would take all the words
     colour = gaussian_filter(np.moveaxis(lab, 2, 0), (0, 1, 1), mode="nearest")
-    return np.concatenate([bank, colour * np.float32([0.02, 0.06, 0.06])[:, None, None]])
+    return np.concatenate([bank, colour * np.array([0.02, 0.06, 0.06], np.float32)[:, None, None]])
 
 
 def _gradient_cells(lightness: Floats) -> Floats:

@@ -1,0 +1,185 @@
+"""How well the multiscale CRF labels the MSRC photographs, from masks and from captions.
+
+    python -m benchmarks.crf --data FOLDER [--only masks|variants|evolved|shapes]
+
+masks     the plain field and two simpler models, with 0, 5, 20 and 100% of the masks
+variants  the pairwise tree, no exclusion, EM and root-only regression
+evolved   the search of configs/msrc.yaml
+shapes    the search of configs/shapes.yaml, also with captions alone
+"""
+
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import evo
+from benchmarks.common import parser, publish
+from benchmarks.crf_rivals import Labeller, Seen, multiple_instance, per_leaf, root_only
+from core.crf.division import withhold
+from core.crf.genome import CrfGenome
+from core.crf.labelling import label
+from core.crf.learning.schedule import train
+from core.crf.measures import MAXIMISED, confusion, measure
+from core.crf.problem import Problem, unpack_test
+from core.crf.regions.scenes import scene_of
+from core.crf.settings import CrfSettings, ImageSettings
+from core.crf.space import CrfSpace
+from core.crf.trainer import CrfTrainer
+from core.randomness import stream
+from core.threads import one_blas_thread
+from evo.running import prepare
+from evo.sweep.summary import Section
+
+CONFIGS = Path(__file__).parent.parent / "configs"
+PENALTIES = (0.01, 0.03, 0.1, 0.3, 1.0)
+HEADER = ["pixel accuracy", "class accuracy", "mean IoU", "average precision"]
+FIELD, PER_LEAF, MIL, ROOT = "CRF", "per-leaf regression", "multiple-instance", "root-only regression"
+VARIANTS = {
+    "pairwise tree": {"factor": "pairwise"},
+    "no exclusion": {"overlap": 1.0},
+    "EM": {"learning": "em"},
+}
+
+
+class Cell(NamedTuple):
+    masks: float
+    captions: bool
+    method: str
+
+
+CONDITIONS = [(0, True), (0.05, False), (0.05, True), (0.2, False), (0.2, True), (1, False)]
+PARTS = {
+    "masks": [
+        Cell(masks, captions, method)
+        for masks, captions in CONDITIONS
+        for method in (FIELD, MIL, PER_LEAF)
+        if not (captions and method == PER_LEAF)  # it has no use for a caption
+    ],
+    "variants": [Cell(*each, method) for each in ((0.05, True), (1, False)) for method in (*VARIANTS, ROOT)],
+}
+
+
+def field(plain: CrfGenome, seen: Seen, l2: float, learning: Any = "gradient", **genes: Any) -> Labeller:
+    genome = plain.model_copy(update={"l2": l2, **genes})
+    parameters = train(seen, genome, CrfSettings(learning=learning))
+    return lambda images: label(images, parameters, genome, background=False)
+
+
+def compare(folder: Path, cells: Sequence[Cell], draws: int) -> list[Section]:
+    """A draw picks the masks and the features' landmarks. The first also picks each cell's penalty."""
+    prepared = prepare(evo.RunConfig(family="crf", data={"source": str(folder)}))
+    problem, (images, truth) = Problem.from_bundle(prepared.search), unpack_test(prepared.test)
+    scenes = [*problem.scenes, *(scene_of(i, problem.codebooks, problem.settings.leaves) for i in images)]
+    plain, training, held = CrfSpace(problem).plain(), problem.training, len(problem.scenes)
+    methods: dict[str, Callable[[Seen, float], Labeller]] = {
+        PER_LEAF: per_leaf,
+        MIL: multiple_instance,
+        ROOT: root_only,
+        **{name: partial(field, plain, **changes) for name, changes in {FIELD: {}, **VARIANTS}.items()},
+    }
+    penalties, scores, right = dict[Cell, float](), defaultdict(list), defaultdict(list)
+    for draw in range(draws):
+        regions = CrfTrainer(replace(problem, scenes=scenes, seed=draw)).regions(plain)
+        for cell in cells:
+            data = ImageSettings(keep_masks=cell.masks, keep_captions=cell.captions)
+            kept = withhold(problem.annotations[:training], data, stream(draw, "masks", "training"))
+            seen = [(regions[at], note) for at, note in kept.items()]
+            models = {l2: methods[cell.method](seen, l2) for l2 in ([penalties[cell]] if draw else PENALTIES)}
+            if not draw:
+                answers = {l2: model(regions[training:held]) for l2, model in models.items()}
+                fits = {l2: measure(each, problem.annotations[training:]) for l2, each in answers.items()}
+                penalties[cell] = max(fits, key=lambda l2: fits[l2]["pixel_accuracy"])
+            parts = (regions[at : at + 16] for at in range(held, len(regions), 16))
+            found = [each for part in parts for each in models[penalties[cell]](part)]
+            unsettled = np.mean([not each.converged for each in found])
+            scores[cell].append([*measure(found, truth).values(), unsettled])
+            right[cell].append([np.trace(confusion([f], [t])) for f, t in zip(found, truth, strict=True)])
+            print(f"draw {draw + 1}, {cell}: {np.round(scores[cell][-1], 3)}", file=sys.stderr)
+
+    rows = [
+        [
+            f"{cell.masks:.0%}",
+            "" if cell.masks == 1 else "captions" if cell.captions else "dropped",
+            cell.method,
+        ]
+        + [
+            f"{100 * np.mean(each):.1f} ± {100 * np.std(each):.1f}"
+            for each in np.transpose(scores[cell])[:-1]
+        ]
+        + [f"{np.mean(scores[cell], axis=0)[-1]:.1%}", f"{penalties[cell]:g}"]
+        for cell in cells
+    ]
+    header = ["masks", "the rest", "model", *HEADER, "not converged", "l2"]
+    caption = f"Percent on {len(truth)} test images: mean and standard deviation of {draws} paired draws."
+    pixels = np.array([confusion([f], [t]).sum() for f, t in zip(found, truth, strict=True)])
+    return [Section("MSRC", header, rows, caption), *leads(right, pixels)]
+
+
+def leads(right: dict[Cell, list[Any]], pixels: Any) -> list[Section]:
+    """The draws share their test images, so the doubt about a lead comes from resampling those."""
+    pairs = {
+        "CRF over per-leaf regression, all masks": (Cell(1, False, FIELD), Cell(1, False, PER_LEAF)),
+        "captions over none, 5% of masks": (Cell(0.05, True, FIELD), Cell(0.05, False, FIELD)),
+        "CRF over multiple-instance, 5% of masks and captions": (
+            Cell(0.05, True, FIELD),
+            Cell(0.05, True, MIL),
+        ),
+    }
+    samples, rows = stream(0, "bootstrap").integers(len(pixels), size=(2000, len(pixels))), []
+    for name, (first, second) in pairs.items():
+        if first in right and second in right:
+            gains = 100 * (np.array(right[first]) - right[second])  # (draws, images)
+            resampled = gains.mean(axis=0)[samples].sum(axis=1) / pixels[samples].sum(axis=1)
+            interval = "{:+.1f} to {:+.1f}".format(*np.percentile(resampled, [2.5, 97.5]))
+            wins = f"{(gains.sum(axis=1) > 0).sum()} of {len(gains)}"
+            rows.append([name, f"{gains.mean(axis=0).sum() / pixels.sum():+.1f}", interval, wins])
+    header = ["lead in pixel accuracy", "points", "95% interval", "draws won"]
+    return [Section("Leads", header, rows, "The interval is a bootstrap over test images.")] if rows else []
+
+
+def searches(title: str, configs: dict[str, evo.RunConfig], keep: Path | None) -> Section:
+    rows = []
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, config in configs.items():
+            started = time.process_time()
+            result = evo.run(config, (keep or Path(scratch)) / name)
+            cost = [str(result.evaluations), f"{time.process_time() - started:.0f}"]
+            rows.append([name, *(f"{100 * result.test[key]:.1f}" for key in MAXIMISED), *cost])
+    rows.append(["baseline", *(f"{100 * result.baseline[key]:.1f}" for key in MAXIMISED), "", ""])
+    return Section(title, ["run", *HEADER, "genomes", "CPU seconds"], rows, "Percent on the test images.")
+
+
+def main() -> None:
+    arguments = parser(__doc__, "the MSRC folder, which holds labels.csv")
+    arguments.add_argument("--only", choices=[*PARTS, "evolved", "shapes"])
+    arguments.add_argument("--draws", type=int, default=5)
+    arguments.add_argument("--keep", type=Path, metavar="DIR", help="leave the searches' run folders here")
+    given = arguments.parse_args()
+    load, sections = partial(evo.RunConfig.load, execution={"backend": "local"}), []
+    with one_blas_thread():
+        if cells := [cell for part, own in PARTS.items() if given.only in (None, part) for cell in own]:
+            sections += compare(given.data, cells, given.draws)
+        if given.only in (None, "evolved"):
+            config = load(CONFIGS / "msrc.yaml", data={"source": str(given.data)})
+            sections.append(searches("Evolved on MSRC", {"msrc": config}, given.keep))
+        if given.only in (None, "shapes"):
+            shapes = partial(load, CONFIGS / "shapes.yaml")
+            configs = {
+                "shapes": shapes(),
+                "captions alone": shapes(data={"keep_masks": 0}),
+                "captions alone, 2 levels": shapes(data={"keep_masks": 0}, model={"levels": 2}),
+            }
+            sections.append(searches("Generated shapes", configs, given.keep))
+    publish(sections)
+
+
+if __name__ == "__main__":
+    main()
