@@ -8,6 +8,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, Self, TypeVar
 
 from core.bundle import Bundle
@@ -17,8 +18,6 @@ from core.tables.splits import SplitSettings
 from core.types import DataSettings, Record
 
 if TYPE_CHECKING:
-    from pathlib import Path
-
     import pandas as pd
     from numpy.random import Generator
     from numpy.typing import NDArray
@@ -168,6 +167,10 @@ class Family(ABC):
     @abstractmethod
     def prepare(self, task: Task[Any, Any], given: object = None) -> Prepared:
         """Read and split the data, or take what a Python caller has `given` in its place."""
+
+    def source_files(self, data: Any) -> Sequence[Path]:
+        """The files that `prepare` reads for this `data` section, so that a change to them is noticed."""
+        return [Path(data.source)]
 
     @abstractmethod
     def space(self, search: Bundle) -> Space[Any]: ...

@@ -16,7 +16,7 @@ from evo.observer import Observer
 from evo.result import HistoryRow, RunResult
 from evo.search import Generation, Search
 from evo.storage.journals import Journals
-from evo.storage.manifest import Manifest, environment, file_checksum
+from evo.storage.manifest import Manifest, environment, source_checksum
 from evo.storage.run_folder import MANIFEST, MODEL, RunFolder
 from evo.storage.store import Location, open_store
 from workers import PoolEvent
@@ -165,7 +165,7 @@ def check_settings(config: RunConfig, manifest: Manifest, folder: RunFolder) -> 
 
 
 def _warn_of_changes(config: RunConfig, manifest: Manifest, observer: Observer) -> None:
-    if manifest.source_checksum and file_checksum(config.data.source) not in (None, manifest.source_checksum):
+    if manifest.source_checksum and source_checksum(config) not in (None, manifest.source_checksum):
         observer.warn(
             f"{config.data.source} has changed. The run keeps to its own copy of the original data."
         )

@@ -9,7 +9,10 @@ from pathlib import Path
 import numpy as np
 from pydantic import JsonValue
 
+from core.errors import UserError
+from core.registry import find_family
 from core.types import Record
+from evo.config import RunConfig
 from evo.formats import FORMAT
 
 
@@ -19,19 +22,27 @@ class Manifest(Record):
     format: int = FORMAT
     settings: dict[str, JsonValue]  # those that decide the run's course
     checksums: dict[str, str]  # SHA-256 of the files in data/
-    source_checksum: str | None  # of the file that they were made from
+    source_checksum: str | None  # of the files that they were made from
     environment: dict[str, str]
     columns: list[tuple[str, str]]  # how each was understood
     notes: list[str]
 
 
-def file_checksum(source: str | None) -> str | None:
-    """None unless `source` is a file that can be read."""
-    with suppress(OSError):
-        if source is not None and Path(source).is_file():
-            with Path(source).open("rb") as file:
-                return hashlib.file_digest(file, "sha256").hexdigest()
+def source_checksum(config: RunConfig) -> str | None:
+    """None unless the data is in files that can all be read."""
+    if config.data.source is None:
+        return None
+    with suppress(OSError, UserError):
+        paths = find_family(config.family).source_files(config.data)
+        if paths and all(path.is_file() for path in paths):
+            digests = [_digest(path) for path in paths]
+            return digests[0] if len(paths) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()
     return None
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def environment() -> dict[str, str]:

@@ -12,7 +12,7 @@ from evo.formats import FORMAT, check_format
 from evo.result import RunResult
 from evo.storage.checkpoints import Checkpoints
 from evo.storage.journals import Journals
-from evo.storage.manifest import Manifest, environment, file_checksum
+from evo.storage.manifest import Manifest, environment, source_checksum
 from evo.storage.records import read_record, write_record
 from evo.storage.store import Store
 
@@ -56,7 +56,7 @@ class RunFolder:
         manifest = Manifest(
             settings=decisive_settings(config),
             checksums=checksums,
-            source_checksum=file_checksum(config.data.source),
+            source_checksum=source_checksum(config),
             environment=environment(),
             columns=list(prepared.columns),
             notes=list(prepared.notes),

@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 
 from core.errors import UserError
 from evo.driver import Steps, drive, evaluator_for
 from evo.observer import Observer
 from evo.result import RunResult
 from evo.running import carry_on, check_settings, prepare, relay
-from evo.storage.manifest import file_checksum
+from evo.storage.manifest import source_checksum
 from evo.storage.run_folder import CONFIG
 from evo.storage.store import StorageError
 from evo.sweep.config import Cell, SweepConfig, maximised
@@ -71,14 +70,16 @@ def run_sweep(config: SweepConfig, folder: SweepFolder, observer: Observer) -> S
 
 def _check_started(cells: Sequence[Cell], sweep: SweepFolder) -> None:
     """Results of other settings or other data must not end up in one table with the new ones."""
-    checksum = cache(file_checksum)
+    checksums: dict[tuple[str, str | None], str | None] = {}  # many cells read the same files
     for cell in cells:
         folder, source = sweep.run_of(cell), cell.config.data.source
         if manifest := folder.manifest():
             check_settings(cell.config, manifest, folder)
             if (result := folder.result()) and result.generations > cell.config.search.generations:
                 raise UserError(f"Cell {cell.name} is at generation {result.generations} already.")
-            if checksum(source) not in (None, manifest.source_checksum):
+            if (key := (cell.config.family, source)) not in checksums:
+                checksums[key] = source_checksum(cell.config)
+            if checksums[key] not in (None, manifest.source_checksum):
                 raise UserError(
                     f"{source} is not the data that cell {cell.name} ran on. "
                     "Restore it, or give the data set a new name."
