@@ -40,10 +40,6 @@ class Scale:
     high: float
     rounding: Literal["digits", "whole", "doubling"] = "digits"
 
-    @property
-    def varies(self) -> bool:
-        return self.low < self.high
-
     def middle(self) -> float:
         return self.nearest(math.sqrt(self.low * self.high))
 
@@ -68,10 +64,6 @@ class Scale:
 @dataclass(frozen=True)
 class Pick:
     choices: tuple[Any, ...]
-
-    @property
-    def varies(self) -> bool:
-        return len(set(self.choices)) > 1
 
     def middle(self) -> Any:
         return self.choices[0]
