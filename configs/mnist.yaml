@@ -4,9 +4,9 @@ data:
   train_rows: 4000  # the search validates on a fifth of these, and the final networks learn from all
 model:
   width: [128, 1024]
-  components: [24, 32, 48, 0]
+  components: [32, 48, 64, 0]
   noise: [0.3, 0.4, 0.5, 0.6]
-  shift: 0  # as in the published figures, nothing knows where a pixel lies; [0, 1, 2] does much better
+  shift: 0  # as in the published figures, nothing knows where a pixel lies
   ensemble: 8
 search:
   generations: 7

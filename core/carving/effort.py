@@ -14,11 +14,15 @@ SECONDS_PER_GENOME = 0.5  # at 1,000 rows of 100 inputs, on a nominal core
 PRODUCT, PASS, CALLS = 3.3e-11, 1.5e-10, 2e-5
 
 
+def batch_size_for(rows: int) -> int:
+    return 32 if rows <= 500 else 64 if rows <= 2000 else 128
+
+
 def adapt(settings: CarvingSettings, rows: int, has_classes: bool) -> CarvingSettings:
     """Settle what the user left open. The steps stay open: then they are bounded by the allowance."""
     chosen = {
         "folds": 5 if rows <= 300 else 3 if rows <= 2000 else 1,
-        "batch_size": 32 if rows <= 500 else 64 if rows <= 2000 else 128,
+        "batch_size": batch_size_for(rows),
         "metric": "log_loss" if has_classes else "rmse",
     }
     return settings.model_copy(update={key: v for key, v in chosen.items() if getattr(settings, key) is None})

@@ -20,8 +20,9 @@ from core.family import Fitness
 from core.measures import FOR_CLASSES, FOR_VALUES
 from core.randomness import stream
 from core.types import Floats, Indices
+from core.units import Units
 
-BANDS = 8  # of a numeric target, which stand in for classes in supervised carving
+BANDS = 8
 
 
 @dataclass(frozen=True)
@@ -56,11 +57,7 @@ class CarvingTrainer:
         return Lessons(
             x=self._x[chosen],
             y=wanted(self.problem, rows),
-            labels=units.labels(rows)
-            if units.classes
-            else _bands(rows[:, units.targets])
-            if has_target
-            else None,
+            labels=group_labels(units, rows) if has_target else None,
             has_classes=bool(units.classes),
             basis=self.inputs.basis,
             batch_size=self.problem.settings.batch_size or 1,
@@ -130,6 +127,9 @@ def truth_of(problem: Problem) -> Floats | Indices:
     return np.asarray(cells[~np.isnan(cells)][None])
 
 
-def _bands(targets: Floats) -> Indices:
-    first = targets[:, 0]
+def group_labels(units: Units, rows: Floats) -> Indices:
+    """What supervised carving keeps its groups within: classes, or bands of the first numeric target."""
+    if units.classes:
+        return units.labels(rows)
+    first = rows[:, units.targets.start]
     return np.searchsorted(np.quantile(first, np.arange(1, BANDS) / BANDS), first)

@@ -1,0 +1,155 @@
+"""The shipped carving configs against scikit-learn's MLP, tuned for the same CPU time of one thread.
+
+python -m benchmarks.carving --data FOLDER [--only digits silhouettes mnist] [--generations N]
+"""
+
+import time
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import optuna
+from sklearn.decomposition import PCA
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import Pipeline, make_pipeline
+
+from benchmarks.carving_images import DATA_HELP, FILES
+from benchmarks.common import find, parser, publish
+from core.carving.problem import Problem
+from core.carving.recipe import realise
+from core.carving.space import CarvingSpace
+from core.carving.trainer import CarvingTrainer
+from core.randomness import stream
+from core.threads import one_blas_thread
+from core.types import Floats, Indices
+from evo import RunConfig
+from evo.running import prepare, run_in_memory
+from evo.sweep.summary import Section
+
+CONFIGS = Path(__file__).parent.parent / "configs"
+NAMES = ("digits", *FILES)
+STEPS = [2**power for power in range(5, 13)]
+
+
+@dataclass(frozen=True)
+class Contest:
+    """Both sides get the same rows to learn from, to validate on and to be tested on."""
+
+    problem: Problem
+    x_test: Floats
+    y_test: Indices
+
+    def error(self, scores: Floats) -> float:
+        return float(np.mean(scores.argmax(axis=1) != self.y_test))
+
+
+def contest_of(config: RunConfig) -> Contest:
+    prepared = prepare(config)
+    problem, test = Problem.from_bundle(prepared.search), prepared.test.arrays["values"].astype(float)
+    x_test = problem.inputs.of(problem.inputs.units.encoder.encode(test))
+    return Contest(problem, x_test, test[:, -1].astype(np.intp))
+
+
+def mlp(trial: optuna.trial.BaseTrial) -> Pipeline:
+    """Like ours, it may work on principal components."""
+    components = trial.suggest_categorical("components", [0, 32, 64])
+    layers = (trial.suggest_int("width", 64, 1024, log=True),) * trial.suggest_int("depth", 1, 2)
+    network = MLPClassifier(
+        hidden_layer_sizes=layers,
+        alpha=trial.suggest_float("l2", 1e-4, 3, log=True),
+        learning_rate_init=trial.suggest_float("rate", 3e-4, 2e-2, log=True),
+        max_iter=trial.suggest_int("epochs", 10, 100, log=True),
+        batch_size=128,
+        random_state=0,
+    )
+    return make_pipeline(PCA(components, random_state=0) if components else None, network)
+
+
+def tuned_mlp(contest: Contest, seconds: float) -> tuple[float, float, float, str]:
+    """Its test error, its time in all and for its last fit, and its choice. It may overrun `seconds`."""
+    problem, began = contest.problem, time.process_time()
+    x, y, [fold] = problem.inputs.of(problem.rows), problem.inputs.units.labels(problem.rows), problem.folds()
+
+    def validate(trial: optuna.Trial) -> float:
+        predicted = mlp(trial).fit(x[fold.learn], y[fold.learn]).predict(x[fold.validate])
+        return float(np.mean(predicted != y[fold.validate]))
+
+    study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=0))
+    for components in (32, 0):
+        usual = {"width": 256, "depth": 1, "l2": 0.1, "rate": 3e-3, "epochs": 40}
+        study.enqueue_trial(usual | {"components": components})
+    while time.process_time() < began + seconds:
+        study.optimize(validate, n_trials=1)
+    tuned = time.process_time()
+    model = mlp(study.best_trial).fit(x, y)
+    ended, choice = time.process_time(), ", ".join(f"{k} {v:.4g}" for k, v in study.best_params.items())
+    error = contest.error(model.predict_proba(contest.x_test))
+    return error, ended - began, ended - tuned, f"{choice} (of {len(study.trials)} trials)"
+
+
+def first_to_reach(contest: Contest, error: float, config: RunConfig) -> tuple[int, float, float] | None:
+    """Steps, test error and CPU time of the shortest course that takes the first genome to `error`.
+
+    There is no search. The time includes reading the file, the principal axes and the carving.
+    """
+    began = time.process_time()
+    problem = Problem.from_bundle(prepare(config).search)
+    lessons = CarvingTrainer(problem).lessons(np.arange(len(problem.rows)))
+    plain, preparing = CarvingSpace(problem).plain(), time.process_time() - began
+    x_test = lessons.basis.project(contest.x_test, plain.components)
+    for steps in STEPS:
+        began = time.process_time()
+        trained = realise(plain.model_copy(update={"steps": steps}), lessons, stream(config.seed, "network"))
+        seconds = preparing + time.process_time() - began
+        if (reached := contest.error(trained.network.outputs(x_test))) <= error:
+            return steps, reached, seconds
+    return None
+
+
+def compare(config: RunConfig) -> dict[str, str]:
+    contest, began = contest_of(config), time.process_time()
+    _, result, _ = run_in_memory(config, None)
+    seconds, best_network = time.process_time() - began, result.details["best_network"]
+    assert isinstance(best_network, dict)
+    error, in_all, last_fit, choice = tuned_mlp(contest, seconds)
+    figures = {
+        "evo's test error": f"{result.test['error']:.2%}",
+        "evo's log loss": f"{result.test['log_loss']:.4f}",
+        "its best network's error": f"{best_network['error']:.2%}",
+        "that network": "; ".join(str(result.best.description[key]) for key in ("layers", "start")),
+        "evo's CPU seconds": f"{seconds:.0f}",
+        "the MLP's test error": f"{error:.2%}",
+        "that MLP": choice,
+        "its CPU seconds in all, and for its last fit": f"{in_all:.0f}, {last_fit:.2f}",
+    }
+    reached = "never"
+    if first := first_to_reach(contest, error, config):
+        steps, ours, seconds = first
+        reached = f"{ours:.2%} after {steps} steps, in {seconds / in_all:.1%} of its time in all"
+        reached += f" and {seconds / last_fit:.0%} of its last fit's"
+    return figures | {"one unsearched network reaches the MLP's error": reached}
+
+
+def main() -> None:
+    options = parser(__doc__, DATA_HELP)
+    options.add_argument("--only", nargs="+", choices=NAMES, default=NAMES)
+    options.add_argument("--generations", type=int, help="in place of the configs' own")
+    given = options.parse_args()
+    warnings.simplefilter("ignore", ConvergenceWarning)
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    for name in given.only:
+        changes: dict[str, Any] = {"execution": {"backend": "local"}}
+        if name in FILES:
+            changes["data"] = {"source": find(given.data, FILES[name])}
+        if given.generations:
+            changes["search"] = {"generations": given.generations}
+        with one_blas_thread():
+            figures = compare(RunConfig.load(CONFIGS / f"{name}.yaml", **changes))
+        publish([Section(name, ["", "figure"], list(figures.items()))])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,89 @@
+"""Whether causal networks gain from a carved start, by cross-validated loss. No test row is read.
+
+python -m benchmarks.carving_causal --data FOLDER
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+import pandas as pd
+from numpy.random import Generator
+
+from benchmarks.common import parser, publish
+from benchmarks.tables import TABLES, config_for
+from core.carving.carve import Rule, carve
+from core.carving.trainer import group_labels
+from core.causal.crossval import CrossValidator
+from core.causal.design import Design
+from core.causal.genome import RichGenome
+from core.causal.minibatch import Wiring
+from core.causal.networks import Networks
+from core.causal.problem import open_problem
+from core.causal.rich_space import RichSpace
+from core.causal.training import Lessons, train
+from core.randomness import stream
+from core.threads import one_blas_thread
+from evo.running import prepare
+from evo.sweep.statistics import compare
+from evo.sweep.summary import Section
+
+STARTS = {
+    f"{'supervised' if supervised else 'unsupervised'}, gain {gain}": (supervised, Rule(gain=gain))
+    for supervised in (False, True)
+    for gain in (0.5, 2.0)
+}
+
+
+def carve_and_train(
+    start: str,
+    networks: Networks,
+    genomes: Sequence[RichGenome],
+    wiring: Wiring,
+    design: Design,
+    lessons: Lessons,
+    rng: Generator,
+) -> Networks:
+    """The causal family's own training, after each network's inputs are carved on its fold."""
+    supervised, rule = STARTS[start]
+    for k, is_input in enumerate(networks.is_input):
+        rows = lessons.rows[lessons.replicas[k % len(lessons.replicas)]]
+        labels = group_labels(lessons.units, rows) if supervised else None
+        x, units = design.expand(rows)[:, is_input], networks.hidden_bias.shape[1]
+        networks.weights[k, is_input], networks.hidden_bias[k] = carve(x, units, rule, stream(k), labels)
+    return train(networks, genomes, wiring, design, lessons, rng)
+
+
+def losses(folder: Path, table: str, seed: int) -> dict[str, float]:
+    """For each start, the best of the forward networks that a search begins with."""
+    problem = open_problem(prepare(config_for(folder, table, 0.1, seed)).search)
+    genomes = [genome for genome in RichSpace(problem).founders() if genome.direction == "forward"]
+    trainer = CrossValidator(problem)
+    best = {"random": min(trainer.score(genomes))}
+    for start in STARTS:
+        with patch("core.causal.crossval.train", partial(carve_and_train, start)):
+            best[start] = min(trainer.score(genomes))
+    return best
+
+
+def main() -> None:
+    options = parser(__doc__, "holds the tables, or folders of them")
+    options.add_argument("--splits", type=int, default=3)
+    given = options.parse_args()
+    tables = [table for table in TABLES if table not in ("adult", "wine_quality", "wiering")]
+    with one_blas_thread():
+        means = [pd.DataFrame([losses(given.data, t, k) for k in range(given.splits)]).mean() for t in tables]
+    scores = pd.DataFrame(means)
+    relative, rows = scores.div(scores["random"], axis=0), []
+    for start in STARTS:
+        [c], change = compare(relative[[start, "random"]]), np.asarray(relative[start] - 1)
+        changes = [f"{figure:+.1%}" for figure in (change.mean(), change.min(), change.max())]
+        rows.append([start, *changes, f"{c.wins} / {c.losses}", f"{c.p:.2g}"])
+    header = ["start", "mean change", "best", "worst", "better / worse", "p (Wilcoxon)"]
+    publish([Section(f"Validation log loss or RMSE on {len(tables)} tables, against random", header, rows)])
+
+
+if __name__ == "__main__":
+    main()
