@@ -16,6 +16,7 @@ Stage = Literal["running", "finished", "interrupted"]
 
 class RunStatus(Record):
     kind: Literal["run"] = "run"
+    family: str
     state: Stage
     generation: int
     generations: int  # planned
@@ -52,6 +53,7 @@ def _of_run(folder: RunFolder) -> RunStatus:
     best = checkpoint.finalists[0][1] if checkpoint and checkpoint.finalists else math.inf
     kinds = Counter(event["kind"] for event in folder.journals.events())
     return RunStatus(
+        family=config.family,
         state="running" if is_running else "interrupted" if test is None else "finished",
         generation=generation,
         generations=1 if config.search.method == "none" else config.search.generations,

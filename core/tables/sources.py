@@ -43,7 +43,7 @@ def default_targets(source: str, frame: pd.DataFrame) -> tuple[str, ...]:
 
 def _read_file(source: str, options: ReadOptions) -> pd.DataFrame:
     path = user_path(source)
-    if path.suffix.lower() == ".npz":
+    if path.suffix.lower() in (".npz", ".npy"):
         raise UserError(f"{source} holds arrays, not a table. Only the family `carving` reads those.")
     if path.is_dir():
         raise UserError(f"{source} is a folder, not a table. Only the family `crf` reads folders, of images.")

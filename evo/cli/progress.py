@@ -44,7 +44,8 @@ class TerminalProgress(Observer):
         if (hidden := len(shown) - MOST_COLUMNS_SHOWN) > 1:
             shown[MOST_COLUMNS_SHOWN - 5 : -5] = [("...", f"{hidden} more, listed in run.json")]
         self.__exit__()
-        show_table(["column", "understood as"], shown, stderr=True)
+        if shown:
+            show_table(["column", "understood as"], shown, stderr=True)
         for note in notes:
             say(f"Note: {note}")
         self.__enter__()

@@ -13,17 +13,17 @@ from evo.documents import Document, merged
 from evo.running import prepare
 from evo.service import limits
 from evo.service.limits import check_limit
-from evo.service.tables import read_table, table_work
-from evo.service.uploads import locate
+from evo.service.tables import read_table, reading, table_work
+from evo.service.uploads import ARRAYS, locate
 from evo.sweep.config import SweepConfig
 
 # Add a family only if it reads nothing but `data.source`, and `limits.SETTINGS` bounds its work.
-SERVED_FAMILIES = ("causal",)
+SERVED_FAMILIES = ("causal", "interventions", "carving")
 
 
 def admit(document: Document, tables: Path) -> RunConfig | SweepConfig:
     """The config with its uploads looked up in `tables`. It reads no data."""
-    config = _sweep(document, tables) if "datasets" in document else _run(document, tables)
+    config = _sweep(document, tables) if "datasets" in document else admit_run(document, tables)
     if config.execution.address is not None or config.execution.backend != "ray":
         raise UserError("The service chooses the cluster. Leave out execution.address and execution.backend.")
     runs = runs_of(config)
@@ -50,14 +50,14 @@ def try_data(config: RunConfig | SweepConfig) -> set[Path]:
     """Refuse now what a driver would refuse later. Returns the uploads that the config uses."""
     by_source = {str(run.data.source): run for run in reversed(runs_of(config))}
     for source, run in by_source.items():
-        with table_work():
-            if isinstance(run.data, ReadOptions):
+        with table_work(), reading(source):
+            if isinstance(run.data, ReadOptions) and not source.endswith(ARRAYS):
                 read_table(source, run.data, run.seed)  # for the limit on its cells
             prepare(run)
     return {Path(source) for source in by_source if not is_named(source)}
 
 
-def _run(document: Document, tables: Path) -> RunConfig:
+def admit_run(document: Document, tables: Path) -> RunConfig:
     _check_family(document)
     data = document.get("data")
     source = locate(data.get("source") if isinstance(data, dict) else None, tables)
@@ -84,4 +84,4 @@ def _sweep(document: Document, tables: Path) -> SweepConfig:
 
 def _check_family(section: Mapping[str, object]) -> None:
     if (family := section.get("family", "causal")) not in SERVED_FAMILIES:
-        raise UserError(f"The service runs the family {' or '.join(SERVED_FAMILIES)}, not {family!r}.")
+        raise UserError(f"The service runs the families {', '.join(SERVED_FAMILIES)}; not {family!r}.")

@@ -18,6 +18,8 @@ SETTINGS = {
     "model.epochs": 10_000,
     "model.restarts": 100,
     "model.steps": 100_000,
+    "model.pretraining_steps": 100_000,
+    "model.width": 2_048,
     "execution.workers": 1_000,
     "execution.keep_checkpoints": 100,
 }

@@ -10,19 +10,22 @@ import anyio
 import pandas as pd
 from fastapi import APIRouter, Depends, Query, Request
 from fastapi.responses import HTMLResponse, PlainTextResponse, Response
+from pydantic import JsonValue
 
 from core.errors import UserError
+from core.family import Model
 from core.tables.output import to_csv
-from core.tables.settings import ReadOptions, TableSettings
-from evo.model import Model, load_model
+from core.tables.settings import ReadOptions
 from evo.service import control
+from evo.service.admission import admit_run
+from evo.service.columns import explain_columns
 from evo.service.folders import Folders, ServedFolder
 from evo.service.guard import INERT
 from evo.service.limits import RefusedError
 from evo.service.schemas import Columns, Extension, FileName, Run, Submission, Upload
-from evo.service.tables import check_unpacks, explain_columns, read_table, table_work
-from evo.service.uploads import Uploads, locate, suffix_of
-from evo.storage.run_folder import MODEL
+from evo.service.tables import check_unpacks, reading, table_work, within_limit
+from evo.service.uploads import Uploads, suffix_of
+from evo.storage.run_folder import MODEL, RunFolder
 
 router = APIRouter()
 
@@ -60,7 +63,9 @@ Folder = Annotated[ServedFolder, Depends(_folder)]
 def _model(folder: Folder) -> Model:
     if not (folder.path / MODEL).is_file():
         raise RefusedError(409, "There is no model yet. A run has one once it has finished.")
-    return load_model(folder.path)
+    if (model := RunFolder(folder.store).model()).writes_files:  # its table would name files on this machine
+        raise RefusedError(409, "The service does not predict images. Download the model for `evo predict`.")
+    return model
 
 
 async def _received(
@@ -160,31 +165,33 @@ def get_file(folder: Folder, name: FileName) -> Response:
 @router.post("/runs/{run_id}/predictions", response_class=CsvResponse, openapi_extra=TAKES_TABLE)
 def predict(model: RunModel, options: Options, table: Received) -> Response:
     """What `evo predict` gives for the table in the body. `Evo-Notes` holds a JSON list of remarks."""
-    return _as_csv(model.predict, table, options)
+    return _as_csv(model, model.predict, table, options)
 
 
 @router.post("/runs/{run_id}/imputations", response_class=CsvResponse, openapi_extra=TAKES_TABLE)
 def impute(model: RunModel, options: Options, table: Received) -> Response:
     """What `evo impute` gives for the table in the body. `Evo-Notes` holds a JSON list of remarks."""
-    return _as_csv(model.impute, table, options)
+    return _as_csv(model, model.impute, table, options)
 
 
 @router.post("/uploads", status_code=201, openapi_extra=TAKES_TABLE)
 def upload_table(table: Received, uploads: AllUploads) -> Upload:
-    """Store the table in the body, for configs to name."""
+    """Store the table or `.npz` file in the body, for configs to name."""
     return Upload(source=uploads.keep(table))
 
 
 @router.post("/columns")
-def understand_columns(data: TableSettings, uploads: AllUploads) -> Columns:
-    """How a run would understand a table. The body is a config's `data` section."""
-    return explain_columns(data.model_copy(update={"source": locate(data.source, uploads.folder)}))
+def understand_columns(data: dict[str, JsonValue], uploads: AllUploads, family: str = "causal") -> Columns:
+    """How a run of this family would understand a table. The body is a config's `data` section."""
+    return explain_columns(admit_run({"family": family, "data": data}, uploads.folder))
 
 
-def _as_csv(use: Callable[[pd.DataFrame], pd.DataFrame], table: Path, options: ReadOptions) -> Response:
-    with table_work() as notes:
-        content = to_csv(use(read_table(str(table), options)))
-    shown = [note[:300] for note in notes[:10]]
+def _as_csv(
+    model: Model, use: Callable[[pd.DataFrame], pd.DataFrame], table: Path, options: ReadOptions
+) -> Response:
+    with table_work() as notes, reading(str(table)):
+        content = to_csv(use(within_limit(model.read(str(table), options))))
+    shown = [note.replace(str(table), "the file")[:300] for note in notes[:10]]
     while len(header := json.dumps(shown)) > 3000:  # proxies refuse long headers
         shown.pop()
     return CsvResponse(content, headers={"Evo-Notes": header})

@@ -9,18 +9,16 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from zipfile import BadZipFile, ZipFile
 
 import pandas as pd
 
 from core.errors import DataWarning, UserError
-from core.tables.names import unique_names
-from core.tables.settings import ReadOptions, TableSettings
-from core.tables.sources import default_targets, is_named, read_source
-from core.tables.understand import describe, understand
+from core.tables.settings import ReadOptions
+from core.tables.sources import is_named, read_source
 from core.threads import ONE_THREAD_ENVIRONMENT
 from evo.service import limits
-from evo.service.schemas import Column, Columns
-from evo.service.uploads import PACKED
+from evo.service.uploads import ARRAYS, PACKED
 
 TRIAL_SECONDS, TRIAL_BYTES = 120, 4_000 * limits.MB
 _one_at_a_time = threading.Lock()  # bounds the memory; catching warnings is not thread-safe either
@@ -35,43 +33,31 @@ def table_work() -> Iterator[list[str]]:
     notes += [str(warning.message) for warning in caught if warning.category is DataWarning]
 
 
-def read_table(source: str, options: ReadOptions, seed: int = 0) -> pd.DataFrame:
+@contextmanager
+def reading(source: str) -> Iterator[None]:
+    """Keeps an upload's path out of the messages."""
     if not is_named(source) and not Path(source).is_file():
         raise UserError(f"There is no such upload. They last {limits.UPLOAD_HOURS} hours: upload it again.")
     try:
-        frame = read_source(source, options, seed)
+        yield
     except UserError as error:
         raise UserError(str(error).replace(source, "The file") if not is_named(source) else error) from None
+
+
+def read_table(source: str, options: ReadOptions, seed: int = 0) -> pd.DataFrame:
+    with reading(source):
+        return within_limit(read_source(source, options, seed))
+
+
+def within_limit(frame: pd.DataFrame) -> pd.DataFrame:
     limits.check_limit("The number of cells in the table", frame.size, limits.TABLE_CELLS)
     return frame
 
 
-def with_default_target(settings: TableSettings, frame: pd.DataFrame) -> TableSettings:
-    if settings.target or settings.task == "completion":
-        return settings
-    return settings.model_copy(update={"target": default_targets(str(settings.source), frame)})
-
-
-def explain_columns(settings: TableSettings) -> Columns:
-    with table_work():
-        frame = read_table(str(settings.source), settings)
-        schema = understand(frame, with_default_target(settings, frame)).schema
-    meanings, (names, _) = dict(describe(schema)), unique_names(frame.columns)
-    columns = [
-        Column(name=name, understood_as=meanings.get(name), examples=_examples(frame.iloc[:200, position]))
-        for position, name in enumerate(names)
-    ]
-    target = [column.name for column in schema.targets]
-    return Columns(rows=len(frame), columns=columns, target=target, notes=list(schema.notes))
-
-
-def _examples(cells: pd.Series) -> list[str]:
-    texts = (f"{cell:.6g}" if isinstance(cell, float) else str(cell)[:40] for cell in cells.dropna())
-    return list(dict.fromkeys(filter(None, texts)))[:3]
-
-
 def check_unpacks(path: Path) -> None:
     """A small workbook can unpack to more than all memory, which kills its reader. So another goes first."""
+    if path.suffix in ARRAYS:
+        _check_arrays(path)
     if path.suffix not in PACKED:
         return
     complaint = ""
@@ -83,6 +69,13 @@ def check_unpacks(path: Path) -> None:
             return
         complaint = trial.stdout.strip()
     raise UserError(complaint or "The file is damaged, or unpacks to too much. Save it as CSV.")
+
+
+def _check_arrays(path: Path) -> None:
+    """An archive states its sizes, and `zipfile` reads no further."""
+    with suppress(BadZipFile), ZipFile(path) as archive:  # anything else is as large as it looks
+        size = sum(member.file_size for member in archive.infolist())
+        limits.check_limit("The number of bytes that the arrays unpack to", size, limits.UPLOAD_BYTES)
 
 
 if __name__ == "__main__":

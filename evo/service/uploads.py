@@ -13,12 +13,15 @@ from evo.service import limits
 from evo.service.limits import RefusedError
 
 SCHEME = "upload:"
+ARRAYS = (".npz", ".npy")
 PACKED = (".parquet", ".pq", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
 def suffix_of(filename: str) -> str:
     """The suffix chooses the reader, and any unknown one means delimited text."""
-    return next((suffix for suffix in (*PACKED, ".arff") if filename.lower().endswith(suffix)), ".csv")
+    return next(
+        (suffix for suffix in (*PACKED, *ARRAYS, ".arff") if filename.lower().endswith(suffix)), ".csv"
+    )
 
 
 def locate(source: object, folder: Path) -> str:

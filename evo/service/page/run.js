@@ -53,6 +53,7 @@ function showHeader({ id, name, kind, created, state, message, progress, files }
   Object.assign(byId("report"), { href: `${runPath(id)}/report`, hidden: !progress });
   byId("model").href = `${runPath(id)}/files/model.npz`;
   byId("model").hidden = byId("using").hidden = !files.includes("model.npz");
+  byId("imputations").hidden = progress?.family !== "causal";
   byId("files").replaceChildren(...files.map((file) => make("a", { href: `${runPath(id)}/files/${file}` }, file)));
 }
 

@@ -1,6 +1,7 @@
 // Users' text reaches the page only through `make` and `textContent`, never as markup.
 
 export const byId = (id) => document.getElementById(id);
+export const valueOf = (id) => byId(id).value.trim() || undefined;
 export const runPath = (id) => `api/runs/${encodeURIComponent(id)}`;
 export const short = (number) => (number == null ? "–" : String(Number(number.toPrecision(4))));
 

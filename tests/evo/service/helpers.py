@@ -1,5 +1,6 @@
 """Small configs, and a real `evo serve` in a process of its own."""
 
+import io
 import os
 import re
 import subprocess
@@ -8,6 +9,8 @@ import time
 from contextlib import suppress
 
 import httpx
+import numpy as np
+import pandas as pd
 import psutil
 
 from evo.documents import merged
@@ -32,6 +35,24 @@ def awkward_table(rows=60):
     """Its names and labels look like markup and formulas."""
     lines = [f"{i % 7 + i % 2 * 9},{i * 37 % 11 / 4},{'=1+1' if i % 2 else MARKUP}" for i in range(rows)]
     return "\n".join([f"{MARKUP},größe,label", *lines, ""]).encode()
+
+
+def experiments(rows=240):
+    """Heat raises the first measurement, and the second follows the first."""
+    rng = np.random.default_rng(0)
+    heat, salt = rng.random((2, rows)) < 0.5
+    first = rng.normal(2 * heat)
+    table = {"heat": heat * 1, "salt": salt * 1, MARKUP: first, "second": rng.normal(first - salt)}
+    table["condition"] = np.array(["none", "heat", "salt", "heat+salt"])[heat + 2 * salt]
+    return pd.DataFrame(table).to_csv(index=False).encode()
+
+
+def arrays(**given):
+    """By default dark and light images."""
+    labels = np.arange(80) % 2
+    images = np.random.default_rng(0).integers(100, size=(80, 4, 4)) + 100 * labels[:, None, None]
+    np.savez_compressed(buffer := io.BytesIO(), **given or {"x": images, "y": labels})
+    return buffer.getvalue()
 
 
 def wait_for(condition):

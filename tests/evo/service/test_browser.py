@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 import evo
 from core.tables.output import to_csv
 from evo.cli import app
-from tests.evo.service.helpers import MARKUP, PATIENCE, TOKEN, awkward_table
+from tests.evo.service.helpers import MARKUP, PATIENCE, TOKEN, arrays, awkward_table, experiments
 
 QUIET = [
     "--disable-background-networking",
@@ -121,6 +121,42 @@ def test_a_sweep_gives_the_plain_answer(page, service, tmp_path):
     config = service.runs / page.url.partition("#run=")[2] / "sweep.yaml"
     CliRunner().invoke(app, ["sweep", str(config), "--out", str(tmp_path / "plain"), "--backend", "local"])
     assert (tmp_path / "results.csv").read_bytes() == (tmp_path / "plain/results.csv").read_bytes()
+
+
+def start_and_predict(page, rows):
+    page.get_by_label("Population").fill("2")
+    page.get_by_label("Generations").fill("1")
+    page.get_by_role("button", name="Start").click()
+    expect(page.locator("#state")).to_have_text("finished")
+    page.set_input_files("#rows", rows)
+    page.get_by_role("button", name="Predict").click()
+    expect(page.locator("#preview")).to_be_visible()
+    expect(page.get_by_role("button", name="Fill holes")).to_be_hidden()
+
+
+def test_interventions_take_a_condition_or_action_columns(page, tmp_path):
+    (table := tmp_path / "table.csv").write_bytes(experiments())
+    page.set_input_files("#table", table)
+    page.get_by_label("Model family").select_option("interventions")
+    page.get_by_label("names the condition").select_option(label="condition")
+    expect(page.locator("#columns .target")).to_contain_text("2 actions")
+    page.get_by_label("names the condition").select_option("none")
+    for action in ("heat", "salt"):
+        page.get_by_label(f"{action} is an action").check()
+        expect(page.locator("#columns tr", has=page.get_by_label(f"Use {action}"))).to_contain_text("action")
+    page.get_by_label("Use condition").uncheck()
+    (rows := tmp_path / "actions.csv").write_text("heat,salt\n1,0\n")
+    start_and_predict(page, rows)
+    expect(page.locator("#figures")).to_contain_text("test NLL")
+    expect(page.locator("#preview")).to_contain_text(MARKUP)
+
+
+def test_arrays_go_to_the_carving_family(page, tmp_path):
+    (images := tmp_path / "images.npz").write_bytes(arrays())
+    page.set_input_files("#table", images)
+    expect(page.get_by_label("Model family")).to_have_value("carving")
+    start_and_predict(page, images)
+    expect(page.locator("#preview")).to_contain_text("p_1")
 
 
 def test_the_form_signs_in(browser, service):
