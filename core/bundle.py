@@ -2,7 +2,7 @@
 
 import io
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -16,6 +16,14 @@ _META = "meta.json"
 class Bundle:
     meta: Mapping[str, Any]
     arrays: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+
+    def holding(self, key: str, parts: Sequence[Self]) -> Self:
+        """With one list of further bundles inside, which `parts` gives back."""
+        inner = {f"{k}/{name}": a for k, part in enumerate(parts) for name, a in part.arrays.items()}
+        return type(self)({**self.meta, key: [part.meta for part in parts]}, {**self.arrays, **inner})
+
+    def parts(self, key: str) -> list[Self]:
+        return [type(self)(meta, self.arrays_under(f"{k}/")) for k, meta in enumerate(self.meta[key])]
 
     def arrays_under(self, prefix: str) -> dict[str, NDArray[Any]]:
         return {name.removeprefix(prefix): a for name, a in self.arrays.items() if name.startswith(prefix)}

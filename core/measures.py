@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from core.errors import UserError
 from core.types import Floats, Indices
 
 ClassMeasure = Literal["log_loss", "error", "balanced_error", "brier"]
@@ -49,3 +50,8 @@ def mae(predicted: Floats, truth: Floats) -> float:
 Measure = Callable[[Floats, Any], float]
 FOR_CLASSES: dict[str, Measure] = {m.__name__: m for m in (error, log_loss, balanced_error, brier)}
 FOR_VALUES: dict[str, Measure] = {m.__name__: m for m in (rmse, mae)}
+
+
+def check_metric(metric: str | None, task: str) -> None:
+    if metric not in (measures := FOR_CLASSES if task == "classification" else FOR_VALUES):
+        raise UserError(f"model.metric is {metric}, but {task} takes {' or '.join(measures)}.")

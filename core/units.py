@@ -1,7 +1,9 @@
 """A coded table as a network sees it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,6 +18,13 @@ class Units:
 
     schema: Schema
     encoder: Encoder
+
+    def to_meta(self) -> dict[str, Any]:
+        return {name: getattr(self, name).model_dump(mode="json") for name in ("schema", "encoder")}
+
+    @classmethod
+    def from_meta(cls, meta: Mapping[str, Any]) -> Self:
+        return cls(Schema.model_validate(meta["schema"]), Encoder.model_validate(meta["encoder"]))
 
     @cached_property
     def owners(self) -> Indices:

@@ -14,8 +14,6 @@ from core.causal.member import Member
 from core.causal.paper_member import PaperMember
 from core.family import Model
 from core.predictions import filled_frame, parsed, prediction_frame
-from core.tables.encoding import Encoder
-from core.tables.schema import Schema
 from core.threads import one_blas_thread
 from core.types import Floats
 from core.units import Units
@@ -81,23 +79,12 @@ class CausalModel(Model):
         return results
 
     def to_bundle(self) -> Bundle:
-        parts = [part.to_bundle() for part in (*self.members, *self.panels)]
-        meta = {
-            "schema": self.units.schema.model_dump(mode="json"),
-            "encoder": self.units.encoder.model_dump(mode="json"),
-            "weights": list(self.weights),
-            "sharpness": self.sharpness,
-            "parts": [part.meta for part in parts],
-        }
-        return Bundle(
-            meta, {f"{k}/{name}": a for k, part in enumerate(parts) for name, a in part.arrays.items()}
-        )
+        meta = self.units.to_meta() | {"weights": list(self.weights), "sharpness": self.sharpness}
+        return Bundle(meta).holding("parts", [part.to_bundle() for part in (*self.members, *self.panels)])
 
     @classmethod
     def from_bundle(cls, bundle: Bundle) -> Self:
-        meta = bundle.meta
-        units = Units(Schema.model_validate(meta["schema"]), Encoder.model_validate(meta["encoder"]))
-        parts = [Bundle(part, bundle.arrays_under(f"{k}/")) for k, part in enumerate(meta["parts"])]
+        meta, units, parts = bundle.meta, Units.from_meta(bundle.meta), bundle.parts("parts")
         count = len(meta["weights"])
         members = [
             (PaperMember if part.meta["kind"] == "paper" else Member).from_bundle(units, part)

@@ -7,7 +7,7 @@ from core.causal.problem import Problem
 from core.causal.settings import CausalSettings, DefaultSettings, PaperSettings
 from core.errors import UserError
 from core.family import Prepared, TableTask
-from core.measures import FOR_CLASSES, FOR_VALUES
+from core.measures import check_metric
 from core.tables.division import divide, split_keys, too_few
 from core.tables.encoding import Encoder, Scaling
 from core.tables.limits import check_coded_size
@@ -50,6 +50,5 @@ def _settled(settings: object, schema: Schema, rows: int) -> CausalSettings:
         usual = "backward" if has_classes else "any"
         return settings.model_copy(update={"direction": settings.direction or usual})
     default = adapt(DefaultSettings.model_validate(settings), rows, has_classes)
-    if default.metric not in (measures := FOR_CLASSES if has_classes else FOR_VALUES):
-        raise UserError(f"model.metric is {default.metric}, but {schema.task} takes {' or '.join(measures)}.")
+    check_metric(default.metric, schema.task)
     return default

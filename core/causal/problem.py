@@ -9,8 +9,6 @@ import numpy as np
 from core.bundle import Bundle
 from core.causal.genome import INPUT, OUTPUT, Genome
 from core.causal.settings import CausalSettings, DefaultSettings, PaperSettings
-from core.tables.encoding import Encoder
-from core.tables.schema import Schema
 from core.tables.splits import SplitSettings
 from core.types import Floats, Indices, Mask
 from core.units import Units
@@ -40,8 +38,7 @@ class Problem(Generic[Settings]):
             "settings": self.settings.model_dump(mode="json"),
             "split": self.split.model_dump(mode="json"),
             "seed": self.seed,
-            "schema": self.units.schema.model_dump(mode="json"),
-            "encoder": self.units.encoder.model_dump(mode="json"),
+            **self.units.to_meta(),
         }
         return Bundle(meta, {"rows": self.rows, "keys": self.keys})
 
@@ -53,7 +50,7 @@ def open_problem(bundle: Bundle) -> Problem[Any]:
         settings.model_validate(meta["settings"]),
         SplitSettings.model_validate(meta["split"]),
         meta["seed"],
-        Units(Schema.model_validate(meta["schema"]), Encoder.model_validate(meta["encoder"])),
+        Units.from_meta(meta),
         bundle.arrays["rows"],
         bundle.arrays["keys"],
     )

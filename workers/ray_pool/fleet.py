@@ -45,7 +45,6 @@ class Fleet:
         self.idle: list[Worker] = []  # a stack: the last to finish has the trainer that is needed next
         self._inbox = inbox
         self._limit = limit
-        self._private = private
         self._notices = Notices(on_event)
         self._starting: dict[Any, float] = {}  # actor -> when it was asked for
         self._start_patience = 30.0
