@@ -62,7 +62,7 @@ def usual(steps: int, _rows: int) -> Genome:
 
 
 def scaled_random(genome: Genome, rng: Generator, x: Floats, units: int) -> Layer:
-    """The control for mere scale: the rows furthest along a random direction get a group's gain and centring."""
+    """The control for mere scale: the rows furthest along a random direction are the group."""
     directions = rng.standard_normal((x.shape[1], units), np.float32)
     along, size = np.sort(x @ directions, axis=0), max(1, round(genome.group_share * len(x)))
     inside, outside = along[-size:].mean(axis=0), along[:-size].mean(axis=0)

@@ -58,7 +58,7 @@ class CarvingSettings(Record):
     shift: Choices[Annotated[int, Field(ge=0, le=8)]] = (0, 1, 2)  # images move by up to this many pixels
 
     growth: Choices[bool] = (False, True)
-    sparsity: Range[Strength] = (0.001, 0.03)  # the group penalty that prunes a growing network
+    sparsity: Range[Strength] = (0.0003, 0.03)  # the group penalty that prunes a growing network
 
     metric: ClassMeasure | ValueMeasure | None = None  # log loss for classes, RMSE for values
     folds: int | None = Field(None, ge=1, le=20)  # 1 validates on a fifth of the rows

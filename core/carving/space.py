@@ -27,14 +27,15 @@ FOR_TABLES = {
     "noise": 0.3,
     "sparsity": 0.005,
 }
-FOR_IMAGES = FOR_TABLES | {"width": 512, "components": 32, "steps": 2048, "noise": 0.5, "sparsity": 0.003}
+FOR_IMAGES = FOR_TABLES | {"width": 512, "components": 32, "steps": 2048, "noise": 0.5, "sparsity": 0.001}
 VARIATIONS: tuple[dict[str, Any], ...] = (
     {},
     {"growth": True, "width": 512, "steps": 2048},
     {"depth": 2, "steps": 4096, "learning_rate": 0.005, "weight_decay": 0.03, "noise": 0.0, "start": "pair"},
     {"shift": 1, "components": 64, "noise": 0.3, "start": "random", "dropout": 0.1},
     {"depth": 2, "pretraining": "autoencoder", "learning_rate": 0.003},
-    {"pretraining": "rbm", "learning_rate": 0.03, "weight_decay": 0.05, "components": 0, "noise": 0.3},
+    {"pretraining": "rbm", "weight_decay": 0.05, "noise": 0.3},
+    {"components": 64, "weight_decay": 1.0},
 )
 
 
