@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from core.errors import UserError, suggest
+from core.interventions.synthetic import experiment
 from core.tables.limits import check_size
 from core.tables.origin import Origin
 
@@ -48,19 +49,25 @@ def fetch_openml(name: str, seed: int, targets: Sequence[str]) -> pd.DataFrame:
 
 
 def generate(name: str, seed: int, targets: Sequence[str]) -> pd.DataFrame:
-    """The regression problem of Wiering (2002), Table 1."""
     generator, _, rows = name.partition(":")
-    if generator != "wiering":
-        raise UserError(f"There is no generator {generator!r}. {suggest(generator, ['wiering'])}")
+    if generator not in GENERATORS:
+        raise UserError(f"There is no generator {generator!r}. {suggest(generator, GENERATORS)}")
     if rows and not rows.isdecimal():
-        raise UserError(f"Give a number of rows, as in generator:wiering:1000, not {rows!r}.")
-    check_size(count := int(rows or 300), 6)
-    x1, x2, x3 = np.random.default_rng(seed).uniform(0, 0.33, (count, 3)).T
+        raise UserError(f"Give a number of rows, as in generator:{generator}:1000, not {rows!r}.")
+    make, usual_rows = GENERATORS[generator]
+    check_size(count := int(rows or usual_rows), 0)
+    return make(count, np.random.default_rng(seed))
+
+
+def _wiering(count: int, rng: np.random.Generator) -> pd.DataFrame:
+    """The regression problem of Wiering (2002), Table 1."""
+    x1, x2, x3 = rng.uniform(0, 0.33, (count, 3)).T
     y1 = -np.log(10 / (1 / (1 + np.exp(-x1)) + 1 / (1 + np.exp(-x2)) + x3) - 1)
     results = {"Y1": y1, "Y2": (x1**2 + x2**2) * y1, "Y3": (np.sqrt(x1) + np.sqrt(x2)) * y1}
     return Origin(targets=tuple(results)).stamp(pd.DataFrame({"X1": x1, "X2": x2, "X3": x3, **results}))
 
 
+GENERATORS = {"wiering": (_wiering, 300), "interventions": (experiment, 5500)}  # each with its usual rows
 NAMED_SOURCES: dict[str, Callable[[str, int, Sequence[str]], pd.DataFrame]] = {
     "sklearn": load_bundled,
     "openml": fetch_openml,

@@ -1,0 +1,1 @@
+"""The pairwise conditional random field."""
