@@ -28,7 +28,7 @@ from core.threads import one_blas_thread
 from core.types import Floats
 from evo.sweep.summary import Section
 
-SIZES, STEPS, RATES = (250, 1000, ROWS), (16, 64, 256), (0.003, 0.01, 0.03)
+SIZES, STEPS, RATES = (250, 1000, ROWS), (16, 64, 256), (0.003, 0.01, 0.03, 0.1, 0.3)
 PRETRAINING_EPOCHS, EPOCHS = 8, 24
 STARTS: dict[str, dict[str, Any]] = {
     "random": {"start": "random"},

@@ -20,6 +20,7 @@ from core.types import Floats, Indices
 
 PARTS = ("train", "val", "test")
 MOST_CHANNELS = 4
+ODD_SCALE = 20  # values that span this many times more or less than in training are probably in other units
 Shape = tuple[int, ...]
 
 
@@ -57,12 +58,31 @@ def read_arrays(source: str, data: CarvingData) -> Arrays:
         )
     if (count := int((places[rows] == 0).sum())) < MIN_ROWS:
         raise UserError(f"{source} has {counted(count, 'training row')}; learning needs at least {MIN_ROWS}.")
+    notes += _compare_scales({part: values[places == PARTS.index(part), : x.shape[1]] for part in parts})
     image_shape, side = flat["train"][1], math.isqrt(x.shape[1])
     if not image_shape and not data.image_shape and side >= 8 and side**2 == x.shape[1]:
         notes.append(f"If the rows are images, say so: --set 'data.image_shape=[{side},{side}]'.")
     features = tuple(Column(name=f"x{k}", kind="numeric") for k in range(x.shape[1]))
     schema = Schema(features=features, targets=targets, notes=tuple(notes))
     return Arrays(Table(schema, values[rows], rows), places[rows], image_shape)
+
+
+def _compare_scales(parts: Mapping[str, Floats]) -> list[str]:
+    """A common slip is to divide only the training images by 255."""
+    known = {part: x for part, x in parts.items() if not np.isnan(x).all()}
+    ranges = {part: (float(np.nanmin(x)), float(np.nanmax(x))) for part, x in known.items()}
+    low, high = ranges.get("train", (0, 0))
+    if low == high:
+        raise UserError("x_train holds one value or none: nothing to learn from.")
+    return [
+        f"x_{part} runs from {least:g} to {most:g}, but x_train from {low:g} to {high:g}. Scale them alike."
+        for part, (least, most) in ranges.items()
+        if is_odd_scale(most - least, high - low)
+    ]
+
+
+def is_odd_scale(span: float, learned: float) -> bool:
+    return span > 0 and not 1 / ODD_SCALE < span / learned < ODD_SCALE
 
 
 def _load(source: str, data: CarvingData, has_target: bool) -> tuple[dict[str, NDArray[Any]], list[str]]:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from core.bundle import Bundle
 from core.calibration import logarithm, softmax
 from core.carving.archive import is_archive
-from core.carving.arrays import rows_to_predict
+from core.carving.arrays import is_odd_scale, rows_to_predict
 from core.carving.member import Member
 from core.carving.problem import Inputs, Problem
 from core.carving.trainer import truth_of
@@ -27,7 +27,6 @@ from core.threads import one_blas_thread
 from core.types import Floats
 
 BLOCK_CELLS = 2_000_000
-ODD_SCALE = 20  # pixels that span this many times more or less than in training are probably in other units
 
 
 @dataclass(frozen=True)
@@ -106,7 +105,7 @@ class CarvingModel(Model):
         if not self.inputs.image_shape or np.isnan(pixels).all():
             return
         coding, low, high = self.inputs.units.encoder.codings[0], np.nanmin(pixels), np.nanmax(pixels)
-        if low < high and not 1 / ODD_SCALE < (high - low) / coding.scale < ODD_SCALE:
+        if is_odd_scale(high - low, coding.scale):
             learned = f"{coding.centres[0]:g} to {coding.centres[0] + coding.scale:g}"
             message = f"These pixels run from {low:g} to {high:g}, but the model learned from {learned}."
             warnings.warn(f"{message} Scale them alike.", DataWarning, stacklevel=2)

@@ -42,6 +42,8 @@ def prepare(task: CarvingTask, given: object) -> Prepared:
         raise UserError(too_few(task))
     settings = _settled(CarvingSettings.model_validate(task.model), schema, len(searched), len(own) > 0)
     image_shape = _image_shape(divided, task.data.image_shape)
+    if 0 not in settings.shift and not (image_shape and schema.targets):
+        raise UserError("model.shift needs labelled images. If the rows are images, set data.image_shape.")
     units = Units(schema, _encoder(table, searched, bool(image_shape)))
     check_coded_size(len(searched), len(units.owners))
     rows = units.encoder.encode(table.values[searched])
@@ -52,7 +54,10 @@ def prepare(task: CarvingTask, given: object) -> Prepared:
     if image_shape:
         pixels = f"{schema.features[0].name} to {schema.features[-1].name}"
         columns[: len(schema.features)] = [(pixels, described(image_shape))]
-    return Prepared(problem.to_bundle(), test, columns, schema.notes)
+    notes = list(schema.notes)
+    if (task.data.train_rows or 0) > len(training):
+        notes.append(f"data.train_rows is {task.data.train_rows:,}, but there are only {len(training):,}.")
+    return Prepared(problem.to_bundle(), test, columns, notes)
 
 
 def _divided(task: CarvingTask, given: object) -> Arrays:
