@@ -2,8 +2,8 @@
 
     python -m benchmarks.crf --data FOLDER [--only masks|variants|evolved|shapes]
 
-masks     the plain field and two simpler models, with 0, 5, 20 and 100% of the masks
-variants  the pairwise tree, no exclusion, EM and root-only regression
+masks     the plain field, the pairwise tree and two simpler models, with 0, 5, 20 and 100% of the masks
+variants  no exclusion, EM, root-only regression, no context features, and a background
 evolved   the search of configs/msrc.yaml
 shapes    the search of configs/shapes.yaml, also with captions alone
 """
@@ -23,6 +23,7 @@ import numpy as np
 import evo
 from benchmarks.common import parser, publish
 from benchmarks.crf_rivals import Labeller, Seen, multiple_instance, per_leaf, root_only
+from core.crf.annotations import outlined_classes
 from core.crf.division import withhold
 from core.crf.genome import CrfGenome
 from core.crf.labelling import label
@@ -42,10 +43,13 @@ CONFIGS = Path(__file__).parent.parent / "configs"
 PENALTIES = (0.01, 0.03, 0.1, 0.3, 1.0)
 HEADER = ["pixel accuracy", "class accuracy", "mean IoU", "average precision"]
 FIELD, PER_LEAF, MIL, ROOT = "CRF", "per-leaf regression", "multiple-instance", "root-only regression"
-VARIANTS = {
-    "pairwise tree": {"factor": "pairwise"},
-    "no exclusion": {"overlap": 1.0},
-    "EM": {"learning": "em"},
+PAIRWISE, SEPARATE, EM, BACKGROUND = "pairwise tree", "no exclusion", "EM", "background allowed"
+FIELDS: dict[str, dict[str, Any]] = {
+    FIELD: {},
+    PAIRWISE: {"factor": "pairwise"},
+    SEPARATE: {"overlap": 1.0},
+    EM: {"learning": "em"},
+    BACKGROUND: {"background": True},
 }
 
 
@@ -53,6 +57,7 @@ class Cell(NamedTuple):
     masks: float
     captions: bool
     method: str
+    context: bool = True
 
 
 CONDITIONS = [(0, True), (0.05, False), (0.05, True), (0.2, False), (0.2, True), (1, False)]
@@ -60,17 +65,29 @@ PARTS = {
     "masks": [
         Cell(masks, captions, method)
         for masks, captions in CONDITIONS
-        for method in (FIELD, MIL, PER_LEAF)
+        for method in (FIELD, PAIRWISE, MIL, PER_LEAF)
         if not (captions and method == PER_LEAF)  # it has no use for a caption
     ],
-    "variants": [Cell(*each, method) for each in ((0.05, True), (1, False)) for method in (*VARIANTS, ROOT)],
+    "variants": [
+        Cell(0, True, BACKGROUND),
+        *(Cell(*each, method) for each in ((0.05, True), (1, False)) for method in (SEPARATE, EM, ROOT)),
+        *(Cell(1, False, method, context=False) for method in (FIELD, PER_LEAF)),
+    ],
 }
 
 
-def field(plain: CrfGenome, seen: Seen, l2: float, learning: Any = "gradient", **genes: Any) -> Labeller:
+def field(
+    plain: CrfGenome,
+    seen: Seen,
+    l2: float,
+    learning: Any = "gradient",
+    background: bool = False,
+    **genes: Any,
+) -> Labeller:
     genome = plain.model_copy(update={"l2": l2, **genes})
     parameters = train(seen, genome, CrfSettings(learning=learning))
-    return lambda images: label(images, parameters, genome, background=False)
+    outlined = outlined_classes([note for _, note in seen])
+    return lambda images: label(images, parameters, genome, background, outlined)
 
 
 def compare(folder: Path, cells: Sequence[Cell], draws: int) -> list[Section]:
@@ -83,12 +100,13 @@ def compare(folder: Path, cells: Sequence[Cell], draws: int) -> list[Section]:
         PER_LEAF: per_leaf,
         MIL: multiple_instance,
         ROOT: root_only,
-        **{name: partial(field, plain, **changes) for name, changes in {FIELD: {}, **VARIANTS}.items()},
+        **{name: partial(field, plain, **changes) for name, changes in FIELDS.items()},
     }
     penalties, scores, right = dict[Cell, float](), defaultdict(list), defaultdict(list)
     for draw in range(draws):
-        regions = CrfTrainer(replace(problem, scenes=scenes, seed=draw)).regions(plain)
+        trainer = CrfTrainer(replace(problem, scenes=scenes, seed=draw))
         for cell in cells:
+            regions = trainer.regions(plain.model_copy(update={"context": cell.context}))
             data = ImageSettings(keep_masks=cell.masks, keep_captions=cell.captions)
             kept = withhold(problem.annotations[:training], data, stream(draw, "masks", "training"))
             seen = [(regions[at], note) for at, note in kept.items()]
@@ -108,7 +126,7 @@ def compare(folder: Path, cells: Sequence[Cell], draws: int) -> list[Section]:
         [
             f"{cell.masks:.0%}",
             "" if cell.masks == 1 else "captions" if cell.captions else "dropped",
-            cell.method,
+            cell.method + ("" if cell.context else ", no context"),
         ]
         + [
             f"{100 * np.mean(each):.1f} ± {100 * np.std(each):.1f}"
@@ -127,6 +145,8 @@ def leads(right: dict[Cell, list[Any]], pixels: Any) -> list[Section]:
     """The draws share their test images, so the doubt about a lead comes from resampling those."""
     pairs = {
         "CRF over per-leaf regression, all masks": (Cell(1, False, FIELD), Cell(1, False, PER_LEAF)),
+        "the same without context features": (Cell(1, False, FIELD, False), Cell(1, False, PER_LEAF, False)),
+        "noisy-OR over the pairwise tree, all masks": (Cell(1, False, FIELD), Cell(1, False, PAIRWISE)),
         "captions over none, 5% of masks": (Cell(0.05, True, FIELD), Cell(0.05, False, FIELD)),
         "CRF over multiple-instance, 5% of masks and captions": (
             Cell(0.05, True, FIELD),
@@ -175,7 +195,6 @@ def main() -> None:
             configs = {
                 "shapes": shapes(),
                 "captions alone": shapes(data={"keep_masks": 0}),
-                "captions alone, 2 levels": shapes(data={"keep_masks": 0}, model={"levels": 2}),
             }
             sections.append(searches("Generated shapes", configs, given.keep))
     publish(sections)

@@ -31,6 +31,15 @@ class Annotation(NamedTuple):
     boxes: Floats  # (boxes, 5) a class's place; left, top, right and bottom as shares of the image
 
 
+def outlined_classes(annotations: Sequence[Annotation]) -> Mask:
+    """(classes,) which of them some mask shows."""
+    shown = np.zeros(VOID + 1, bool)
+    for note in annotations:
+        if note.mask is not None:
+            shown[note.mask] = True
+    return shown[1 : 1 + len(annotations[0].present)]
+
+
 def pack_planes(planes: Sequence[NDArray[Any]]) -> NDArray[Any]:
     """Images of different sizes as one array of (pixels, ...)."""
     if not planes:

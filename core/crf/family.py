@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from pydantic import JsonValue
 
 from core.bundle import Bundle
+from core.crf import shapes
 from core.crf.field import Field
 from core.crf.measures import MAXIMISED
 from core.crf.problem import Problem
@@ -22,6 +23,8 @@ from core.errors import UserError
 from core.family import Family, Findings, Prepared, Task
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from core.crf.model import CrfModel
     from core.pictures import Topic
 
@@ -35,6 +38,13 @@ class CrfFamily(Family):
         from core.crf.preparation import prepare
 
         return prepare(task, given)
+
+    def source_files(self, data: ImageSettings) -> Sequence[Path]:
+        if data.source is None or shapes.is_generated(data.source):
+            return []
+        from core.crf.folder.listing import read_listing
+
+        return read_listing(data.source, data).files()
 
     def space(self, search: Bundle) -> CrfSpace:
         return CrfSpace(Problem.from_bundle(search))

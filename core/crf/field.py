@@ -13,11 +13,13 @@ from core.crf.regions.embedding import Embedding, pooled
 from core.crf.regions.scenes import Codebooks, Pixels, scene_of
 from core.crf.regions.segmentation import segment
 from core.threads import one_blas_thread
+from core.types import Mask
 
 
 @dataclass(frozen=True)
 class Field:
     classes: Classes
+    outlined: Mask  # (classes,) which it has seen in a mask
     size: int  # the longer side of the images that it takes
     leaves: int
     genome: CrfGenome
@@ -36,7 +38,7 @@ class Field:
                 tree, self.embedding(describe_leaves(scene, pieces, genome.groups)), pieces.areas
             )
             regions = Regions(pieces.leaf_of, tree, features)
-            return label([regions], self.parameters, genome, self.classes.background)[0]
+            return label([regions], self.parameters, genome, self.classes.background, self.outlined)[0]
 
     def to_bundle(self) -> Bundle:
         records = {"classes": self.classes.model_dump(), "genome": self.genome.model_dump()}
@@ -46,12 +48,15 @@ class Field:
             "parameters": self.parameters._asdict(),
         }
         arrays = {f"{part}/{name}": array for part, named in parts.items() for name, array in named.items()}
-        return Bundle({"size": self.size, "leaves": self.leaves, **records}, arrays)
+        return Bundle(
+            {"size": self.size, "leaves": self.leaves, **records}, {"outlined": self.outlined, **arrays}
+        )
 
     @classmethod
     def from_bundle(cls, bundle: Bundle) -> Self:
         return cls(
             Classes.model_validate(bundle.meta["classes"]),
+            bundle.arrays["outlined"],
             bundle.meta["size"],
             bundle.meta["leaves"],
             CrfGenome.model_validate(bundle.meta["genome"]),

@@ -22,7 +22,7 @@ class CrfGenome(Record):
     position: bool
     context: bool
     factor: FactorName
-    shared: bool  # whether all levels have the same weights
+    shared_weights: bool  # whether all levels have the same
     miss: float  # 1 - theta: the chance that a child which is on fails to switch its parent on
     leak: float  # the chance that a parent is on without any child
     overlap: float  # eps: the weight of a leaf with several classes on

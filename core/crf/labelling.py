@@ -11,9 +11,12 @@ from core.crf.inference.forest import Forest, Levels
 from core.crf.inference.loopy import Exclusion, infer
 from core.crf.learning.objective import Parameters
 from core.crf.regions.scenes import Pixels
-from core.types import Floats, Indices
+from core.types import Floats, Indices, Mask
 
 TOLERANCE = 1e-4  # of the messages; no label changes below it
+# A class that no mask has shown is drawn if the image is this likely to hold it, and then on the leaves
+# that reach this share of its surest one.
+LEAST_PRESENCE, PEAK_SHARE = 0.3, 0.2
 
 
 class Regions(NamedTuple):
@@ -31,8 +34,9 @@ class Labelling(NamedTuple):
 
 
 def label(
-    images: Sequence[Regions], parameters: Parameters, genome: CrfGenome, background: bool
+    images: Sequence[Regions], parameters: Parameters, genome: CrfGenome, background: bool, outlined: Mask
 ) -> list[Labelling]:
+    """`outlined` (classes,) says which classes the field has seen in a mask."""
     forest = Forest.joined([image.tree for image in images])
     by_level = zip(*(parameters.scores(image.features) for image in images), strict=True)
     scores = [np.concatenate(level, dtype=float) for level in by_level]
@@ -40,11 +44,21 @@ def label(
         forest, parameters.factor(genome.noisy_or), Exclusion(genome.overlap, TOLERANCE), scores
     )
     roots, leaves = posterior.beliefs.marginals[0], posterior.beliefs.marginals[-1]
-    codes = (1 + leaves.argmax(axis=1)).astype(np.uint8)
-    if background:
-        codes[leaves.max(axis=1) < 0.5] = BACKGROUND
-    by_image = np.split(codes, np.cumsum([image.tree.sizes[-1] for image in images]))
+    by_image = np.split(leaves, np.cumsum([image.tree.sizes[-1] for image in images]))
     return [
-        Labelling(root, own[image.leaf_of], bool(converged))
+        Labelling(root, leaf_codes(root, own, background, outlined)[image.leaf_of], bool(converged))
         for image, root, own, converged in zip(images, roots, by_image, posterior.converged, strict=False)
     ]
+
+
+def leaf_codes(root: Floats, leaves: Floats, background: bool, outlined: Mask) -> Pixels:
+    """(leaves,) from the marginals of one image: the likeliest class, unless that is too unlikely."""
+    best = leaves.argmax(axis=1)
+    codes = (1 + best).astype(np.uint8)
+    if background:
+        # One leaf is enough to explain a caption or a box, so these teach which leaves are the likelier
+        # but not how likely. For such a class, a bar of 1/2 would leave nearly every mask empty.
+        bars = np.where(root < LEAST_PRESENCE, np.inf, PEAK_SHARE * leaves.max(axis=0))
+        bars[outlined] = 0.5
+        codes[leaves.max(axis=1) < bars[best]] = BACKGROUND
+    return codes

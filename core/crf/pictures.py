@@ -16,24 +16,21 @@ from core.crf.problem import Problem, unpack_test
 from core.crf.regions.scenes import Pixels
 from core.crf.trainer import CrfTrainer
 from core.family import Findings
-from core.pictures import Cell, Images, Picture, Table, Topic
+from core.pictures import Cell, Heatmap, Images, Picture, Table, Topic, predictions
 from core.threads import one_blas_thread
-from core.types import Floats
+from core.types import Floats, Indices
 
 SHOWN = 14
 MOST_SCORED, MOST_TRAINED = 300, 150  # images, so that a report takes seconds
-PANEL_HEIGHT, PANEL_WIDTH, GAP = (
-    104,
-    128,
-    3,
-)  # three panels stay below the height at which a page shrinks them
+# Three panels stay below the height at which a page shrinks them.
+PANEL_HEIGHT, PANEL_WIDTH, GAP = 104, 128, 3
 TINT = 0.75
 
 
 def topics(findings: Findings) -> list[Topic]:
     problem = Problem.from_bundle(findings.search)
     images, truth = unpack_test(findings.test) if findings.test else ([], [])
-    if images:
+    if is_test := bool(images):
         drawn = _evenly(len(images), MOST_SCORED)
         lead = f"The final model on {len(drawn):,} of the {len(images):,} test images."
         images, truth = [images[at] for at in drawn], [truth[at] for at in drawn]
@@ -43,10 +40,10 @@ def topics(findings: Findings) -> list[Topic]:
     else:
         return []
     overlays = _overlays(problem.classes, images, truth, labellings)
-    return [
-        Topic("Regions", overlays, lead),
-        Topic("Classes", [_class_table(problem.classes, truth, labellings)]),
-    ]
+    scores: list[Picture] = [_class_table(problem.classes, truth, labellings)]
+    if is_test and (counts := confusion(labellings, truth)).any():
+        scores.append(_confusion(problem.classes, counts))
+    return [Topic("Regions", overlays, lead), Topic("Classes", scores)]
 
 
 def _preview(
@@ -131,6 +128,13 @@ def _class_table(classes: Classes, truth: Sequence[Annotation], labellings: Sequ
         caption += f" Belief propagation did not converge on {unsettled:,} of these images."
     header = ["class", "images", "pixel accuracy", "IoU", "average precision"]
     return Table("Scores by class", header, rows, caption=caption)
+
+
+def _confusion(classes: Classes, counts: Indices) -> Heatmap:
+    kept = np.flatnonzero(counts.any(axis=0) | counts.any(axis=1))
+    percent = 100 * counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    drawn = predictions.confusion(percent[np.ix_(kept, kept)].round(), [classes.by_code[at] for at in kept])
+    return replace(drawn, caption="Percent of the pixels of each true class.")
 
 
 def _evenly(count: int, most: int) -> list[int]:

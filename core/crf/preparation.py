@@ -101,12 +101,6 @@ def _notes(problem: Problem, tests: int) -> list[str]:
             else "Every pixel gets one. If 0 in a mask is background, not void, set data.background=true."
         ),
     ]
-    located = any(note.mask is not None or len(note.boxes) for note in problem.annotations)
-    if problem.classes.background and not located and problem.settings.levels[1] > 2:
-        notes.append(
-            "With captions alone, deep trees tend to mark only part of an object. "
-            "model.levels=2, or a few masks, usually give fuller masks."
-        )
     known = np.any([note.present for note in problem.annotations], axis=0)
     if not known.all():
         notes.append(f"No image to learn from has {listed(np.array(names)[~known])}.")

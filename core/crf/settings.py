@@ -45,7 +45,7 @@ class CrfSettings(Record):
     position: Choices[bool] = (True, False)
     context: Choices[bool] = (True, False)
     factor: Choices[FactorName] = ("noisy_or", "pairwise")
-    shared: Choices[bool] = (False, True)
+    shared_weights: Choices[bool] = (False, True)
     miss: Range[Chance] = (1e-4, 0.3)
     leak: Range[Chance] = (1e-4, 0.3)
     overlap: Choices[Annotated[float, Field(ge=1e-6, le=1)]] = (1.0, 0.1, 0.01)

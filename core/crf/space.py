@@ -15,11 +15,11 @@ from core.space import GeneSpace
 USUAL: Mapping[str, Any] = {
     **dict.fromkeys(GROUPS, True),
     "segmenter": "superpixels",
-    "levels": 4,
-    "branching": 4,
+    "levels": 5,
+    "branching": 3,
     "factor": "noisy_or",
-    "shared": False,
-    "miss": 0.01,
+    "shared_weights": False,
+    "miss": 0.05,
     "leak": 0.001,
     "overlap": 0.1,
     "l2": 0.3,
@@ -28,11 +28,12 @@ USUAL: Mapping[str, Any] = {
 VARIATIONS: Sequence[Mapping[str, Any]] = (
     {},
     {"levels": 2},
-    {"overlap": 1.0, "shared": True},
-    {"overlap": 1.0, "levels": 6, "branching": 2, "miss": 0.05},
+    {"overlap": 1.0, "shared_weights": True},
+    {"overlap": 1.0, "levels": 6, "branching": 2, "miss": 0.01},
+    {"levels": 4, "branching": 4, "miss": 0.01, "l2": 0.05},
     {
         "overlap": 0.01,
-        "shared": True,
+        "shared_weights": True,
         "texture": False,
         "gradients": False,
         "position": False,
@@ -44,7 +45,7 @@ VARIATIONS: Sequence[Mapping[str, Any]] = (
 class CrfSpace(GeneSpace[CrfGenome]):
     def __init__(self, problem: Problem) -> None:
         settings = problem.settings
-        picks = ("segmenter", *GROUPS, "factor", "shared", "overlap")
+        picks = ("segmenter", *GROUPS, "factor", "shared_weights", "overlap")
         genes: dict[str, Gene] = {name: Pick(getattr(settings, name)) for name in picks}
         genes |= {
             "levels": Scale(*settings.levels, "whole"),
@@ -80,12 +81,13 @@ class CrfSpace(GeneSpace[CrfGenome]):
     def describe(self, genome: CrfGenome) -> dict[str, JsonValue]:
         branching = f", branching {genome.branching}" if genome.levels > 2 else ""
         noisy_or = f"noisy-OR, miss {genome.miss:g}, leak {genome.leak:g}"
+        weights = "shared by the levels" if genome.shared_weights else "per level"
         weak = f", an image without a mask counts {genome.weak_weight:g}" if self._mixed else ""
         return {
             "regions": f"{genome.segmenter}, {genome.levels} levels{branching}",
             "features": ", ".join(genome.groups),
             "factor": noisy_or if genome.noisy_or else "pairwise",
             "exclusion": "none" if genome.overlap == 1 else f"overlap {genome.overlap:g}",
-            "weights": f"{'shared by the levels' if genome.shared else 'per level'}, l2 {genome.l2:g}{weak}",
+            "weights": f"{weights}, l2 {genome.l2:g}{weak}",
             "fitness": f"{self._fitness} on the validation images",
         }

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import cache, lru_cache
 
 from core.bundle import Bundle
+from core.crf.annotations import outlined_classes
 from core.crf.field import Field
 from core.crf.genome import CrfGenome, Segmenter
 from core.crf.labelling import Labelling, Regions, label
@@ -20,6 +21,7 @@ from core.randomness import stream
 from core.types import Floats
 
 LABELLED_TOGETHER = 16  # images
+CACHED_FEATURES = 60_000_000  # numbers in each of two caches, unless one setting alone has more
 
 
 class CrfTrainer:
@@ -28,8 +30,9 @@ class CrfTrainer:
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         self._segmentations = cache(self._segment)
-        self._leaves = lru_cache(maxsize=3)(self._embed)
-        self._regions = lru_cache(maxsize=1)(self._grow)
+        features = len(problem.scenes) * problem.settings.leaves * problem.settings.dimensions
+        bounded = lru_cache(maxsize=min(max(1, CACHED_FEATURES // features), 16))
+        self._leaves, self._regions = bounded(self._embed), bounded(self._grow)
 
     def score(self, genomes: Sequence[CrfGenome]) -> list[Fitness]:
         return [self._score(genome) for genome in genomes]
@@ -46,9 +49,11 @@ class CrfTrainer:
         return train(seen[:images], genome, self.problem.settings)
 
     def validate(self, genome: CrfGenome, parameters: Parameters) -> list[Labelling]:
-        held, background = self.regions(genome)[self.problem.training :], self.problem.classes.background
+        problem = self.problem
+        held, background = self.regions(genome)[problem.training :], problem.classes.background
+        outlined = outlined_classes(problem.annotations[: problem.training])
         parts = (held[at : at + LABELLED_TOGETHER] for at in range(0, len(held), LABELLED_TOGETHER))
-        return [each for part in parts for each in label(part, parameters, genome, background)]
+        return [each for part in parts for each in label(part, parameters, genome, background, outlined)]
 
     def _score(self, genome: CrfGenome) -> Fitness:
         problem = self.problem
@@ -68,9 +73,9 @@ class CrfTrainer:
         except FloatingPointError:
             return None
         embedding, _ = self._leaves(genome.segmenter, genome.groups)
-        leaves = problem.settings.leaves
+        leaves, outlined = problem.settings.leaves, outlined_classes(problem.annotations)
         return Field(
-            problem.classes, problem.size, leaves, genome, problem.codebooks, embedding, parameters
+            problem.classes, outlined, problem.size, leaves, genome, problem.codebooks, embedding, parameters
         ).to_bundle()
 
     def _segment(self, segmenter: Segmenter) -> list[Segmentation]:

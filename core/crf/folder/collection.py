@@ -32,8 +32,10 @@ def read_collection(listing: Listing, data: ImageSettings) -> Collection:
     rows, unlabelled = read_rows(listing, catalogue, data.size)
     mask_ids = {each for row in rows for each in row.mask_ids}
     catalogue = catalogue or infer_catalogue((name for row in rows for name in row.names), mask_ids)
-    # Unless masks show otherwise, tags name the things in an image and not all that is behind them.
-    signs = (data.background, catalogue.zero_is_background, len(catalogue.names) == 1 or not mask_ids)
+    # Tags name the things in an image and not all that is behind them. Masks that mark void by 255 have
+    # another use for 0, and a single class needs something to differ from.
+    guess = not mask_ids or VOID in mask_ids - catalogue.names.keys() or len(catalogue.names) == 1
+    signs = (data.background, catalogue.zero_is_background, guess)
     background = next(sign for sign in signs if sign is not None)
     classes = Classes(
         names=tuple(catalogue.names.values()), ids=tuple(catalogue.names), background=background

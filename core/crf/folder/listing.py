@@ -51,6 +51,12 @@ class Listing:
         """A table from Windows has backslashes."""
         return self.folder / user_path(written.replace("\\", "/"))
 
+    def files(self) -> list[Path]:
+        """This table, its classes.csv, and the images and masks that it names, as far as they exist."""
+        named = (self.path(text) for column in ("image", "mask") for text in self.texts(column) if text)
+        paths = (self.folder / self.name, file_in(self.folder, CLASSES), *named)
+        return [path for path in paths if path and path.is_file()]
+
 
 def listing_of(table: pd.DataFrame) -> Listing:
     """A table from Python, or one that `read_listing` has read."""

@@ -45,9 +45,8 @@ def infer(
         wanted, at_most_one = _exclusion_odds(on / scale, eps)  # from the beliefs without the messages
         change, sent = wanted - odds, odds
         odds = odds + STEP * change
-        if (moving := np.abs(change) > exclusion.tolerance).any():
-            continue
-        break
+        if not (moving := np.abs(change) > exclusion.tolerance).any():
+            break
     converged[forest.owners[-1][moving.any(axis=1)]] = False
     log_z = beliefs.log_z + total(np.log(eps + (1 - eps) * at_most_one)) - total(np.log(sent / scale))
     return Posterior(replace(beliefs, log_z=log_z), odds, converged)

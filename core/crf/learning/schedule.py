@@ -28,7 +28,8 @@ def train(seen: Sequence[tuple[Regions, Annotation]], genome: CrfGenome, setting
     batches = list[Batch]()
 
     def ascend(exclusion: Exclusion, steps: int) -> Parameters:
-        ascent = Ascent(Likelihood(batches, genome.noisy_or, exclusion), origin, genome.l2, genome.shared)
+        likelihood = Likelihood(batches, genome.noisy_or, exclusion)
+        ascent = Ascent(likelihood, origin, genome.l2, genome.shared_weights)
         return ascent.run(parameters, steps, settings.learning)
 
     for examples, weight in ((masked, 1.0), (weak, genome.weak_weight)):

@@ -70,9 +70,8 @@ def _merges(leaf_of: Indices, areas: Floats, colours: Floats) -> Indices:
     touching[leaf_of[1:], leaf_of[:-1]] = touching[leaf_of[:, 1:], leaf_of[:, :-1]] = True
     touching |= touching.T
     np.fill_diagonal(touching, False)
-    distances = (
-        np.square(colours[:, None] - colours).sum(axis=2) + 1
-    )  # in a flat area, small regions go first
+    # The 1 makes small regions go first in a flat area.
+    distances = np.square(colours[:, None] - colours).sum(axis=2) + 1
     costs = np.where(touching, distances / (1 / areas[:, None] + 1 / areas), np.inf)
     merges = np.empty((count - 1, 2), np.intp)
     for step in range(count - 1):
