@@ -105,25 +105,17 @@ class CarvingModel(Model):
         if not self.inputs.image_shape or np.isnan(pixels).all():
             return
         coding, low, high = self.inputs.units.encoder.codings[0], np.nanmin(pixels), np.nanmax(pixels)
-        if is_odd_scale(high - low, coding.scale):
+        if is_odd_scale(float(high - low), coding.scale):
             learned = f"{coding.centres[0]:g} to {coding.centres[0] + coding.scale:g}"
             message = f"These pixels run from {low:g} to {high:g}, but the model learned from {learned}."
             warnings.warn(f"{message} Scale them alike.", DataWarning, stacklevel=2)
 
     def to_bundle(self) -> Bundle:
-        inputs, parts = self.inputs.to_bundle(), [member.to_bundle() for member in self.members]
-        meta = {
-            "members": [part.meta for part in parts],
-            "weights": list(self.weights),
-            "sharpness": self.sharpness,
-            "growth": [list(widths) for widths in self.growth],
-        }
-        arrays = {f"{k}/{name}": a for k, part in enumerate(parts) for name, a in part.arrays.items()}
-        return Bundle({**inputs.meta, **meta}, {**inputs.arrays, **arrays})
+        inputs, growth = self.inputs.to_bundle(), [list(widths) for widths in self.growth]
+        meta = {**inputs.meta, "weights": list(self.weights), "sharpness": self.sharpness, "growth": growth}
+        return Bundle(meta, inputs.arrays).holding("members", [each.to_bundle() for each in self.members])
 
     @classmethod
     def from_bundle(cls, bundle: Bundle) -> Self:
-        meta = bundle.meta
-        parts = [Bundle(part, bundle.arrays_under(f"{k}/")) for k, part in enumerate(meta["members"])]
-        members = [Member.from_bundle(part) for part in parts]
+        meta, members = bundle.meta, [Member.from_bundle(part) for part in bundle.parts("members")]
         return cls(Inputs.from_bundle(bundle), members, meta["weights"], meta["sharpness"], meta["growth"])

@@ -16,7 +16,7 @@ from core.carving.problem import Inputs, Problem, with_marks
 from core.carving.settings import MAX_INPUTS, CarvingSettings, CarvingTask
 from core.errors import UserError
 from core.family import Prepared
-from core.measures import FOR_CLASSES, FOR_VALUES
+from core.measures import check_metric
 from core.randomness import stream
 from core.rows import column_means
 from core.tables.division import divide, split_keys, too_few
@@ -90,10 +90,7 @@ def _settled(settings: CarvingSettings, schema: Schema, rows: int, has_own: bool
     if has_own and (settings.folds or 1) > 1:
         raise UserError("The file has its own validation part, so leave model.folds out.")
     settings = adapt(settings.model_copy(update={"folds": 1}) if has_own else settings, rows, has_classes)
-    if settings.metric not in (measures := FOR_CLASSES if has_classes else FOR_VALUES):
-        raise UserError(
-            f"model.metric is {settings.metric}, but {schema.task} takes {' or '.join(measures)}."
-        )
+    check_metric(settings.metric, schema.task)
     return settings
 
 

@@ -10,8 +10,6 @@ from core.carving.basis import Basis
 from core.carving.settings import CarvingSettings
 from core.folds import validation_folds
 from core.randomness import stream
-from core.tables.encoding import Encoder
-from core.tables.schema import Schema
 from core.tables.splits import Fold, SplitSettings, positions
 from core.types import Floats, Indices
 from core.units import Units
@@ -42,17 +40,13 @@ class Inputs:
         return with_marks(rows[:, : self.units.targets.start], self.watched, self.basis.centre)
 
     def to_bundle(self) -> Bundle:
-        meta = {
-            "schema": self.units.schema.model_dump(mode="json"),
-            "encoder": self.units.encoder.model_dump(mode="json"),
-            "image_shape": list(self.image_shape),
-        }
+        meta = self.units.to_meta() | {"image_shape": list(self.image_shape)}
         return Bundle(meta, {"watched": self.watched, "centre": self.basis.centre, "axes": self.basis.axes})
 
     @classmethod
     def from_bundle(cls, bundle: Bundle) -> Self:
         meta, arrays = bundle.meta, bundle.arrays
-        units = Units(Schema.model_validate(meta["schema"]), Encoder.model_validate(meta["encoder"]))
+        units = Units.from_meta(meta)
         return cls(units, arrays["watched"], Basis(arrays["centre"], arrays["axes"]), (*meta["image_shape"],))
 
 
