@@ -115,12 +115,8 @@ class Member:
         return density.sample(regime[self._inputs], count, rng)
 
     def to_bundle(self) -> Bundle:
-        arrays = {
-            f"{index}/{name}": array
-            for index, density in enumerate(self.densities)
-            for name, array in density.to_arrays().items()
-        }
-        return Bundle({"genome": self.genome.model_dump(mode="json")}, {"regimes": self.regimes, **arrays})
+        own = Bundle({"genome": self.genome.model_dump(mode="json")}, {"regimes": self.regimes})
+        return own.holding("densities", [Bundle({}, density.to_arrays()) for density in self.densities])
 
     @classmethod
     def from_bundle(cls, bundle: Bundle, layout: Layout) -> Self:
@@ -131,5 +127,4 @@ class Member:
                 return Dags.from_arrays(arrays, genome, layout)
             return Crf(layout.levels, **arrays) if genome.kind == "crf" else Mixture(layout.levels, **arrays)
 
-        count = len(regimes) if genome.pooling == "independent" else 1
-        return cls(genome, regimes, [density(bundle.arrays_under(f"{index}/")) for index in range(count)])
+        return cls(genome, regimes, [density(part.arrays) for part in bundle.parts("densities")])

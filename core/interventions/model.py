@@ -116,16 +116,14 @@ class InterventionsModel(Model):
         return actions, positions
 
     def to_bundle(self) -> Bundle:
-        parts = [member.to_bundle() for member in self.ensemble.members]
-        meta = {"layout": self.layout.model_dump(mode="json"), "members": [part.meta for part in parts]}
-        arrays = {f"{k}/{name}": a for k, part in enumerate(parts) for name, a in part.arrays.items()}
-        return Bundle(meta, {"weights": self.ensemble.weights, "edges": self.edges, **arrays})
+        arrays = {"weights": self.ensemble.weights, "edges": self.edges}
+        own = Bundle({"layout": self.layout.model_dump(mode="json")}, arrays)
+        return own.holding("members", [member.to_bundle() for member in self.ensemble.members])
 
     @classmethod
     def from_bundle(cls, bundle: Bundle) -> Self:
         layout = Layout.model_validate(bundle.meta["layout"])
-        parts = [Bundle(meta, bundle.arrays_under(f"{k}/")) for k, meta in enumerate(bundle.meta["members"])]
-        members = [Member.from_bundle(part, layout) for part in parts]
+        members = [Member.from_bundle(part, layout) for part in bundle.parts("members")]
         return cls(Ensemble(layout, members, bundle.arrays["weights"]), bundle.arrays["edges"])
 
 
