@@ -1,0 +1,179 @@
+"""On the Sachs data, with every second row held out: the DAG average, the evolved model and pgmpy.
+
+python -m benchmarks.interventions --data FOLDER [--only averages pgmpy evolved]
+"""
+
+import time
+import warnings
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.common import find, parser, publish
+from core.interventions.dag.posterior import Posterior
+from core.interventions.genome import Genome
+from core.interventions.member import Lessons
+from core.interventions.problem import Problem
+from core.interventions.rows import Rows
+from core.interventions.space import KINDS
+from core.threads import one_blas_thread
+from core.types import Floats
+from evo import RunConfig
+from evo.running import prepare, run_in_memory
+from evo.sweep.summary import Section
+
+CONFIGS = Path(__file__).parent.parent / "configs"
+SACHS = "sachs.interventional.txt"
+DATA_HELP = f"holds {SACHS}"
+# Test loss and log evidence from a separate implementation of the method.
+REFERENCE = {
+    "ignore": (6.664, -18561.462),
+    "perfect": (6.039, -16157.433),
+    "conditional": (5.429, -15143.040),
+}
+TURNS = 5
+Fitted = TypeVar("Fitted")
+
+
+def sachs(folder: Path, **changes: Any) -> RunConfig:
+    data, execution = {"source": find(folder, SACHS)}, {"backend": "local"}
+    return RunConfig.load(CONFIGS / "sachs.yaml", data=data, execution=execution, **changes)
+
+
+def opened(config: RunConfig) -> tuple[Problem, Rows]:
+    prepared = prepare(config)
+    return Problem.from_bundle(prepared.search), Rows.from_arrays(prepared.test.arrays)
+
+
+def averages(folder: Path) -> Section:
+    problem, test = opened(sachs(folder))
+    lessons, rows = Lessons(problem.rows, problem.layout, problem.seed), []
+    for pooling, (loss, evidence) in REFERENCE.items():
+        genome = Genome(pooling=pooling)
+        posterior = Posterior.of(lessons.tallies(genome.pooling)[0], genome, problem.layout.is_target)
+        figures = -lessons.fit(genome).log_prob(test).mean(), loss, posterior.orders.log_evidence, evidence
+        rows.append([pooling, *(f"{figure:.3f}" for figure in figures)])
+    return Section("The average over DAGs", ["pooling", "test loss", "reference", "log Z", "reference"], rows)
+
+
+def evolved(folder: Path) -> Section:
+    rows = []
+    for name, kinds in {"all": KINDS, **{kind: [kind] for kind in KINDS}}.items():
+        _, result, _ = run_in_memory(sachs(folder, model={"kind": kinds}), None)
+        alone: Any = result.details["best_model"]
+        figures = result.test["nll"], result.test["nll_given_targets"], alone["nll"]
+        rows.append(
+            [name, *(f"{x:.3f}" for x in figures), "; ".join(map(str, result.best.description.values()))]
+        )
+    header = ["models searched", "test loss", "given the targets", "best genome alone", "that genome"]
+    return Section("Evolved", header, rows)
+
+
+def as_frame(problem: Problem, rows: Rows, actions: str) -> pd.DataFrame:
+    """The actions are left out, or have a column each, or share one."""
+    frame = pd.DataFrame(rows.x, columns=[variable.name for variable in problem.layout.variables])
+    if actions == "one column":
+        frame["do"] = rows.actions @ np.arange(1, rows.actions.shape[1] + 1)
+    elif actions == "a column each":
+        frame = frame.join(pd.DataFrame(rows.actions.astype(int)).add_prefix("do"))
+    return frame.astype("category")
+
+
+def fit_pgmpy(frame: pd.DataFrame, most_parents: int) -> Any:
+    from pgmpy.causal_discovery import ExpertKnowledge, HillClimbSearch
+    from pgmpy.models import DiscreteBayesianNetwork
+    from pgmpy.parameter_estimator import DiscreteBayesianEstimator
+    from pgmpy.structure_score import BDeu
+
+    into_actions = [(a, b) for a in frame for b in frame if a != b and b.startswith("do")]
+    search = HillClimbSearch(
+        scoring_method=BDeu(frame, equivalent_sample_size=1),
+        max_indegree=most_parents,
+        expert_knowledge=ExpertKnowledge(forbidden_edges=into_actions),
+        return_type="dag",
+        show_progress=False,
+    )
+    network = DiscreteBayesianNetwork(search.fit(frame).causal_graph_.edges())
+    network.add_nodes_from(frame.columns)
+    return network.fit(frame, DiscreteBayesianEstimator(equivalent_sample_size=1))
+
+
+def pgmpy_log_prob(network: Any, frame: pd.DataFrame) -> Floats:
+    """Of the measurements given the actions, which are roots."""
+    logs = np.zeros(len(frame))
+    for table in network.get_cpds():
+        if not table.variable.startswith("do"):
+            cell = tuple(frame[name].map(table.name_to_no[name]).to_numpy(int) for name in table.variables)
+            logs += np.log(table.values[cell])
+    return logs
+
+
+def fastest(fits: Mapping[str, Callable[[], Fitted]]) -> dict[str, tuple[float, Fitted]]:
+    """The best CPU time of several turns, taken in rotation."""
+    best: dict[str, tuple[float, Fitted]] = {}
+    for _ in range(TURNS):
+        for name, fit in fits.items():
+            began, fitted = time.process_time(), fit()
+            seconds = time.process_time() - began
+            best[name] = min(best.get(name, (np.inf, fitted)), (seconds, fitted), key=lambda turn: turn[0])
+    return best
+
+
+def against_pgmpy(folder: Path) -> Section:
+    problem, test = opened(sachs(folder))
+
+    def ours(genome: Genome) -> Floats:
+        return Lessons(problem.rows, problem.layout, problem.seed).fit(genome).log_prob(test)
+
+    def theirs(actions: str, most_parents: int) -> Floats:
+        network = fit_pgmpy(as_frame(problem, problem.rows, actions), most_parents)
+        return pgmpy_log_prob(network, as_frame(problem, test, actions))
+
+    rows = []
+    for actions, pooling, more in (
+        ("ignored", "ignore", 0),
+        ("a column each", "conditional", 3),
+        ("one column", "independent", 1),
+    ):
+        genome = Genome(pooling=pooling, average=False, prior="flat", max_actions=3)  # pgmpy's prior is flat
+        fits = {"evo": partial(ours, genome), "pgmpy": partial(theirs, actions, genome.max_parents + more)}
+        (our_time, our_logs), (their_time, their_logs) = fastest(fits).values()
+        losses = (f"{-logs.mean():.3f}" for logs in (our_logs, their_logs))
+        rows.append(
+            [
+                pooling,
+                actions,
+                *losses,
+                f"{our_time:.3f}",
+                f"{their_time:.2f}",
+                f"{their_time / our_time:.0f}",
+            ]
+        )
+    header = [
+        "evo's pooling",
+        "pgmpy's actions",
+        "evo's loss",
+        "pgmpy's loss",
+        "evo's seconds",
+        "pgmpy's seconds",
+        "ratio",
+    ]
+    return Section("The best DAG against pgmpy's hill climbing", header, rows)
+
+
+def main() -> None:
+    parts = {"averages": averages, "pgmpy": against_pgmpy, "evolved": evolved}
+    options = parser(__doc__, DATA_HELP)
+    options.add_argument("--only", nargs="+", choices=parts, default=parts)
+    given = options.parse_args()
+    warnings.filterwarnings("ignore", module="pgmpy")
+    with one_blas_thread():
+        publish([parts[name](given.data) for name in given.only])
+
+
+if __name__ == "__main__":
+    main()
