@@ -54,7 +54,7 @@ def label(
 def leaf_codes(root: Floats, leaves: Floats, background: bool, outlined: Mask) -> Pixels:
     """(leaves,) from the marginals of one image: the likeliest class, unless that is too unlikely."""
     best = leaves.argmax(axis=1)
-    codes = (1 + best).astype(np.uint8)
+    codes: Pixels = (1 + best).astype(np.uint8)
     if background:
         # One leaf is enough to explain a caption or a box, so these teach which leaves are the likelier
         # but not how likely. For such a class, a bar of 1/2 would leave nearly every mask empty.
