@@ -120,11 +120,10 @@ def _new_folder(out: Path) -> Path:
     from core.errors import UserError
 
     try:
-        out.mkdir(parents=True, exist_ok=True)
-        if any(out.iterdir()):
-            raise UserError(f"{out} is not empty. This model writes several files: give --out a new folder.")
+        if out.exists() and (out.is_file() or any(out.iterdir())):
+            raise UserError(f"{out} is in use. This model writes several files: give --out a new folder.")
     except OSError as error:
-        raise UserError(f"Cannot make the folder {out}: {error.strerror}.") from None
+        raise UserError(f"Cannot use the folder {out}: {error.strerror}.") from None
     return out
 
 

@@ -78,7 +78,9 @@ def test_em_never_loses_and_ends_where_the_gradient_does(noisy_or):
         parameters = ascent.run(parameters, STEPS_IN_M, "em")
     assert (np.diff(losses) <= 1e-12).all()
     assert losses[-1] < losses[0] - 1
-    assert losses[-1] == pytest.approx(ascent.loss(ascent.pack(ascent.run(ZERO, 99, "gradient")))[0], abs=0.01)
+    assert losses[-1] == pytest.approx(
+        ascent.loss(ascent.pack(ascent.run(ZERO, 99, "gradient")))[0], abs=0.01
+    )
 
 
 def test_shared_weights_stay_equal_on_all_levels():

@@ -38,7 +38,9 @@ def test_children_partition_their_parent_which_is_connected_and_has_their_mean(s
     tree = pieces.tree(4, 2)
     leaves = np.hstack([block.values for block in describe_leaves(scene, pieces, GROUPS)])
     assert tree.sizes[0] == 1 and np.isfinite(leaves).all()
-    for regions, features in zip(region_maps(pieces, tree), pooled(tree, leaves, pieces.areas)[::-1], strict=True):
+    for regions, features in zip(
+        region_maps(pieces, tree), pooled(tree, leaves, pieces.areas)[::-1], strict=True
+    ):
         assert np.unique(regions).tolist() == list(range(len(features)))
         for region, row in enumerate(features):
             assert components(regions == region)[1] == 1
@@ -54,7 +56,9 @@ def test_a_quadtree_halves_each_side():
 
 def test_superpixels_merge_by_colour():
     is_left = np.tile(np.arange(32) < 11, (32, 1))
-    image = (np.where(is_left[..., None], (200, 30, 30), (30, 30, 200)) + noise(32, 32) // 32).astype(np.uint8)
+    image = (np.where(is_left[..., None], (200, 30, 30), (30, 30, 200)) + noise(32, 32) // 32).astype(
+        np.uint8
+    )
     pieces = segment(scene_of(image, codebooks(), 16), "superpixels", 16)
     halves = region_maps(pieces, pieces.tree(3, 8))[1]
     assert ((halves == halves[0, 0]) == is_left).all()
