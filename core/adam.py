@@ -10,7 +10,7 @@ BETA_1, BETA_2, EPSILON = 0.9, 0.99, 1e-8
 def schedule(steps: int) -> Floats:
     """Each step's share of the learning rate: a short warm-up, then down to zero."""
     progress = (np.arange(steps) + 0.5) / steps
-    return np.minimum(progress / 0.05, (1 - progress) / 0.95)
+    return np.asarray(np.minimum(progress / 0.05, (1 - progress) / 0.95))
 
 
 def to_step(gradient: Floats, first: Floats, second: Floats, count: int, rate: float, rows: int) -> None:

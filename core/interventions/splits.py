@@ -27,7 +27,7 @@ def tested_rows(actions: Mask, split: InterventionsSplit, vocabulary: Vocabulary
         is_held = named if split.regimes else _random_regimes(regimes, regime, split.test, rng)
         return is_held.take(regime)
     if split.by == "alternating":
-        return np.diff(np.floor(np.arange(len(actions) + 1) * split.test)) > 0
+        return np.asarray(np.diff(np.floor(np.arange(len(actions) + 1) * split.test)) > 0)
     held = hold_out(positions(regime, SplitSettings(), rng), split.test).validate
     return np.isin(np.arange(len(actions)), held)
 

@@ -1,5 +1,6 @@
 """Folders that a release has stored. They are never made anew: every later version must open them."""
 
+import io
 import json
 import shutil
 from pathlib import Path
@@ -12,6 +13,7 @@ from evo.formats import FORMAT
 from tests.evo.test_cli import command
 
 FIXTURES = Path(__file__).parent / "fixtures"
+RUNS = ["default", "paper", "completion", "interventions", "carving", "crf"]
 
 
 @pytest.fixture(params=range(1, FORMAT + 1))
@@ -19,15 +21,12 @@ def stored(request, tmp_path):
     return shutil.copytree(FIXTURES / f"format-{request.param}", tmp_path / "stored")
 
 
-@pytest.mark.parametrize("name", ["default", "paper", "completion"])
+@pytest.mark.parametrize("name", RUNS)
 def test_a_stored_run_gives_its_old_answers_and_resumes(stored, name):
-    folder, model, rows = (
-        stored / name,
-        evo.load_model(stored / name),
-        pd.read_csv(stored / f"{name}-rows.csv"),
-    )
-    answers = model.impute(rows) if name == "completion" else model.predict(rows)
-    pd.testing.assert_frame_equal(answers, pd.read_csv(stored / f"{name}-answers.csv"), rtol=1e-4)
+    folder, model, rows = stored / name, evo.load_model(stored / name), stored / f"{name}-rows.csv"
+    answers = model.impute(pd.read_csv(rows)) if name == "completion" else model.predict(rows)
+    expected = pd.read_csv(stored / f"{name}-answers.csv")
+    pd.testing.assert_frame_equal(pd.read_csv(io.StringIO(answers.to_csv(index=False))), expected, rtol=1e-4)
     old, history = json.loads((folder / "result.json").read_text()), (folder / "history.csv").read_text()
     assert evo.status(folder).test == old["test"]
     assert command("report", folder).exit_code == 0
