@@ -35,7 +35,9 @@ def with_header(table: pd.DataFrame, layout: Layout) -> pd.DataFrame:
 def read_actions(table: pd.DataFrame, layout: Layout) -> tuple[Mask, list[int]]:
     """(rows, actions), and the positions of the columns that they came from."""
     wanted = [Column(name=name, kind="categorical") for name in layout.action_columns]
-    _, positions, cells = zip(*locate(table, wanted), strict=True)
+    _, positions, cells = zip(
+        *locate(table, wanted, "Add a column of zeros for an action that is off."), strict=True
+    )
     if layout.condition is not None:
         return Vocabulary([each.name for each in layout.actions], layout.control).read(cells[0]), [*positions]
     _refuse_new_actions(table, layout)

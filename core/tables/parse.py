@@ -44,10 +44,14 @@ def read_numeric(cells: Cells, column: Column) -> Reading:
     return reading
 
 
-def locate(frame: pd.DataFrame, columns: Sequence[Column]) -> Iterator[tuple[Column, int, Cells]]:
-    """Each column with its position in the frame and its cells."""
+def locate(
+    frame: pd.DataFrame,
+    columns: Sequence[Column],
+    fix: str = "Add an empty column where the values are unknown.",
+) -> Iterator[tuple[Column, int, Cells]]:
+    """Each column with its position in the frame and its cells. `fix` is the advice if some are absent."""
     origin = Origin.of(frame)
-    positions = _by_position(frame.shape[1], columns) if origin.headerless else _by_name(frame, columns)
+    positions = _by_position(frame.shape[1], columns) if origin.headerless else _by_name(frame, columns, fix)
     for column, position in zip(columns, positions, strict=True):
         yield (
             column,
@@ -56,7 +60,7 @@ def locate(frame: pd.DataFrame, columns: Sequence[Column]) -> Iterator[tuple[Col
         )
 
 
-def _by_name(frame: pd.DataFrame, columns: Sequence[Column]) -> list[int]:
+def _by_name(frame: pd.DataFrame, columns: Sequence[Column], fix: str) -> list[int]:
     names, _ = unique_names(frame.columns)
     found = {name: position for position, name in enumerate(names)}
     wanted = {column.name for column in columns}
@@ -70,7 +74,6 @@ def _by_name(frame: pd.DataFrame, columns: Sequence[Column]) -> list[int]:
             del spare[alike[0]]
     if absent := [name for name in absent if name not in found]:
         others = f" Its other columns are {listed(spare, 8)}." if spare else ""
-        fix = "Add an empty column where the values are unknown."
         if len(absent) == len(columns):
             fix = "If the file has no header, use --set data.header=false."
         raise UserError(

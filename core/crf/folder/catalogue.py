@@ -40,8 +40,11 @@ def read_catalogue(labels: Listing, options: ReadOptions) -> Catalogue | None:
     listing.require("name")
     names, by_colour = dict[int, str](), dict[int, int]()
     for text, name, colour in zip(*map(listing.texts, ("id", "name", "colour")), strict=True):
-        if not re.fullmatch(r"[0-9]{1,3}", text) or int(text) > 255 or not name:
-            raise UserError(f"{path} needs an id from 0 to 255 and a name in each row, not {quoted(text)}.")
+        text = text.removesuffix(".0")
+        if not re.fullmatch(r"[0-9]{1,3}", text) or int(text) > 255:
+            raise UserError(f"{path} needs an id from 0 to 255 in each row, not {quoted(text)}.")
+        if not name:
+            raise UserError(f"{path} has no name for the id {text}.")
         if int(text) in names or loose_name(name) in map(loose_name, names.values()):
             raise UserError(f"{path} repeats the id {text} or the name {quoted(name)}.")
         names[int(text)] = tidy_name(name)
@@ -49,9 +52,11 @@ def read_catalogue(labels: Listing, options: ReadOptions) -> Catalogue | None:
             if not re.fullmatch(r"#?[0-9a-fA-F]{6}", colour):
                 raise UserError(f"{path} has the colour {quoted(colour)}. Write it like #ff8000.")
             by_colour[int(colour[-6:], 16)] = int(text)
-    zero = loose_name(names.pop(0, ""))
+    zero = loose_name(spelt := names.pop(0, ""))
     if zero and zero not in VOID_NAMES | BACKGROUND_NAMES:
-        raise UserError(f"{path} gives {zero!r} the id 0, which is for `void` or `background`. Count from 1.")
+        raise UserError(
+            f"{path} gives {quoted(spelt)} the id 0, which is for `void` or `background`. Count from 1."
+        )
     if loose_name(names.get(VOID, "")) in VOID_NAMES:
         del names[VOID]
     return Catalogue(dict(sorted(names.items())), zero in BACKGROUND_NAMES if zero else None, by_colour)

@@ -1,5 +1,7 @@
 """Reading a folder: labels.csv, classes.csv, images and masks."""
 
+import re
+
 import numpy as np
 import pytest
 from PIL import ExifTags, Image
@@ -171,3 +173,19 @@ def test_the_split_column_is_kept_and_test_images_leave_no_trace(tmp_path, table
     after = prepare(config)
     assert after.search.to_bytes() == before.search.to_bytes()
     assert [image.shape[:2] for image in unpack_test(after.test)[0]] == [(32, 32), (19, 32)]
+
+
+def test_class_ids_may_be_saved_as_floats(tmp_path, table):
+    clean = collect(tmp_path).classes
+    (tmp_path / "classes.csv").write_text(re.sub(r"(\d),", r"\1.0,", CLASSES))
+    assert collect(tmp_path).classes == clean
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [("background", "Blue Sky", "'Blue Sky' the id 0"), ("disc", "", "no name for the id 1")],
+)
+def test_a_mistake_in_the_classes_is_named(tmp_path, table, old, new, cause):
+    (tmp_path / "classes.csv").write_text(CLASSES.replace(old, new))
+    with pytest.raises(UserError, match=cause):
+        collect(tmp_path)

@@ -76,7 +76,10 @@ def test_the_report_shows_losses_shifts_and_the_graph_and_keeps_names_as_text(fo
     assert COLOUR not in page and "&lt;b&gt;colour" in page
 
 
-@pytest.mark.parametrize(("text", "name"), [("heat,salt,light\n1,0,1\n", "'light'"), ("heat\n1\n", "'salt'")])
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [("heat,salt,light\n1,0,1\n", "'light'"), ("heat\n1\n", "'salt'. Add a column of zeros")],
+)
 def test_an_unknown_or_absent_action_is_named(folder, tmp_path, text, name):
     (asked := tmp_path / "asked.csv").write_text(text)
     refusal = command("predict", folder, asked)
