@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from core.tables.wording import counted
 from evo.cli.terminal import show, show_table
 from evo.result import Found, RunResult
 
@@ -21,7 +22,7 @@ def show_run(result: RunResult, folder: str) -> None:
         show_table(["test", "model", baseline], rows)
         show()
     show(
-        f"Best of {result.evaluations} genomes in {result.generations} generations: "
+        f"Best of {counted(result.evaluations, 'genome')} in {counted(result.generations, 'generation')}: "
         f"fitness {result.best.fitness:.4g}"
     )
     _show_description(result.best)

@@ -128,7 +128,7 @@ def _scores(result: RunResult) -> list[Score]:
 def _details(result: RunResult) -> Iterator[tuple[str, str]]:
     for name, value in result.details.items():
         if isinstance(value, dict) and name not in _rivals(result):
-            yield name.replace("_", " "), ", ".join(f"{key} {number(each)}" for key, each in value.items())
+            yield name.replace("_", " "), ", ".join(f"{key}: {number(each)}" for key, each in value.items())
         elif isinstance(value, int | float | str):
             yield name.replace("_", " "), number(value)
 
