@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from statistics import mean, median_high
 
 import numpy as np
 
@@ -19,7 +20,8 @@ from core.randomness import stream
 from core.threads import one_blas_thread
 from evo.sweep.summary import Section
 
-WIDTHS, SPARSITIES = (64, 128, 256, 512, 1024), (0.001, 0.003, 0.01)
+WIDTHS, SPARSITIES = (128, 256, 512, 1024), (0.001, 0.002, 0.004)
+TUNINGS = 5  # one sample's validation rows are too few to tell these settings apart
 
 
 def fixed(width: int) -> Genome:
@@ -31,21 +33,25 @@ def growing(sparsity: float) -> Genome:
     return USUAL.model_copy(update={"width": WIDTHS[-1], "growth": True, "sparsity": sparsity})
 
 
-def best_of(genomes: Sequence[Genome], tuning: Sample) -> tuple[Genome, int]:
-    """The genome with the least validation loss, and its best round."""
+def best_of(genomes: Sequence[Genome], tunings: Sequence[Sample]) -> tuple[Genome, int]:
+    """The genome with the least mean validation loss, and the median of its best rounds."""
 
     def tried(genome: Genome) -> tuple[float, Genome, int]:
-        loss = partial(tuning.loss, genome=genome)
-        trained = realise(genome, tuning.lessons, stream(TUNING_SEED, "network"), loss)
-        return loss(trained.network), genome, trained.best_round
+        losses, rounds = [], []
+        for tuning in tunings:
+            loss = partial(tuning.loss, genome=genome)
+            trained = realise(genome, tuning.lessons, stream(TUNING_SEED, "network"), loss)
+            losses.append(loss(trained.network))
+            rounds.append(trained.best_round)
+        return mean(losses), genome, median_high(rounds)
 
     return min(map(tried, genomes), key=lambda trial: trial[0])[1:]
 
 
 def compare(folder: Path, name: str, seeds: int) -> list[list[str]]:
-    tuning = Sample.draw(folder, name, ROWS, TUNING_SEED, for_tuning=True)
-    best_fixed, _ = best_of([fixed(width) for width in WIDTHS], tuning)
-    best_growing, rounds = best_of([growing(sparsity) for sparsity in SPARSITIES], tuning)
+    tunings = [Sample.draw(folder, name, ROWS, TUNING_SEED + k, for_tuning=True) for k in range(TUNINGS)]
+    best_fixed, _ = best_of([fixed(width) for width in WIDTHS], tunings)
+    best_growing, rounds = best_of([growing(sparsity) for sparsity in SPARSITIES], tunings)
     errors, losses, sizes = (defaultdict[str, list](list) for _ in range(3))
 
     def measure(label: str, genome: Genome, sample: Sample, seed: int) -> int:
@@ -65,7 +71,7 @@ def compare(folder: Path, name: str, seeds: int) -> list[list[str]]:
         [
             name,
             label,
-            *(f"{mean:,.0f}" for mean in np.mean(sizes[label], axis=0)),
+            *(f"{size:,.0f}" for size in np.mean(sizes[label], axis=0)),
             paired(errors[label], errors["best fixed"]),
             f"{np.mean(losses[label]):.3f}",
         ]
