@@ -22,9 +22,9 @@ from core.interventions.problem import Problem
 from core.interventions.rows import Rows, distinct
 from core.interventions.space import POOLINGS
 from core.interventions.splits import regime_folds, row_folds
-from core.interventions.synthetic import CLAMPS, REDRAWS, REGIMES, STATES, World
 from core.interventions.trainer import InterventionsTrainer
 from core.randomness import stream
+from core.tables.experiment import CLAMPS, REDRAWS, REGIMES, STATES, World
 from core.threads import one_blas_thread
 from core.types import Floats, Mask
 from evo import RunConfig

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from core.errors import UserError, suggest
-from core.interventions.synthetic import experiment
+from core.tables.experiment import experiment
 from core.tables.limits import check_size
 from core.tables.origin import Origin
 

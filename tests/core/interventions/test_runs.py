@@ -9,7 +9,7 @@ import pytest
 
 import evo
 from core.errors import UserError
-from core.interventions.synthetic import STATES, World, state_frame
+from core.tables.experiment import STATES, World, state_frame
 from tests.evo.test_cli import command
 
 CONFIGS = Path(__file__).parents[3] / "configs"

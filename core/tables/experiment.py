@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from numpy.random import Generator
 
-from core.interventions.layout import JOINER, NO_ACTION
 from core.types import Floats, Indices
 
 VARIABLES, MOST_PARENTS, EDGE_CHANCE = 8, 3, 0.4
@@ -47,7 +46,7 @@ class World:
 
 def state_frame(states: Indices, regime: tuple[str, ...]) -> pd.DataFrame:
     frame = pd.DataFrame(states, columns=[f"x{number + 1}" for number in range(VARIABLES)])
-    return frame.assign(condition=JOINER.join(regime) or NO_ACTION)
+    return frame.assign(condition="+".join(regime) or "none")
 
 
 def experiment(rows: int, rng: Generator) -> pd.DataFrame:
