@@ -9,9 +9,9 @@ unexport PYTHONDONTWRITEBYTECODE  # the tests start evo many times
 demo: .venv/base
 	$(BIN)/evo run configs/breast-cancer.yaml
 
-# More processes than cores, since the tests of faults mostly wait.
+# More processes than cores, since the tests of faults mostly wait. tests/conftest.py sets the order.
 test: .venv/dev
-	$(BIN)/pytest -q --numprocesses 4 --dist loadfile
+	$(BIN)/pytest -q --numprocesses 4 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/dev
 	$(BIN)/ruff check .

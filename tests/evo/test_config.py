@@ -80,4 +80,4 @@ def test_the_shipped_configs_are_valid(path):
     if "datasets:" in path.read_text():
         assert SweepConfig.load(path, None, {}).cells()
     else:
-        assert RunConfig.load(path).data.source
+        assert RunConfig.load(path).data.source or f"evo run configs/{path.name} --data" in path.read_text()

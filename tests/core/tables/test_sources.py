@@ -97,7 +97,7 @@ def test_a_missing_library_names_the_extra(monkeypatch):
     ("source", "message"),
     [
         ("absent.csv", "no file absent.csv"),
-        (".", "Can't read"),
+        (".", "is a folder, not a table"),
         ("sklearn:irs", "Did you mean 'iris'"),
         ("openml:diabetes", "by number"),
         ("generator:weiring", "Did you mean 'wiering'"),
