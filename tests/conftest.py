@@ -2,6 +2,7 @@
 
 import os
 import secrets
+from collections import Counter
 
 # Ray reads these when it is imported.
 os.environ.update(
@@ -13,22 +14,10 @@ os.environ.update(
 )
 os.environ.pop("RAY_ADDRESS", None)
 
-SLOWEST_FIRST = (
-    "test_live",
-    "test_browser",
-    "test_cluster",
-    "workers/",
-    "reliability/",
-    "service/",
-    "tests/test_",
-)
+LONGEST = ("test_live.py", "test_browser.py")
 
 
 def pytest_collection_modifyitems(items):
-    """The files that start Ray go first, so that none of them is left to run alone at the end."""
-
-    def rank(item):
-        path = item.nodeid.partition("::")[0]
-        return next((at for at, part in enumerate(SLOWEST_FIRST) if part in path), len(SLOWEST_FIRST))
-
-    items.sort(key=rank)
+    """The longest files start first, and beside those of many quick tests: too many Rays at once time out."""
+    sizes = Counter(item.path for item in items)
+    items.sort(key=lambda item: (item.path.name not in LONGEST, -sizes[item.path]))

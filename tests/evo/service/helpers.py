@@ -71,6 +71,14 @@ def are_gone(processes):
     return not any(map(is_alive, processes))
 
 
+def having(word, processes):
+    found = []
+    for process in processes:
+        with suppress(psutil.Error):
+            found += [process] * (word in " ".join(process.cmdline()))
+    return found
+
+
 class Service:
     def __init__(self, runs, *options, environment=None):
         self.runs, self._options, self._port = runs, options, "0"
@@ -120,6 +128,10 @@ class Service:
     def await_progress(self, run_id):
         reached = self.generation(run_id)
         wait_for(lambda: self.generation(run_id) > reached)
+        # An endless run would take the CPUs from whatever the test starts next.
+        for process in having(run_id, self.descendants()) + having("ray::EvoWorker", self.descendants()):
+            with suppress(psutil.Error):
+                process.nice(10)
 
     def await_end(self, run_id):
         wait_for(lambda: self.run(run_id)["state"] in ("stopped", "finished", "failed"))

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 import evo
-from tests.evo.service.helpers import Service, are_gone, tiny, wait_for
+from tests.evo.service.helpers import Service, are_gone, having, tiny, wait_for
 from workers.jobs import JobsUnavailableError
 from workers.jobs.clusters import PrivateCluster
 
@@ -18,14 +18,6 @@ from workers.jobs.clusters import PrivateCluster
 def endless(**sections):
     """It cannot end before the test has interrupted it, and is cut short afterwards."""
     return tiny(search={"generations": 10_000}, **sections)
-
-
-def having(word, processes):
-    found = []
-    for process in processes:
-        with suppress(psutil.Error):
-            found += [process] * (word in " ".join(process.cmdline()))
-    return found
 
 
 @pytest.mark.timeout(900)  # six drivers and two more Rays start, on what may be a busy machine
