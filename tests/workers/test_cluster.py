@@ -1,6 +1,7 @@
 """Joining a cluster of several nodes on this machine."""
 
 import json
+import os
 import signal
 import socket
 
@@ -122,5 +123,6 @@ def test_losing_the_head_is_an_error(staffed_cluster, tmp_path, monkeypatch):
         pool.submit(request(workload(tmp_path, {"0": (600, 1)})))
         [gcs] = staffed_cluster.head.all_processes["gcs_server"]
         gcs.process.send_signal(signal.SIGSTOP)  # harder than a dead head: calls to it just wait
+        os.waitid(os.P_PID, gcs.process.pid, os.WSTOPPED | os.WNOWAIT)  # a signal takes a moment
         pool.collect()
     assert not ray.is_initialized()
