@@ -20,13 +20,13 @@ sys.path.insert(0, str(Path(__file__).absolute().parents[1]))  # so that it runs
 from benchmarks.common import in_processes, parser, publish
 from benchmarks.rivals import RIVALS, Contest, quieten
 from benchmarks.tables import PAPER_TABLES, TABLES, config_for
-from core.measures import FOR_CLASSES, FOR_VALUES
-from core.tables.division import divide
 from evo import RunConfig
 from evo.config import task_of
 from evo.running import run_in_memory
 from evo.sweep.statistics import compare, mean_ranks
 from evo.sweep.summary import Section, compare_methods
+from evo_core.data.preparation import split_table
+from evo_core.evaluation.metrics import FOR_CLASSES, FOR_VALUES
 
 RATES = (0.0, 0.1, 0.3)
 OURS: dict[str, dict[str, Any]] = {
@@ -88,15 +88,15 @@ def play(job: tuple[Path, Trial]) -> list[dict[str, Any]]:
 
 def contest_for(config: RunConfig) -> tuple[Contest, Any]:
     """The same rows and holes as our run has, and the test rows' truth."""
-    table, parts = divide(task_of(config))
+    table, parts = split_table(task_of(config))
     features, classes = len(table.schema.features), len(table.schema.targets[0].categories)
     x, y = (
         table.values[:, :features],
         table.values[:, features].astype(int) if classes else table.values[:, features:],
     )
     is_category = [column.kind == "categorical" for column in table.schema.features]
-    contest = Contest(x[parts.learn], y[parts.learn], x[parts.validate], is_category, classes, config.seed)
-    return contest, y[parts.validate].T
+    contest = Contest(x[parts.train], y[parts.train], x[parts.validation], is_category, classes, config.seed)
+    return contest, y[parts.validation].T
 
 
 def summarise(scores: pd.DataFrame) -> list[Section]:

@@ -18,16 +18,16 @@ from sklearn.pipeline import Pipeline, make_pipeline
 
 from benchmarks.carving_images import DATA_HELP, FILES
 from benchmarks.common import find, parser, publish
-from core.carving.problem import Problem
-from core.carving.recipe import realise
-from core.carving.space import CarvingSpace
-from core.carving.trainer import CarvingTrainer
-from core.randomness import stream
-from core.threads import one_blas_thread
-from core.types import Floats, Indices
 from evo import RunConfig
 from evo.running import prepare, run_in_memory
 from evo.sweep.summary import Section
+from evo_core.families.carving.dataset import Dataset
+from evo_core.families.carving.recipe import realise
+from evo_core.families.carving.space import CarvingSpace
+from evo_core.families.carving.trainer import CarvingTrainer
+from evo_core.randomness import stream
+from evo_core.threads import one_blas_thread
+from evo_core.types import Floats, Indices
 
 CONFIGS = Path(__file__).parent.parent / "configs"
 NAMES = ("digits", *FILES)
@@ -38,7 +38,7 @@ STEPS = [2**power for power in range(5, 13)]
 class Contest:
     """Both sides get the same rows to learn from, to validate on and to be tested on."""
 
-    problem: Problem
+    problem: Dataset
     x_test: Floats
     y_test: Indices
 
@@ -48,7 +48,7 @@ class Contest:
 
 def contest_of(config: RunConfig) -> Contest:
     prepared = prepare(config)
-    problem, test = Problem.from_bundle(prepared.search), prepared.test.arrays["values"].astype(float)
+    problem, test = Dataset.from_bundle(prepared.search), prepared.test.arrays["values"].astype(float)
     x_test = problem.inputs.of(problem.inputs.units.encoder.encode(test))
     return Contest(problem, x_test, test[:, -1].astype(np.intp))
 
@@ -74,8 +74,8 @@ def tuned_mlp(contest: Contest, seconds: float) -> tuple[float, float, float, st
     x, y, [fold] = problem.inputs.of(problem.rows), problem.inputs.units.labels(problem.rows), problem.folds()
 
     def validate(trial: optuna.Trial) -> float:
-        predicted = mlp(trial).fit(x[fold.learn], y[fold.learn]).predict(x[fold.validate])
-        return float(np.mean(predicted != y[fold.validate]))
+        predicted = mlp(trial).fit(x[fold.train], y[fold.train]).predict(x[fold.validation])
+        return float(np.mean(predicted != y[fold.validation]))
 
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=0))
     for components in (32, 0):
@@ -96,13 +96,15 @@ def first_to_reach(contest: Contest, error: float, config: RunConfig) -> tuple[i
     There is no search. The time includes reading the file, the principal axes and the carving.
     """
     began = time.process_time()
-    problem = Problem.from_bundle(prepare(config).search)
-    lessons = CarvingTrainer(problem).lessons(np.arange(len(problem.rows)))
+    problem = Dataset.from_bundle(prepare(config).search)
+    training_set = CarvingTrainer(problem).training_set(np.arange(len(problem.rows)))
     plain, preparing = CarvingSpace(problem).plain(), time.process_time() - began
-    x_test = lessons.basis.project(contest.x_test, plain.components)
+    x_test = training_set.basis.project(contest.x_test, plain.components)
     for steps in STEPS:
         began = time.process_time()
-        trained = realise(plain.model_copy(update={"steps": steps}), lessons, stream(config.seed, "network"))
+        trained = realise(
+            plain.model_copy(update={"steps": steps}), training_set, stream(config.seed, "network")
+        )
         seconds = preparing + time.process_time() - began
         if (reached := contest.error(trained.network.outputs(x_test))) <= error:
             return steps, reached, seconds

@@ -14,21 +14,21 @@ from numpy.random import Generator
 
 from benchmarks.common import parser, publish
 from benchmarks.tables import TABLES, config_for
-from core.carving.carve import Rule, carve
-from core.carving.trainer import group_labels
-from core.causal.crossval import CrossValidator
-from core.causal.design import Design
-from core.causal.genome import RichGenome
-from core.causal.minibatch import Wiring
-from core.causal.networks import Networks
-from core.causal.problem import open_problem
-from core.causal.rich_space import RichSpace
-from core.causal.training import Lessons, train
-from core.randomness import stream
-from core.threads import one_blas_thread
 from evo.running import prepare
 from evo.sweep.statistics import compare
 from evo.sweep.summary import Section
+from evo_core.families.carving.carve import Rule, carve
+from evo_core.families.carving.trainer import group_labels
+from evo_core.families.causal.crossval import CrossValidator
+from evo_core.families.causal.dataset import open_dataset
+from evo_core.families.causal.design import FeatureExpansion
+from evo_core.families.causal.genome import RichGenome
+from evo_core.families.causal.minibatch import Wiring
+from evo_core.families.causal.networks import Networks
+from evo_core.families.causal.rich_space import RichSpace
+from evo_core.families.causal.training import TrainingSet, train
+from evo_core.randomness import stream
+from evo_core.threads import one_blas_thread
 
 STARTS = {
     f"{'supervised' if supervised else 'unsupervised'}, gain {gain}": (supervised, Rule(gain=gain))
@@ -42,28 +42,28 @@ def carve_and_train(
     networks: Networks,
     genomes: Sequence[RichGenome],
     wiring: Wiring,
-    design: Design,
-    lessons: Lessons,
+    design: FeatureExpansion,
+    training_set: TrainingSet,
     rng: Generator,
 ) -> Networks:
     """The causal family's own training, after each network's inputs are carved on its fold."""
     supervised, rule = STARTS[start]
     for k, is_input in enumerate(networks.is_input):
-        rows = lessons.rows[lessons.replicas[k % len(lessons.replicas)]]
-        labels = group_labels(lessons.units, rows) if supervised else None
+        rows = training_set.rows[training_set.replicas[k % len(training_set.replicas)]]
+        labels = group_labels(training_set.units, rows) if supervised else None
         x, units = design.expand(rows)[:, is_input], networks.hidden_bias.shape[1]
         networks.weights[k, is_input], networks.hidden_bias[k] = carve(x, units, rule, stream(k), labels)
-    return train(networks, genomes, wiring, design, lessons, rng)
+    return train(networks, genomes, wiring, design, training_set, rng)
 
 
 def losses(folder: Path, table: str, seed: int) -> dict[str, float]:
     """For each start, the best of the forward networks that a search begins with."""
-    problem = open_problem(prepare(config_for(folder, table, 0.1, seed)).search)
+    problem = open_dataset(prepare(config_for(folder, table, 0.1, seed)).search)
     genomes = [genome for genome in RichSpace(problem).founders() if genome.direction == "forward"]
     trainer = CrossValidator(problem)
     best = {"random": min(trainer.score(genomes))}
     for start in STARTS:
-        with patch("core.causal.crossval.train", partial(carve_and_train, start)):
+        with patch("evo_core.families.causal.crossval.train", partial(carve_and_train, start)):
             best[start] = min(trainer.score(genomes))
     return best
 

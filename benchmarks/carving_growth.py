@@ -13,12 +13,12 @@ import numpy as np
 
 from benchmarks.carving_images import DATA_HELP, FILES, ROWS, TUNING_SEED, USUAL, Sample, paired
 from benchmarks.common import parser, publish
-from core.carving.genome import Genome
-from core.carving.growth import ROUNDS
-from core.carving.recipe import realise
-from core.randomness import stream
-from core.threads import one_blas_thread
 from evo.sweep.summary import Section
+from evo_core.families.carving.genome import Genome
+from evo_core.families.carving.growth import ROUNDS
+from evo_core.families.carving.recipe import realise
+from evo_core.randomness import stream
+from evo_core.threads import one_blas_thread
 
 WIDTHS, SPARSITIES = (128, 256, 512, 1024), (0.001, 0.002, 0.004)
 TUNINGS = 5  # one sample's validation rows are too few to tell these settings apart
@@ -40,7 +40,7 @@ def best_of(genomes: Sequence[Genome], tunings: Sequence[Sample]) -> tuple[Genom
         losses, rounds = [], []
         for tuning in tunings:
             loss = partial(tuning.loss, genome=genome)
-            trained = realise(genome, tuning.lessons, stream(TUNING_SEED, "network"), loss)
+            trained = realise(genome, tuning.training_set, stream(TUNING_SEED, "network"), loss)
             losses.append(loss(trained.network))
             rounds.append(trained.best_round)
         return mean(losses), genome, median_high(rounds)
@@ -55,7 +55,7 @@ def compare(folder: Path, name: str, seeds: int) -> list[list[str]]:
     errors, losses, sizes = (defaultdict[str, list](list) for _ in range(3))
 
     def measure(label: str, genome: Genome, sample: Sample, seed: int) -> int:
-        network = realise(genome, sample.lessons, stream(seed, "network"), rounds).network
+        network = realise(genome, sample.training_set, stream(seed, "network"), rounds).network
         errors[label].append(sample.error(network, genome))
         losses[label].append(sample.loss(network, genome))
         sizes[label].append((network.widths[0], network.size))

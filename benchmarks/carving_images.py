@@ -9,16 +9,16 @@ import numpy as np
 from scipy.stats import sem, t
 
 from benchmarks.common import find
-from core.calibration import fit_sharpness, softmax
-from core.carving.basis import Basis
-from core.carving.effort import batch_size_for
-from core.carving.feed import Lessons
-from core.carving.genome import Genome
-from core.carving.network import Network
-from core.carving.space import FOR_IMAGES
-from core.measures import log_loss
-from core.randomness import stream
-from core.types import Floats, Indices
+from evo_core.evaluation.calibration import fit_inverse_temperature, softmax
+from evo_core.evaluation.metrics import log_loss
+from evo_core.families.carving.basis import Basis
+from evo_core.families.carving.effort import batch_size_for
+from evo_core.families.carving.feed import TrainingSet
+from evo_core.families.carving.genome import Genome
+from evo_core.families.carving.space import FOR_IMAGES
+from evo_core.nn.layers import Network
+from evo_core.randomness import stream
+from evo_core.types import Floats, Indices
 
 FILES = {"silhouettes": "caltech101_silhouettes_28.npz", "mnist": "mnist_subset.npz"}
 DATA_HELP = f"holds {' and '.join(FILES.values())}"
@@ -30,7 +30,7 @@ USUAL = Genome(**FOR_IMAGES, supervised=True)  # the first genome of every searc
 class Sample:
     """Rows to learn from, and others to be judged on."""
 
-    lessons: Lessons
+    training_set: TrainingSet
     x: Floats  # (rows, pixels)
     labels: Indices  # (rows,)
 
@@ -48,7 +48,7 @@ class Sample:
         labels = y[chosen].astype(np.intp)
         wanted, basis = np.eye(classes, dtype=np.float32)[labels], Basis.learn(x, USUAL.components)
         return cls(
-            Lessons(x, wanted, labels, True, basis, batch_size_for(rows)), x_new, y_new.astype(np.intp)
+            TrainingSet(x, wanted, labels, True, basis, batch_size_for(rows)), x_new, y_new.astype(np.intp)
         )
 
     def error(self, network: Network, genome: Genome) -> float:
@@ -58,10 +58,10 @@ class Sample:
     def loss(self, network: Network, genome: Genome) -> float:
         """After calibration, as in a search."""
         scores = self._scores(network, genome).astype(float)
-        return log_loss(softmax(fit_sharpness(scores, self.labels) * scores), self.labels)
+        return log_loss(softmax(fit_inverse_temperature(scores, self.labels) * scores), self.labels)
 
     def _scores(self, network: Network, genome: Genome) -> Floats:
-        return network.outputs(self.lessons.basis.project(self.x, genome.components)).T
+        return network.outputs(self.training_set.basis.project(self.x, genome.components)).T
 
 
 def paired(errors: Sequence[float], reference: Sequence[float]) -> str:

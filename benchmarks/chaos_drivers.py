@@ -22,12 +22,12 @@ import psutil
 
 from benchmarks import chaos_traps
 from benchmarks.chaos_traps import Trap
-from core.registry import FAMILIES
+from evo_core.families.registry import FAMILIES
 
 PATIENCE = 180.0  # seconds; only a hang takes so long
 PRELOADED = (
-    "core.causal.assembly core.causal.assessment core.causal.family core.causal.preparation evo.cli.endings "
-    "evo.cli.summaries evo.running evo.sweep.running workers.ray_pool.session"
+    "evo_core.families.causal.family evo_core.families.causal.model evo.cli.endings "
+    "evo.cli.summaries evo.running evo.sweep.running evo_workers.ray.session"
 )
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 import evo
-from core.tables.output import to_csv
 from evo.storage.store import Location, open_store
+from evo_core.data.output import to_csv
 
 ANSWER_FILES = ("history.csv", "traits.jsonl", "model.npz", "result.json")
 TINY = {

@@ -13,11 +13,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from core.bundle import Bundle
-from core.causal.family import CausalFamily
-from core.family import Fitness, Trainer
-from core.registry import FAMILIES
 from evo.storage import local, remote
+from evo_core.bundle import Bundle
+from evo_core.families.causal.family import CausalFamily
+from evo_core.families.interface import Fitness, Trainer
+from evo_core.families.registry import FAMILIES
 
 ACTOR_ACTIONS = ("die", "hog", "freeze", "dawdle", "stall")
 HOARD = 4 << 30  # bytes that a hog takes at most

@@ -9,8 +9,8 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import TypeVar
 
-from core.threads import ONE_THREAD_ENVIRONMENT
 from evo.sweep.summary import Section, to_markdown
+from evo_core.threads import ONE_THREAD_ENVIRONMENT
 
 A, R = TypeVar("A"), TypeVar("R")
 

@@ -23,21 +23,21 @@ import numpy as np
 import evo
 from benchmarks.common import parser, publish
 from benchmarks.crf_rivals import Labeller, Seen, multiple_instance, per_leaf, root_only
-from core.crf.annotations import outlined_classes
-from core.crf.division import withhold
-from core.crf.genome import CrfGenome
-from core.crf.labelling import label
-from core.crf.learning.schedule import train
-from core.crf.measures import MAXIMISED, confusion, measure
-from core.crf.problem import Problem, unpack_test
-from core.crf.regions.scenes import scene_of
-from core.crf.settings import CrfSettings, ImageSettings
-from core.crf.space import CrfSpace
-from core.crf.trainer import CrfTrainer
-from core.randomness import stream
-from core.threads import one_blas_thread
 from evo.running import prepare
 from evo.sweep.summary import Section
+from evo_core.families.crf.annotations import outlined_classes
+from evo_core.families.crf.dataset import Dataset, unpack_test
+from evo_core.families.crf.division import withhold
+from evo_core.families.crf.genome import CrfGenome
+from evo_core.families.crf.labelling import label
+from evo_core.families.crf.learning.schedule import train
+from evo_core.families.crf.measures import MAXIMISED, confusion, measure
+from evo_core.families.crf.regions.scenes import scene_of
+from evo_core.families.crf.settings import CrfSettings, ImageSettings
+from evo_core.families.crf.space import CrfSpace
+from evo_core.families.crf.trainer import CrfTrainer
+from evo_core.randomness import stream
+from evo_core.threads import one_blas_thread
 
 CONFIGS = Path(__file__).parent.parent / "configs"
 PENALTIES = (0.01, 0.03, 0.1, 0.3, 1.0)
@@ -93,7 +93,7 @@ def field(
 def compare(folder: Path, cells: Sequence[Cell], draws: int) -> list[Section]:
     """A draw picks the masks and the features' landmarks. The first also picks each cell's penalty."""
     prepared = prepare(evo.RunConfig(family="crf", data={"source": str(folder)}))
-    problem, (images, truth) = Problem.from_bundle(prepared.search), unpack_test(prepared.test)
+    problem, (images, truth) = Dataset.from_bundle(prepared.search), unpack_test(prepared.test)
     scenes = [*problem.scenes, *(scene_of(i, problem.codebooks, problem.settings.leaves) for i in images)]
     plain, training, held = CrfSpace(problem).plain(), problem.training, len(problem.scenes)
     methods: dict[str, Callable[[Seen, float], Labeller]] = {

@@ -7,10 +7,10 @@ from scipy.optimize import minimize
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
-from core.crf.annotations import Annotation
-from core.crf.labelling import Labelling, Regions
-from core.crf.learning.clamping import leaf_votes
-from core.types import Floats, Indices
+from evo_core.families.crf.annotations import Annotation
+from evo_core.families.crf.labelling import Labelling, Regions
+from evo_core.families.crf.learning.clamping import leaf_votes
+from evo_core.types import Floats, Indices
 
 Seen = Sequence[tuple[Regions, Annotation]]
 Labeller = Callable[[Sequence[Regions]], list[Labelling]]

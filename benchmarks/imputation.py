@@ -17,12 +17,12 @@ from sklearn.impute import IterativeImputer, KNNImputer, SimpleImputer
 
 from benchmarks.common import in_processes, parser, publish
 from benchmarks.tables import config_for
-from core.tables.division import divide
-from core.tables.encoding import Encoder
-from core.types import Floats
 from evo.config import amended, task_of
 from evo.running import run_in_memory
 from evo.sweep.summary import compare_methods
+from evo_core.data.encoding import Encoder
+from evo_core.data.preparation import split_table
+from evo_core.types import Floats
 
 CHOSEN = (
     "hepatitis",
@@ -42,14 +42,17 @@ def play(job: tuple[Path, str]) -> list[dict[str, object]]:
     folder, name = job
     warnings.simplefilter("ignore")
     config = config_for(folder, name, 0.2, seed=0)
-    (table, parts), (whole, _) = divide(task_of(config)), divide(task_of(amended(config, data={"blank": 0})))
+    (table, parts), (whole, _) = (
+        split_table(task_of(config)),
+        split_table(task_of(amended(config, data={"blank": 0}))),
+    )
     schema, features = table.schema.model_copy(update={"targets": ()}), slice(len(table.schema.features))
     learn, holey, truth = (
         t.values[rows, features]
-        for t, rows in ((table, parts.learn), (table, parts.validate), (whole, parts.validate))
+        for t, rows in ((table, parts.train), (table, parts.validation), (whole, parts.validation))
     )
 
-    bare = replace(table, schema=schema, values=learn, rows=parts.learn)
+    bare = replace(table, schema=schema, values=learn, rows=parts.train)
     without_target, _, _ = run_in_memory(amended(config, data={"blank": 0}, split={"test": 0}), bare)
     with_target, _, _ = run_in_memory(amended(config, search={"method": "none"}), None)
     unlabelled = np.pad(holey, ((0, 0), (0, len(table.schema.targets))), constant_values=np.nan)

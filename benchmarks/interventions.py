@@ -14,17 +14,17 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.common import find, parser, publish
-from core.interventions.dag.posterior import Posterior
-from core.interventions.genome import Genome
-from core.interventions.member import Lessons
-from core.interventions.problem import Problem
-from core.interventions.rows import Rows
-from core.interventions.space import KINDS
-from core.threads import one_blas_thread
-from core.types import Floats
 from evo import RunConfig
 from evo.running import prepare, run_in_memory
 from evo.sweep.summary import Section
+from evo_core.families.interventions.dag.posterior import Posterior
+from evo_core.families.interventions.dataset import Dataset
+from evo_core.families.interventions.genome import Genome
+from evo_core.families.interventions.member import TrainingSet
+from evo_core.families.interventions.rows import Rows
+from evo_core.families.interventions.space import KINDS
+from evo_core.threads import one_blas_thread
+from evo_core.types import Floats
 
 CONFIGS = Path(__file__).parent.parent / "configs"
 SACHS = "sachs.interventional.txt"
@@ -44,18 +44,23 @@ def sachs(folder: Path, **changes: Any) -> RunConfig:
     return RunConfig.load(CONFIGS / "sachs.yaml", data=data, execution=execution, **changes)
 
 
-def opened(config: RunConfig) -> tuple[Problem, Rows]:
+def opened(config: RunConfig) -> tuple[Dataset, Rows]:
     prepared = prepare(config)
-    return Problem.from_bundle(prepared.search), Rows.from_arrays(prepared.test.arrays)
+    return Dataset.from_bundle(prepared.search), Rows.from_arrays(prepared.test.arrays)
 
 
 def averages(folder: Path) -> Section:
     problem, test = opened(sachs(folder))
-    lessons, rows = Lessons(problem.rows, problem.layout, problem.seed), []
+    training_set, rows = TrainingSet(problem.rows, problem.layout, problem.seed), []
     for pooling, (loss, evidence) in REFERENCE.items():
         genome = Genome(pooling=pooling)
-        posterior = Posterior.of(lessons.tallies(genome.pooling)[0], genome, problem.layout.is_target)
-        figures = -lessons.fit(genome).log_prob(test).mean(), loss, posterior.orders.log_evidence, evidence
+        posterior = Posterior.of(training_set.tallies(genome.pooling)[0], genome, problem.layout.is_target)
+        figures = (
+            -training_set.fit(genome).log_prob(test).mean(),
+            loss,
+            posterior.orders.log_evidence,
+            evidence,
+        )
         rows.append([pooling, *(f"{figure:.3f}" for figure in figures)])
     return Section("The average over DAGs", ["pooling", "test loss", "reference", "log Z", "reference"], rows)
 
@@ -73,7 +78,7 @@ def evolved(folder: Path) -> Section:
     return Section("Evolved", header, rows)
 
 
-def as_frame(problem: Problem, rows: Rows, actions: str) -> pd.DataFrame:
+def as_frame(problem: Dataset, rows: Rows, actions: str) -> pd.DataFrame:
     """The actions are left out, or have a column each, or share one."""
     frame = pd.DataFrame(rows.x, columns=[variable.name for variable in problem.layout.variables])
     if actions == "one column":
@@ -127,7 +132,7 @@ def against_pgmpy(folder: Path) -> Section:
     problem, test = opened(sachs(folder))
 
     def ours(genome: Genome) -> Floats:
-        return Lessons(problem.rows, problem.layout, problem.seed).fit(genome).log_prob(test)
+        return TrainingSet(problem.rows, problem.layout, problem.seed).fit(genome).log_prob(test)
 
     def theirs(actions: str, most_parents: int) -> Floats:
         network = fit_pgmpy(as_frame(problem, problem.rows, actions), most_parents)

@@ -16,19 +16,19 @@ from scipy.stats import sem
 
 from benchmarks.common import parser, publish
 from benchmarks.interventions import CONFIGS, DATA_HELP, opened, sachs
-from core.interventions.genome import Genome
-from core.interventions.member import Lessons, Member
-from core.interventions.problem import Problem
-from core.interventions.rows import Rows, distinct
-from core.interventions.space import POOLINGS
-from core.interventions.splits import regime_folds, row_folds
-from core.interventions.trainer import InterventionsTrainer
-from core.randomness import stream
-from core.tables.experiment import CLAMPS, REDRAWS, REGIMES, STATES, World
-from core.threads import one_blas_thread
-from core.types import Floats, Mask
 from evo import RunConfig
 from evo.sweep.summary import Section
+from evo_core.data.experiment import CLAMPS, REDRAWS, REGIMES, STATES, World
+from evo_core.families.interventions.dataset import Dataset
+from evo_core.families.interventions.genome import Genome
+from evo_core.families.interventions.member import Member, TrainingSet
+from evo_core.families.interventions.rows import Rows, distinct
+from evo_core.families.interventions.space import POOLINGS
+from evo_core.families.interventions.splits import regime_folds, row_folds
+from evo_core.families.interventions.trainer import InterventionsTrainer
+from evo_core.randomness import stream
+from evo_core.threads import one_blas_thread
+from evo_core.types import Floats, Mask
 
 DAGS = [{"ess": ess, "prior": prior} for ess in (1, 10) for prior in ("balanced", "flat")]
 MODELS: dict[str, list[dict[str, Any]]] = {
@@ -53,7 +53,7 @@ Cell = tuple[str, str]
 Losses = dict[Cell, float]
 
 
-def tuned(whole: Problem, rows: Rows, new_regimes: Mask | None = None) -> Iterator[tuple[Cell, Member]]:
+def tuned(whole: Dataset, rows: Rows, new_regimes: Mask | None = None) -> Iterator[tuple[Cell, Member]]:
     """As in a run, whole regimes validate where new ones are to be predicted."""
     rng = stream(whole.seed, "folds")
     if new_regimes is None:
@@ -61,11 +61,11 @@ def tuned(whole: Problem, rows: Rows, new_regimes: Mask | None = None) -> Iterat
     else:
         fold = regime_folds(rows.actions, new_regimes, 1, rng)
     trainer = InterventionsTrainer(replace(whole, rows=rows, fold=fold))
-    lessons = Lessons(rows, whole.layout, whole.seed)
+    training_set = TrainingSet(rows, whole.layout, whole.seed)
     for model, pooling in CELLS:
         if pooling != "independent" or new_regimes is None:
             genomes = [Genome(pooling=pooling, **genes) for genes in MODELS[model]]
-            yield (model, pooling), lessons.fit(genomes[np.argmin(trainer.score(genomes))])
+            yield (model, pooling), training_set.fit(genomes[np.argmin(trainer.score(genomes))])
 
 
 def on_sachs(folder: Path) -> dict[str, list[Losses]]:

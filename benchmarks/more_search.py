@@ -9,14 +9,14 @@ import pandas as pd
 
 from benchmarks.common import in_processes, parser, publish
 from benchmarks.tables import TABLES, config_for
-from core.tables.division import divide
 from evo.config import amended, task_of
-from evo.driver import Steps, drive, evaluator_for
-from evo.ga.state import State
 from evo.running import prepare
-from evo.search import Search
+from evo.search.driver import Steps, drive, evaluator_for
+from evo.search.loop import Search
+from evo.search.state import State
 from evo.sweep.statistics import compare
 from evo.sweep.summary import Section
+from evo_core.data.preparation import split_table
 
 GENERATIONS = (1, 7, 14)  # the random first one, the default, and twice that
 SMALL_ROWS = 100
@@ -27,7 +27,7 @@ def losses(job: tuple[Path, str, bool, int]) -> dict[int, float]:
     folder, table, is_small, seed = job
     config = config_for(folder, table, 0.1, seed, search={"generations": GENERATIONS[-1]})
     if is_small:
-        rows = len(divide(task_of(config))[0].values)
+        rows = len(split_table(task_of(config))[0].values)
         config = amended(config, split={"test": min(0.9, 1 - SMALL_ROWS / rows)})
     prepared, states = prepare(config), list[State]()
     search = Search(config, prepared.search)

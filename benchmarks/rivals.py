@@ -25,8 +25,8 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from core.measures import log_loss, rmse
-from core.types import Floats
+from evo_core.evaluation.metrics import log_loss, rmse
+from evo_core.types import Floats
 
 
 @dataclass(frozen=True)

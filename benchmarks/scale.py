@@ -16,8 +16,6 @@ import pandas as pd
 import psutil
 
 from benchmarks.common import parser, publish
-from core.causal.family import CausalFamily
-from core.threads import one_blas_thread
 from evo import RunConfig
 from evo.documents import merged
 from evo.observer import Observer
@@ -26,6 +24,8 @@ from evo.running import prepare, start_run
 from evo.storage.run_folder import RunFolder
 from evo.storage.store import open_store
 from evo.sweep.summary import Section
+from evo_core.families.causal.family import CausalFamily
+from evo_core.threads import one_blas_thread
 
 TARGET = {"target": "y", "blank": 0.02}
 

@@ -17,8 +17,8 @@ sys.path.insert(0, str(Path(__file__).absolute().parents[1]))  # so that it runs
 from benchmarks.common import find, parser, publish
 from benchmarks.speed_kernels import measure_kernels
 from benchmarks.speed_peers import BATCH, EPOCHS, RESTARTS
-from core.threads import ONE_THREAD_ENVIRONMENT
 from evo.sweep.summary import Section
+from evo_core.threads import ONE_THREAD_ENVIRONMENT
 
 ROOT = Path(__file__).absolute().parents[1]
 SEARCH_SECONDS = 20

@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 from sklearn.neural_network import MLPClassifier
 
-from core.types import Floats
+from evo_core.types import Floats
 
 RESTARTS, EPOCHS, BATCH, HIDDEN, RATES = 3, 30, 32, (2, 8), (0.005, 0.2)
 

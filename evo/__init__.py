@@ -14,13 +14,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from core.errors import DataWarning, UserError
     from evo.config import RunConfig
     from evo.estimators import CausalNetClassifier, CausalNetRegressor
     from evo.inspection import status
     from evo.model import Model, load_model
     from evo.result import RunResult
     from evo.running import resume, run
+    from evo_core.errors import DataWarning, UserError
 
 __all__ = [
     "CausalNetClassifier",
@@ -39,11 +39,11 @@ __all__ = [
 _HOMES = {
     "CausalNetClassifier": "evo.estimators",
     "CausalNetRegressor": "evo.estimators",
-    "DataWarning": "core.errors",
+    "DataWarning": "evo_core.errors",
     "Model": "evo.model",
     "RunConfig": "evo.config",
     "RunResult": "evo.result",
-    "UserError": "core.errors",
+    "UserError": "evo_core.errors",
     "load_model": "evo.model",
     "resume": "evo.running",
     "run": "evo.running",

@@ -7,15 +7,15 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, JsonValue, SerializeAsAny, ValidationError
 
-from core.errors import UserError, suggest
-from core.family import Preset, Task
-from core.paths import user_path
-from core.registry import find_family
-from core.tables.settings import TableSettings
-from core.tables.splits import SplitSettings
-from core.types import DataSettings, Record
 from evo.documents import Document, explain, merged, read_document
 from evo.formats import FORMAT, check_format
+from evo_core.data.paths import user_path
+from evo_core.data.settings import TableSettings
+from evo_core.data.splits import SplitSettings
+from evo_core.errors import UserError, suggest
+from evo_core.families.interface import Preset, Task
+from evo_core.families.registry import find_family
+from evo_core.types import DataSettings, Record
 
 SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 STOP_RULES = {"generations", "time_budget", "patience"}

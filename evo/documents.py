@@ -8,7 +8,7 @@ from typing import Any, get_args
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from core.errors import UserError, suggest
+from evo_core.errors import UserError, suggest
 
 Document = dict[str, Any]
 

@@ -18,19 +18,19 @@ from sklearn.utils import Tags, check_array, check_consistent_length, check_rand
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from core.causal.model import CausalModel
-from core.errors import DataWarning, UserError
-from core.tables.limits import MAX_CLASSES
-from core.tables.names import unique_names
-from core.tables.schema import Column, Table
-from core.tables.settings import TableSettings
-from core.tables.splits import SplitSettings
-from core.tables.understand import understand
-from core.types import Floats
 from evo.config import Backend, RunConfig
 from evo.documents import from_dotted, merged
 from evo.model import Model
 from evo.running import run_in_memory
+from evo_core.data.inference import infer_schema
+from evo_core.data.limits import MAX_CLASSES
+from evo_core.data.names import unique_names
+from evo_core.data.schema import Column, Table
+from evo_core.data.settings import TableSettings
+from evo_core.data.splits import SplitSettings
+from evo_core.errors import DataWarning, UserError
+from evo_core.families.causal.model import CausalModel
+from evo_core.types import Floats
 
 Rows = pd.DataFrame | ArrayLike
 OWN_SETTINGS = {
@@ -128,7 +128,7 @@ class _CausalNet(BaseEstimator):  # type: ignore[misc]
         # A column that is empty in this fold may hold anything in the next.
         empty = [name for name in self._names if frame[name].isna().all() and name not in data.drop]
         data = data.model_copy(update={"drop": (*data.drop, *empty)})
-        table = understand(frame, data, aside=aside, tidy=False)
+        table = infer_schema(frame, data, aside=aside, tidy=False)
         for note in table.schema.notes:
             warnings.warn(note, DataWarning, stacklevel=3)
         schema = table.schema.model_copy(update={"targets": tuple(targets)})

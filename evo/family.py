@@ -1,11 +1,11 @@
 """What it takes to evolve a model of your own. `examples/own_family.py` is a whole one."""
 
-from core.bundle import Bundle
-from core.family import Family, Model, Prepared, Preset, Task
-from core.genes import Pick, Scale
-from core.registry import register
-from core.space import GeneSpace
-from core.types import DataSettings, Record
+from evo_core.bundle import Bundle
+from evo_core.families.interface import Family, Model, Prepared, Preset, Task
+from evo_core.families.registry import register
+from evo_core.genes.kinds import Pick, Scale
+from evo_core.genes.space import GeneSpace
+from evo_core.types import DataSettings, Record
 
 __all__ = [
     "Bundle",

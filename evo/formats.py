@@ -1,6 +1,6 @@
 """The version that everything stored carries."""
 
-from core.errors import UserError
+from evo_core.errors import UserError
 
 FORMAT = 1
 

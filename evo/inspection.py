@@ -4,12 +4,12 @@ import math
 from collections import Counter
 from typing import Literal
 
-from core.types import Record
-from evo.ga.algorithm import is_complete
-from evo.ga.state import State
+from evo.search.genetic import is_complete
+from evo.search.state import State
 from evo.storage.run_folder import MODEL, RunFolder
 from evo.storage.store import Location, open_store
 from evo.sweep.folder import SweepFolder, is_sweep
+from evo_core.types import Record
 
 Stage = Literal["running", "finished", "interrupted"]
 

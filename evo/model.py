@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-import core.family
-from core.errors import UserError
-from core.tables.settings import ReadOptions
+import evo_core.families.interface
 from evo.storage.run_folder import RunFolder
 from evo.storage.store import Location, open_store
+from evo_core.data.settings import ReadOptions
+from evo_core.errors import UserError
 
 Table = pd.DataFrame | NDArray[Any] | Location
 
@@ -19,7 +19,7 @@ Table = pd.DataFrame | NDArray[Any] | Location
 class Model:
     """Get one from `load_model`. A table is a DataFrame or the path of a file; columns match by name."""
 
-    def __init__(self, model: core.family.Model) -> None:
+    def __init__(self, model: evo_core.families.interface.Model) -> None:
         self._model = model
 
     def predict(self, table: Table) -> pd.DataFrame:

@@ -2,8 +2,8 @@
 
 from pydantic import JsonValue
 
-from core.types import Record
 from evo.formats import FORMAT
+from evo_core.types import Record
 
 
 class HistoryRow(Record):

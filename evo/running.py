@@ -5,21 +5,21 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from core.errors import UserError
-from core.family import Model, Prepared
-from core.registry import find_family
 from evo.config import Backend, RunConfig, amended, decisive_settings, locate_source, task_of
-from evo.driver import Steps, drive, evaluator_for
-from evo.ga.algorithm import is_complete
-from evo.ga.state import State
 from evo.observer import Observer
 from evo.result import HistoryRow, RunResult
-from evo.search import Generation, Search
+from evo.search.driver import Steps, drive, evaluator_for
+from evo.search.genetic import is_complete
+from evo.search.loop import Generation, Search
+from evo.search.state import State
 from evo.storage.journals import Journals
 from evo.storage.manifest import Manifest, environment, source_checksum
 from evo.storage.run_folder import MANIFEST, MODEL, RunFolder
 from evo.storage.store import Location, open_store
-from workers import PoolEvent
+from evo_core.errors import UserError
+from evo_core.families.interface import Model, Prepared
+from evo_core.families.registry import find_family
+from evo_workers import PoolEvent
 
 if TYPE_CHECKING:
     import pandas as pd

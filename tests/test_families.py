@@ -12,9 +12,6 @@ import pytest
 from typer.testing import CliRunner
 
 import evo
-from core.bundle import Bundle
-from core.registry import BUILT_IN, find_family
-from core.threads import one_blas_thread
 from evo.cli import app
 from evo.config import amended
 from evo.documents import to_yaml
@@ -22,6 +19,9 @@ from evo.running import prepare, run_in_memory
 from evo.storage.run_folder import RunFolder
 from evo.storage.store import open_store
 from evo.sweep.config import SweepConfig
+from evo_core.bundle import Bundle
+from evo_core.families.registry import BUILT_IN, find_family
+from evo_core.threads import one_blas_thread
 
 pytestmark = pytest.mark.parametrize("name", BUILT_IN)
 
@@ -131,7 +131,7 @@ def test_all_rows_may_go_into_learning(name, tmp_path):
 
 
 def test_workers_import_nothing_that_only_the_driver_needs(name):
-    code = f"import sys, workers.trainer, {BUILT_IN[name].partition(':')[0]}; print(*sys.modules)"
+    code = f"import sys, evo_workers.trainer, {BUILT_IN[name].partition(':')[0]}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"pandas", "jinja2", "sklearn", "skimage"} & set(loaded)
 

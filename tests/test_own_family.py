@@ -14,9 +14,9 @@ from sklearn.kernel_ridge import KernelRidge
 from typer.testing import CliRunner
 
 import evo
-from core.registry import FAMILIES
 from evo.cli import app
 from evo.family import register
+from evo_core.families.registry import FAMILIES
 
 EXAMPLE = Path(__file__).parents[1] / "examples/own_family.py"
 

@@ -11,12 +11,12 @@ from types import FrameType
 
 from typer import Exit
 
-from core.errors import DataWarning, UserError
 from evo.cli.progress import TerminalProgress
 from evo.cli.terminal import say
 from evo.config import SearchSettings
 from evo.storage.store import StorageError, open_store
-from workers import ClusterLostError, TrainerError
+from evo_core.errors import DataWarning, UserError
+from evo_workers import ClusterLostError, TrainerError
 
 
 class Terminated(KeyboardInterrupt):

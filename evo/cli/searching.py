@@ -50,10 +50,10 @@ def run(
     address: options.Address = None,
 ) -> None:
     """Search for the model that predicts the data best."""
-    from core.errors import UserError
     from evo.cli.endings import plain_endings, watching
     from evo.config import RunConfig
     from evo.documents import from_assignments, merged
+    from evo_core.errors import UserError
 
     with plain_endings():
         is_config = source.lower().endswith((".yaml", ".yml"))
@@ -104,13 +104,13 @@ def resume(
     stop_rules = given(generations=generations, time_budget=time_budget, patience=patience)
     flags = stop_rules | given(backend=backend, workers=workers, address=address)
     with watching(folder, flags) as progress:
-        from core.errors import UserError
         from evo.cli.summaries import show_run
         from evo.config import amended
         from evo.running import resume_run
         from evo.storage.run_folder import RunFolder
         from evo.storage.store import open_store
         from evo.sweep.folder import SweepFolder, is_sweep
+        from evo_core.errors import UserError
 
         store = open_store(folder)
         if is_sweep(store):

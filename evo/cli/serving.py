@@ -76,10 +76,10 @@ def submit(
     impute: Annotated[Path | None, _old("DATA", "Print this table with its holes filled.")] = None,
 ) -> None:
     """Start a run or a sweep on a service and print its id, or act on an earlier one. Needs EVO_TOKEN."""
-    from core.errors import UserError
     from evo.cli.endings import plain_endings
     from evo.cli.terminal import say, show
     from evo.documents import from_assignments, merged
+    from evo_core.errors import UserError
 
     def way_on() -> str:
         return f"The run goes on. To follow it: evo submit --url {url} --run {run_id} --follow" * bool(run_id)
@@ -128,7 +128,7 @@ def submit(
 
 
 def _require(*modules: str) -> None:
-    from core.errors import UserError
+    from evo_core.errors import UserError
 
     if missing := [module for module in modules if find_spec(module) is None]:
         raise UserError(

@@ -4,9 +4,9 @@ import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from core.tables.wording import counted
 from evo.cli.terminal import show, show_table
 from evo.result import Found, RunResult
+from evo_core.data.wording import counted
 
 if TYPE_CHECKING:
     from evo.sweep.summary import Section

@@ -11,8 +11,8 @@ from evo.cli import options
 if TYPE_CHECKING:
     import pandas as pd
 
-    from core.family import Model
-    from core.tables.settings import ReadOptions
+    from evo_core.data.settings import ReadOptions
+    from evo_core.families.interface import Model
 
 Table = Annotated[str, Argument(metavar="DATA", help="A table with the run's columns.")]
 OutFile = Annotated[Path | None, Option(metavar="FILE", help="Write the CSV here, not to stdout.")]
@@ -64,8 +64,8 @@ def predict(
     assignments: options.Assignments = None,
 ) -> None:
     """Predict each row or image. A table gets a column per target, then p_<class> columns."""
-    from core.tables.names import resolve, unique_names
     from evo.cli.endings import plain_endings
+    from evo_core.data.names import resolve, unique_names
 
     with plain_endings():
         model = _model(folder).best() if best else _model(folder)
@@ -117,7 +117,7 @@ def _model(folder: str) -> "Model":
 
 
 def _new_folder(out: Path) -> Path:
-    from core.errors import UserError
+    from evo_core.errors import UserError
 
     try:
         if out.exists() and (out.is_file() or any(out.iterdir())):
@@ -132,9 +132,9 @@ def _read_options(
 ) -> "ReadOptions":
     from pydantic import ValidationError
 
-    from core.errors import UserError
-    from core.tables.settings import ReadOptions
     from evo.documents import explain, from_assignments, merged
+    from evo_core.data.settings import ReadOptions
+    from evo_core.errors import UserError
 
     if out is not None and out.exists() and Path(source).exists() and out.samefile(source):
         raise UserError(f"--out would overwrite the input, {source}. Choose another file.")
@@ -150,8 +150,8 @@ def _read_options(
 
 
 def _write(table: "pd.DataFrame", out: Path | None) -> None:
-    from core.errors import UserError
-    from core.tables.output import to_csv
+    from evo_core.data.output import to_csv
+    from evo_core.errors import UserError
 
     content = to_csv(table).encode()
     if out is None:

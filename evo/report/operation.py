@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from core.pictures import Axis, Chart, Facts, Picture, Series, Table
 from evo.report.privacy import without_paths
 from evo.report.search import GENERATION, in_steps
+from evo_core.plots import Axis, Chart, Facts, Plot, Series, Table
 
 Events = Sequence[Mapping[str, Any]]
 FAULTS = {
@@ -20,7 +20,7 @@ FAULTS = {
 MOST_EVENTS = 50
 
 
-def throughput(history: pd.DataFrame, events: Events) -> list[Picture]:
+def throughput(history: pd.DataFrame, events: Events) -> list[Plot]:
     # A generation that was done again after a crash counts once, with its last time.
     seconds = {event["generation"]: event["seconds"] for event in events if event["kind"] == "generation"}
     before = history["evaluations"].rename(lambda generation: generation + 1)  # unknown after a lost row
@@ -46,12 +46,12 @@ def throughput(history: pd.DataFrame, events: Events) -> list[Picture]:
     return [chart]
 
 
-def faults(events: Events) -> list[Picture]:
+def faults(events: Events) -> list[Plot]:
     kinds = Counter(event["kind"] for event in events)
     counts: list[tuple[str, int]] = [(label, kinds[kind]) for kind, label in FAULTS.items()]
     if kinds["started"]:
         counts.append(("times resumed", kinds["started"] - 1))
-    pictures: list[Picture] = [Facts("Faults survived", counts)]
+    pictures: list[Plot] = [Facts("Faults survived", counts)]
     if told := [event for event in events if "message" in event]:
         rows = [
             [f"{datetime.fromtimestamp(event['time'], UTC):%Y-%m-%d %H:%M:%S}", _gist(event["message"])]

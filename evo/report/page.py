@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from core.pictures import Topic
 from evo.report.drawing import draw, is_wide
 from evo.report.drawing.markup import number
 from evo.report.drawing.table import draw_facts
+from evo_core.plots import Topic
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from typing import Any
 import yaml
 from pydantic import BaseModel
 
-from core.pictures import Listing
 from evo.storage.store import Store
+from evo_core.plots import Listing
 
 FOLDERS = re.compile(r"(?<![^\s'\"(=])/(?:[^\s/'\"]+/)+")
 

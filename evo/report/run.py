@@ -6,10 +6,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from core.errors import UserError
-from core.family import Findings, Space
-from core.pictures import Picture, Table, Topic
-from core.registry import find_family
 from evo.config import RunConfig
 from evo.report.drawing.markup import number
 from evo.report.history import read_history, read_traits
@@ -21,6 +17,10 @@ from evo.result import Found, RunResult
 from evo.storage.checkpoints import Checkpoint
 from evo.storage.manifest import Manifest
 from evo.storage.run_folder import CONFIG, RunFolder
+from evo_core.errors import UserError
+from evo_core.families.interface import Findings, Space
+from evo_core.families.registry import find_family
+from evo_core.plots import Plot, Table, Topic
 
 
 def run_page(folder: RunFolder) -> Page:
@@ -133,7 +133,7 @@ def _details(result: RunResult) -> Iterator[tuple[str, str]]:
             yield name.replace("_", " "), number(value)
 
 
-def _columns(manifest: Manifest) -> list[Picture]:
+def _columns(manifest: Manifest) -> list[Plot]:
     alike = defaultdict(list)
     for name, reading in manifest.columns:
         alike[reading].append(name)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from core.pictures import Axis, Chart, Facts, Picture, Series, Table
-from core.types import Indices
 from evo.result import Found
+from evo_core.plots import Axis, Chart, Facts, Plot, Series, Table
+from evo_core.types import Indices
 
 MOST_STEPS = 200  # of a curve
 GENERATION = Axis("generation", "count")
@@ -20,7 +20,7 @@ def in_steps(history: pd.DataFrame) -> tuple[Indices, str]:
     return -(-np.arange(len(history)) // size), note  # the first, random generation stays by itself
 
 
-def progress(history: pd.DataFrame) -> list[Picture]:
+def progress(history: pd.DataFrame) -> list[Plot]:
     if history.empty:
         return []
     if len(history) == 1:
@@ -29,7 +29,7 @@ def progress(history: pd.DataFrame) -> list[Picture]:
     groups, note = in_steps(history)
     steps = history.groupby(groups)
     usual, last = steps.median(), steps.last()
-    pictures: list[Picture] = [
+    pictures: list[Plot] = [
         Chart(
             "Fitness",
             GENERATION,
@@ -72,7 +72,7 @@ def genes(best: Found) -> Facts:
     return Facts("The best genome", [("fitness", best.fitness), *facts])
 
 
-def pareto(front: Sequence[Found], objective: str) -> list[Picture]:
+def pareto(front: Sequence[Found], objective: str) -> list[Plot]:
     if not front:
         return []
     sizes, fitness = [found.size for found in front], [found.fitness for found in front]

@@ -5,8 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
 
-from core.errors import UserError
-from core.pictures import Axis, Chart, Picture, Series, Table, Topic
 from evo.report.operation import faults
 from evo.report.page import Page
 from evo.report.privacy import config_listing, folder_name, without_paths
@@ -14,6 +12,8 @@ from evo.sweep.config import Cell, maximised
 from evo.sweep.folder import SWEEP, SweepFolder
 from evo.sweep.results import FACTS, KEYS, results_table
 from evo.sweep.summary import Section, summarise
+from evo_core.errors import UserError
+from evo_core.plots import Axis, Chart, Plot, Series, Table, Topic
 
 READERS = 8  # an object store takes long over each small file
 MOST_CHARTS = 40
@@ -98,7 +98,7 @@ def _curves(finished: pd.DataFrame, preferred: str | None, methods: list[str]) -
             yield Chart(str(dataset), Axis("cells made unknown", "share"), Axis(f"test {measure}"), series)
 
 
-def _failures(failed: pd.DataFrame) -> list[Picture]:
+def _failures(failed: pd.DataFrame) -> list[Plot]:
     """Cells of one data set that failed alike share a row."""
     rows: list[tuple[str, list[str], int, str]] = [
         (str(dataset), list(cells["method"].unique()), len(cells), str(cause))

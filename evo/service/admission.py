@@ -5,9 +5,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from core.errors import UserError
-from core.tables.settings import ReadOptions
-from core.tables.sources import is_named
 from evo.config import ExecutionSettings, RunConfig
 from evo.documents import Document, merged
 from evo.running import prepare
@@ -16,6 +13,9 @@ from evo.service.limits import check_limit
 from evo.service.tables import read_table, reading, table_work
 from evo.service.uploads import ARRAYS, locate
 from evo.sweep.config import SweepConfig
+from evo_core.data.settings import ReadOptions
+from evo_core.data.sources import is_named
+from evo_core.errors import UserError
 
 # Add a family only if it reads nothing but `data.source`, and `limits.SETTINGS` bounds its work.
 SERVED_FAMILIES = ("causal", "interventions", "carving")

@@ -14,16 +14,16 @@ from fastapi.staticfiles import StaticFiles
 from pydantic import ValidationError
 from starlette.requests import ClientDisconnect
 
-from core.errors import UserError
-from core.tables.named import BUNDLED
 from evo.service import limits
 from evo.service.folders import Folders
 from evo.service.guard import HEALTH, Guard
 from evo.service.limits import RefusedError
 from evo.service.routes import router
-from evo.service.schemas import Problem
+from evo.service.schemas import Dataset
 from evo.service.uploads import Uploads
 from evo.storage.store import StorageError
+from evo_core.data.named import BUNDLED
+from evo_core.errors import UserError
 
 PAGE_POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; "
@@ -47,7 +47,7 @@ def create_app(runs: Path, token: str) -> FastAPI:
         router,
         prefix="/api",
         dependencies=[Depends(HTTPBearer(auto_error=False))],  # for the description; the guard enforces it
-        responses={"4XX": {"model": Problem, "description": "Refused, with the reason"}},
+        responses={"4XX": {"model": Dataset, "description": "Refused, with the reason"}},
     )
     app.get(HEALTH)(health)
     app.get("/", include_in_schema=False)(page)

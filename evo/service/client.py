@@ -8,10 +8,10 @@ from urllib.parse import quote
 
 import httpx
 
-from core.errors import UserError
-from core.paths import user_path
 from evo.documents import Document
 from evo.service import limits
+from evo_core.data.paths import user_path
+from evo_core.errors import UserError
 
 
 class UnreachableError(UserError):

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from core.errors import UserError
-from core.tables.names import unique_names
-from core.tables.settings import ReadOptions, TableSettings
-from core.tables.sources import default_targets
-from core.tables.understand import describe, understand
 from evo.config import RunConfig
 from evo.running import prepare
 from evo.service.schemas import Column, Columns
 from evo.service.tables import read_table, reading, table_work
 from evo.service.uploads import ARRAYS
+from evo_core.data.inference import describe, infer_schema
+from evo_core.data.names import unique_names
+from evo_core.data.settings import ReadOptions, TableSettings
+from evo_core.data.sources import default_targets
+from evo_core.errors import UserError
 
 
 def with_default_target(settings: TableSettings, frame: pd.DataFrame) -> TableSettings:
@@ -30,7 +30,7 @@ def explain_columns(config: RunConfig) -> Columns:
         frame = read_table(source, data)
         notes: Sequence[str]
         if isinstance(data, TableSettings):  # this works before a target is chosen, too
-            schema = understand(frame, with_default_target(data, frame)).schema
+            schema = infer_schema(frame, with_default_target(data, frame)).schema
             meanings, notes = dict(describe(schema)), schema.notes
             target = [column.name for column in schema.targets]
         else:

@@ -6,7 +6,6 @@ import time
 from pathlib import Path
 from typing import get_args
 
-from core.errors import UserError
 from evo.cli.terminal import say, show, show_table
 from evo.config import anchored
 from evo.documents import Document, merged, read_document
@@ -14,6 +13,7 @@ from evo.service.client import Client, UnreachableError
 from evo.service.schemas import ACTIVE, FileName
 from evo.storage.store import open_store
 from evo.sweep.config import SweepConfig
+from evo_core.errors import UserError
 
 POLL_EVERY = 0.5  # seconds
 

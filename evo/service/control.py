@@ -4,7 +4,6 @@ import json
 import threading
 from contextlib import suppress
 
-from core.errors import UserError
 from evo.config import RunConfig, amended
 from evo.inspection import RunStatus
 from evo.service import limits
@@ -14,6 +13,7 @@ from evo.service.limits import RefusedError
 from evo.service.schemas import ACTIVE, Kind, Submission
 from evo.service.uploads import Uploads
 from evo.storage.run_folder import RunFolder
+from evo_core.errors import UserError
 
 _counting = threading.Lock()
 

@@ -11,7 +11,6 @@ from typing import Any, get_args
 
 from pydantic import JsonValue
 
-from core.types import Record
 from evo import inspection
 from evo.formats import FORMAT
 from evo.inspection import RunStatus, SweepStatus
@@ -22,6 +21,7 @@ from evo.storage.records import read_record, write_record
 from evo.storage.run_folder import CONFIG
 from evo.storage.store import open_store
 from evo.sweep.folder import is_sweep
+from evo_core.types import Record
 
 TICKET, LOG, TABLES = "ticket.json", "log.txt", "tables"
 LOG_TAIL = 200_000  # bytes

@@ -11,7 +11,6 @@ from pathlib import Path
 
 from typer import Exit
 
-from core.errors import UserError
 from evo.cli.endings import plain_endings
 from evo.cli.progress import TerminalProgress
 from evo.cli.summaries import show_run, show_sweep
@@ -25,7 +24,8 @@ from evo.storage.store import BusyError, StorageError
 from evo.sweep.config import SweepConfig
 from evo.sweep.folder import SweepFolder
 from evo.sweep.running import run_sweep
-from workers import TrainerError
+from evo_core.errors import UserError
+from evo_workers import TrainerError
 
 
 def drive(folder: ServedFolder, ticket: Ticket) -> None:

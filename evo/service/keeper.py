@@ -6,11 +6,11 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from core.errors import UserError
 from evo.inspection import RunStatus, SweepStatus
 from evo.service.folders import Folders, ServedFolder, Ticket
 from evo.service.schemas import ACTIVE
-from workers.jobs import Job, Jobs, JobsUnavailableError
+from evo_core.errors import UserError
+from evo_workers.ray.jobs import Job, Jobs, JobsUnavailableError
 
 PATROL_EVERY = 0.5  # seconds
 MOST_CRASHES = 3

@@ -1,6 +1,6 @@
 """What the service accepts. The `evo` command on one's own machine allows far more."""
 
-from core.errors import UserError
+from evo_core.errors import UserError
 
 MB = 1_000_000
 UPLOAD_BYTES = 100 * MB

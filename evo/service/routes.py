@@ -12,10 +12,6 @@ from fastapi import APIRouter, Depends, Query, Request
 from fastapi.responses import HTMLResponse, PlainTextResponse, Response
 from pydantic import JsonValue
 
-from core.errors import UserError
-from core.family import Model
-from core.tables.output import to_csv
-from core.tables.settings import ReadOptions
 from evo.service import control
 from evo.service.admission import admit_run
 from evo.service.columns import explain_columns
@@ -26,6 +22,10 @@ from evo.service.schemas import Columns, Extension, FileName, Run, Submission, U
 from evo.service.tables import check_unpacks, reading, table_work, within_limit
 from evo.service.uploads import Uploads, suffix_of
 from evo.storage.run_folder import MODEL, RunFolder
+from evo_core.data.output import to_csv
+from evo_core.data.settings import ReadOptions
+from evo_core.errors import UserError
+from evo_core.families.interface import Model
 
 router = APIRouter()
 

@@ -5,8 +5,8 @@ from typing import Literal
 
 from pydantic import Field, JsonValue
 
-from core.types import Record
 from evo.inspection import RunStatus, SweepStatus
+from evo_core.types import Record
 
 Kind = Literal["run", "sweep"]
 State = Literal["waiting", "running", "stopping", "stopped", "finished", "failed"]
@@ -14,7 +14,7 @@ FileName = Literal["model.npz", "result.json", "history.csv", "config.yaml", "re
 ACTIVE: tuple[State, ...] = ("waiting", "running", "stopping")
 
 
-class Problem(Record):
+class Dataset(Record):
     detail: str
 
 

@@ -7,13 +7,13 @@ from collections.abc import Callable
 
 import uvicorn
 
-from core.errors import UserError
-from core.paths import user_path
 from evo.service.app import create_app
 from evo.service.folders import Folders
 from evo.service.keeper import Keeper
 from evo.storage.store import open_store
-from workers.jobs import open_jobs
+from evo_core.data.paths import user_path
+from evo_core.errors import UserError
+from evo_workers.ray.jobs import open_jobs
 
 
 def serve(runs: str, host: str, port: int, address: str | None, announce: Callable[[str], None]) -> None:

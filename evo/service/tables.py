@@ -13,12 +13,12 @@ from zipfile import BadZipFile, ZipFile
 
 import pandas as pd
 
-from core.errors import DataWarning, UserError
-from core.tables.settings import ReadOptions
-from core.tables.sources import is_named, read_source
-from core.threads import ONE_THREAD_ENVIRONMENT
 from evo.service import limits
 from evo.service.uploads import ARRAYS, PACKED
+from evo_core.data.settings import ReadOptions
+from evo_core.data.sources import is_named, read_source
+from evo_core.errors import DataWarning, UserError
+from evo_core.threads import ONE_THREAD_ENVIRONMENT
 
 TRIAL_SECONDS, TRIAL_BYTES = 120, 4_000 * limits.MB
 _one_at_a_time = threading.Lock()  # bounds the memory; catching warnings is not thread-safe either

@@ -8,9 +8,9 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from core.errors import UserError
 from evo.service import limits
 from evo.service.limits import RefusedError
+from evo_core.errors import UserError
 
 SCHEME = "upload:"
 ARRAYS = (".npz", ".npy")

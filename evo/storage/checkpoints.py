@@ -11,11 +11,11 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from core.errors import UserError
-from core.types import Record
 from evo.formats import FORMAT, NewerFormatError, check_format
-from evo.ga.state import Individual, Population, State
+from evo.search.state import Individual, Population, State
 from evo.storage.store import Store
+from evo_core.errors import UserError
+from evo_core.types import Record
 
 Stored = list[tuple[str, float]]  # genomes as JSON, with their fitness
 

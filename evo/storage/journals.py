@@ -6,9 +6,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from core.family import Survey
 from evo.result import HistoryRow
 from evo.storage.store import StorageError, Store
+from evo_core.families.interface import Survey
 
 HISTORY, TRAITS, EVENTS = "history.csv", "traits.jsonl", "events.jsonl"
 HEADER = ",".join(HistoryRow.model_fields).encode()

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from core.errors import UserError
 from evo.storage.store import LOCK, BusyError, StorageError
+from evo_core.errors import UserError
 
 
 class LocalStore:

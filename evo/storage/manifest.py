@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 from pydantic import JsonValue
 
-from core.errors import UserError
-from core.registry import find_family
-from core.types import Record
 from evo.config import RunConfig
 from evo.formats import FORMAT
+from evo_core.errors import UserError
+from evo_core.families.registry import find_family
+from evo_core.types import Record
 
 
 class Manifest(Record):

@@ -3,10 +3,10 @@
 import json
 from typing import TypeVar
 
-from core.errors import UserError
-from core.types import Record
 from evo.formats import check_format
 from evo.storage.store import Store
+from evo_core.errors import UserError
+from evo_core.types import Record
 
 R = TypeVar("R", bound=Record)
 

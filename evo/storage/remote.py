@@ -6,9 +6,9 @@ from contextlib import ExitStack, contextmanager, suppress
 
 import fsspec
 
-from core.errors import UserError
 from evo.storage.lease import Lease
 from evo.storage.store import StorageError
+from evo_core.errors import UserError
 
 
 class RemoteStore:

@@ -2,10 +2,6 @@
 
 import hashlib
 
-from core.bundle import Bundle
-from core.errors import UserError
-from core.family import Model, Prepared
-from core.registry import find_family
 from evo.config import RunConfig, decisive_settings
 from evo.documents import parse_document, to_yaml
 from evo.formats import FORMAT, check_format
@@ -15,6 +11,10 @@ from evo.storage.journals import Journals
 from evo.storage.manifest import Manifest, environment, source_checksum
 from evo.storage.records import read_record, write_record
 from evo.storage.store import Store
+from evo_core.bundle import Bundle
+from evo_core.errors import UserError
+from evo_core.families.interface import Model, Prepared
+from evo_core.families.registry import find_family
 
 CONFIG, MANIFEST, MODEL, RESULT = "config.yaml", "run.json", "model.npz", "result.json"
 REMAKE = "Delete it, and `evo resume` makes it anew."

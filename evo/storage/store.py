@@ -4,8 +4,8 @@ import os
 from contextlib import AbstractContextManager
 from typing import Protocol
 
-from core.errors import UserError
-from core.paths import user_path
+from evo_core.data.paths import user_path
+from evo_core.errors import UserError
 
 Location = str | os.PathLike[str]
 LOCK = ".lock"

@@ -10,12 +10,12 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, ValidationError
 
-from core.errors import UserError, suggest
-from core.registry import find_family
-from core.types import Record
 from evo.config import ExecutionSettings, RunConfig, find_preset, locate_source, read_section
 from evo.documents import Document, explain, merged, read_document
 from evo.formats import FORMAT, check_format
+from evo_core.errors import UserError, suggest
+from evo_core.families.registry import find_family
+from evo_core.types import Record
 
 MOST_CELLS = 100_000
 BUILT_IN_METHODS: dict[str, Document] = {"evolution": {}, "random": {"search": {"method": "random"}}}

@@ -2,16 +2,16 @@
 
 import json
 
-from core.errors import UserError
 from evo.documents import parse_document, to_yaml
 from evo.formats import FORMAT, check_format
-from evo.ga.algorithm import is_complete
-from evo.ga.state import State
 from evo.result import RunResult
+from evo.search.genetic import is_complete
+from evo.search.state import State
 from evo.storage.journals import Journals
 from evo.storage.run_folder import RunFolder
 from evo.storage.store import Store
 from evo.sweep.config import Cell, SweepConfig
+from evo_core.errors import UserError
 
 SWEEP, FAILURES, RESULTS, SUMMARY = "sweep.yaml", "failures.json", "results.csv", "summary.md"
 

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from core.tables.output import to_csv
 from evo.result import RunResult
 from evo.sweep.config import Cell
+from evo_core.data.output import to_csv
 
 KEYS = ["dataset", "missing", "method", "repetition"]
 FACTS = ["seed", "status", "generations", "evaluations", "fitness", "cause"]

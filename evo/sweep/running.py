@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from core.errors import UserError
-from evo.driver import Steps, drive, evaluator_for
 from evo.observer import Observer
 from evo.result import RunResult
 from evo.running import carry_on, check_settings, prepare, relay
+from evo.search.driver import Steps, drive, evaluator_for
 from evo.storage.manifest import source_checksum
 from evo.storage.run_folder import CONFIG
 from evo.storage.store import StorageError
@@ -15,6 +14,7 @@ from evo.sweep.config import Cell, SweepConfig, maximised
 from evo.sweep.folder import RESULTS, SUMMARY, SweepFolder
 from evo.sweep.results import results_csv, results_table
 from evo.sweep.summary import Section, summarise, to_markdown
+from evo_core.errors import UserError
 
 
 @dataclass(frozen=True)

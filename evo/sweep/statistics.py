@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import wilcoxon
 
-from core.types import Floats
+from evo_core.types import Floats
 
 
 @dataclass(frozen=True)

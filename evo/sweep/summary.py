@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from core.errors import suggest
 from evo.sweep.results import FACTS, KEYS
 from evo.sweep.statistics import compare, mean_ranks
+from evo_core.errors import suggest
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ import math
 import numpy as np
 import pytest
 
-from core.types import Record
 from evo.config import SearchSettings
-from evo.ga.algorithm import LEAST_CACHE, GeneticAlgorithm, is_complete
-from evo.ga.pareto import layers
-from evo.ga.state import Individual, State
+from evo.search.genetic import LEAST_CACHE, GeneticAlgorithm, is_complete
+from evo.search.pareto import layers
+from evo.search.state import Individual, State
+from evo_core.types import Record
 
 
 class Bits(Record):

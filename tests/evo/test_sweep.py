@@ -7,11 +7,11 @@ import pytest
 import yaml
 
 import evo
-from core.bundle import Bundle
 from evo.report.sweep import _table
 from evo.sweep.config import SweepConfig
 from evo.sweep.statistics import compare, holm, mean_ranks
 from evo.sweep.summary import summarise
+from evo_core.bundle import Bundle
 from tests.core.causal.problems import curves, patients
 from tests.evo.test_cli import command
 

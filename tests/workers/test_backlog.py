@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from evo_workers import Failed, TrainerError
+from evo_workers.scheduling.backlog import STRIKES, Backlog
+from evo_workers.scheduling.batch import Attempt, Fault, Stage
 from tests.workers.toys import request, workload
-from workers import Failed, TrainerError
-from workers.scheduling.backlog import STRIKES, Backlog
-from workers.scheduling.batch import Attempt, Fault, Stage
 
 DIED = Fault("died")
 

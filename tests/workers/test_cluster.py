@@ -10,12 +10,12 @@ import ray
 from ray._private.ray_constants import AUTOSCALER_RESOURCE_REQUEST_CHANNEL
 from ray.experimental.internal_kv import _internal_kv_get
 
-from core.errors import UserError
+from evo_core.errors import UserError
+from evo_workers import ClusterLostError, Failed, open_evaluator
+from evo_workers.ray import head, joining, notices
+from evo_workers.scheduling import backlog
 from tests.workers.cluster import quiet_cluster
 from tests.workers.toys import ALWAYS, ask, request, undisturbed, wait_for_workers, workload
-from workers import ClusterLostError, Failed, open_evaluator
-from workers.ray_pool import head, joining, notices
-from workers.scheduling import backlog
 
 
 @pytest.fixture(scope="module")

@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
-from core.errors import UserError
+from evo_core.errors import UserError
+from evo_workers import Request, TrainerError, open_evaluator
 from tests.workers.toys import ALWAYS, ask, request, undisturbed, wait_for_workers, workload
-from workers import Request, TrainerError, open_evaluator
 
 
 @pytest.fixture(scope="module", params=["local", "ray"])
@@ -123,5 +123,5 @@ def test_a_request_needs_a_cost_for_each_item():
 
 
 def test_the_local_backend_does_not_import_ray():
-    code = "import sys, workers\nwith workers.open_evaluator('local'): print('ray' in sys.modules)"
+    code = "import sys, evo_workers\nwith evo_workers.open_evaluator('local'): print('ray' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

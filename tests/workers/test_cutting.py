@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from workers.scheduling.cutting import batch_count, cut
+from evo_workers.scheduling.cutting import batch_count, cut
 
 
 @given(st.lists(st.floats(0, 1e12), min_size=1, max_size=40), st.integers(1, 50))

@@ -7,8 +7,10 @@ import threading
 import psutil
 import pytest
 
-from core.bundle import Bundle
-from core.errors import UserError
+from evo_core.bundle import Bundle
+from evo_core.errors import UserError
+from evo_workers import Failed, TrainerError, Workload, open_evaluator
+from evo_workers.scheduling import backlog
 from tests.workers.toys import (
     ALWAYS,
     ask,
@@ -18,8 +20,6 @@ from tests.workers.toys import (
     wait_until,
     workload,
 )
-from workers import Failed, TrainerError, Workload, open_evaluator
-from workers.scheduling import backlog
 
 events = []
 

@@ -15,14 +15,14 @@ from ray._common.utils import get_system_memory
 from ray._private.node import Node
 from ray._private.utils import get_used_memory
 
+from evo_workers import open_evaluator
+from evo_workers.ray import private
 from tests.workers.toys import ask, undisturbed, wait_until, workload
-from workers import open_evaluator
-from workers.ray_pool import private
 
 PRELUDE = """
 import json, os, signal, ray
 from tests.workers.toys import *
-from workers import open_evaluator
+from evo_workers import open_evaluator
 
 class Stop(BaseException): ...
 def stop(*args): raise Stop
@@ -131,7 +131,7 @@ def test_an_actor_out_of_memory_is_replaced(tmp_path, monkeypatch):
 @pytest.mark.parametrize("ending", ["kill", "terminate"])
 def test_losing_the_drivers_own_node_is_an_error(launch, ending):
     program = launch(f"""
-from workers import ClusterLostError
+from evo_workers import ClusterLostError
 try:
     with open_evaluator("ray", workers=1) as pool:
         load = workload()

@@ -9,19 +9,19 @@ import ray
 from hypothesis import given
 from hypothesis import strategies as st
 
+from evo_workers import open_evaluator
+from evo_workers.ray import neighbours
+from evo_workers.scheduling.sharing import fair_shares
 from tests.workers.cluster import quiet_cluster
 from tests.workers.toys import ask, request, times_sprung, wait_for_workers, wait_until, workload
-from workers import open_evaluator
-from workers.ray_pool import neighbours
-from workers.scheduling.sharing import fair_shares
 
 NEWCOMER = """
 import sys
 import time
 from pathlib import Path
 from tests.workers.toys import ask, undisturbed, workload
-from workers import open_evaluator
-from workers.ray_pool import fleet
+from evo_workers import open_evaluator
+from evo_workers.ray import fleet
 
 fleet.USUAL_START = float(sys.argv[3])
 with open_evaluator("ray", address=sys.argv[1]) as pool:

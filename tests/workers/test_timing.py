@@ -1,8 +1,8 @@
 import pytest
 
+from evo_workers.scheduling.batch import Attempt, Batch, Stage, Ticket
+from evo_workers.scheduling.timing import Timing, is_in_the_way
 from tests.workers.toys import request, workload
-from workers.scheduling.batch import Attempt, Batch, Stage, Ticket
-from workers.scheduling.timing import Timing, is_in_the_way
 
 HOUR = 3600
 LOAD = workload()

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_info
 
-from core.bundle import Bundle
-from workers import Request, Workload, open_evaluator
+from evo_core.bundle import Bundle
+from evo_workers import Request, Workload, open_evaluator
 
 ALWAYS = 10**9
 
@@ -88,7 +88,7 @@ class ToyTrainer:
             "batch": list(items),
             "threads": {library["num_threads"] for library in threadpool_info()},
             "copied": x.flags.owndata or x.flags.writeable,
-            "code": sys.modules["workers"].__file__,
+            "code": sys.modules["evo_workers"].__file__,
         }
         return [report] * len(items)
 

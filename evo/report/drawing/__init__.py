@@ -5,7 +5,6 @@ from typing import Any
 
 from markupsafe import Markup
 
-from core.pictures import Chart, Facts, Graph, Heatmap, Images, Listing, Picture, Shares, Table
 from evo.report.drawing.chart import draw_chart
 from evo.report.drawing.graph import draw_graph
 from evo.report.drawing.heatmap import draw_heatmap
@@ -13,8 +12,9 @@ from evo.report.drawing.images import draw_images
 from evo.report.drawing.markup import tag
 from evo.report.drawing.shares import draw_shares
 from evo.report.drawing.table import draw_facts, draw_table, row_length
+from evo_core.plots import Chart, Facts, Graph, Heatmap, Images, Listing, Plot, Shares, Table
 
-DRAWERS: dict[type[Picture], Callable[[Any], Markup]] = {
+DRAWERS: dict[type[Plot], Callable[[Any], Markup]] = {
     Chart: draw_chart,
     Facts: lambda picture: draw_facts(picture.facts),
     Graph: draw_graph,
@@ -26,11 +26,11 @@ DRAWERS: dict[type[Picture], Callable[[Any], Markup]] = {
 }
 
 
-def draw(picture: Picture) -> Markup:
+def draw(picture: Plot) -> Markup:
     return DRAWERS[type(picture)](picture)
 
 
-def is_wide(picture: Picture) -> bool:
+def is_wide(picture: Plot) -> bool:
     """Whether it needs the page's whole width rather than half."""
     if isinstance(picture, Table):
         return row_length(picture) > 48

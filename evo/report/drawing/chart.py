@@ -8,10 +8,10 @@ import numpy as np
 from markupsafe import Markup
 from numpy.typing import ArrayLike
 
-from core.pictures import Chart, Series
-from core.types import Floats
 from evo.report.drawing.markup import COLOURS, colour, label, legend, number, svg, tag, text_width
 from evo.report.drawing.scale import Scale
+from evo_core.plots import Chart, Series
+from evo_core.types import Floats
 
 WIDTH, HEIGHT, FONT = 500, 290, 12
 TOP, BOTTOM, RIGHT = 10, HEIGHT - 44, WIDTH - 16

@@ -5,9 +5,9 @@ from collections import Counter
 import numpy as np
 from markupsafe import Markup
 
-from core.pictures import Edge, Graph, Node
-from core.types import Floats
 from evo.report.drawing.markup import colour, label, svg, tag
+from evo_core.plots import Edge, Graph, Node
+from evo_core.types import Floats
 
 WIDTH, MARGIN, TOP, ROW, FONT, RADIUS = 1040, 270, 36, 24, 13, 6
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from markupsafe import Markup
 
-from core.pictures import Heatmap
 from evo.report.drawing.markup import colour, label, number, svg, tag, text_width
+from evo_core.plots import Heatmap
 
 LONGEST_NAME = 12  # ems
 MOST_TOOLTIPS = 1000

@@ -7,9 +7,9 @@ from base64 import b64encode
 import numpy as np
 from markupsafe import Markup
 
-from core.pictures import Images
-from core.types import Floats
 from evo.report.drawing.markup import tag
+from evo_core.plots import Images
+from evo_core.types import Floats
 
 SMALLEST, LARGEST = 96, 320  # pixels along the longer side
 

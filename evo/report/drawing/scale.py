@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from core.pictures import Axis
-from core.types import Floats
+from evo_core.plots import Axis
+from evo_core.types import Floats
 
 TICKS = 6  # about
 FAR_APART = 30  # the ratio from which magnitudes are drawn logarithmically

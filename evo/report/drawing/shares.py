@@ -5,9 +5,9 @@ from itertools import groupby
 import numpy as np
 from markupsafe import Markup
 
-from core.pictures import Shares
-from core.types import Floats
 from evo.report.drawing.markup import colour, legend, tag
+from evo_core.plots import Shares
+from evo_core.types import Floats
 
 MOST_STEPS = 50
 MOST_STRIPS = 400

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 from markupsafe import Markup
 
-from core.pictures import Cell, Table
 from evo.report.drawing.markup import number, tag
+from evo_core.plots import Cell, Table
 
 NUMERIC = re.compile(r"(-?\d[-+\d .,%±/e]*|nan|inf)?")
 

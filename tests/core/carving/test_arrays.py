@@ -9,8 +9,8 @@ import pytest
 from numpy.lib import format as npy
 
 import evo
-from core.carving.problem import Problem
 from evo.running import prepare
+from evo_core.families.carving.dataset import Dataset
 
 X = np.random.default_rng(0).integers(256, size=(60, 5, 6), dtype=np.uint8)
 Y = np.arange(60) % 3
@@ -37,7 +37,7 @@ def prepared(file):
 
 
 def problem_of(prepared):
-    return Problem.from_bundle(prepared.search)
+    return Dataset.from_bundle(prepared.search)
 
 
 @pytest.mark.parametrize(
@@ -99,9 +99,9 @@ def test_the_files_own_parts_are_kept_and_only_training_rows_are_sampled(prepare
     made = prepared(PARTS, {"train_rows": 12})
     problem = problem_of(made)
     [fold], pixels = problem.folds(), (problem.rows[:, :30] * 255).round()
-    assert (pixels[fold.validate] == X[30:50].reshape(20, -1)).all()
-    assert {tuple(row) for row in pixels[fold.learn]} < {tuple(row.ravel()) for row in X[:30]}
-    assert np.bincount(problem.keys[fold.learn]).tolist() == [4, 4, 4]
+    assert (pixels[fold.validation] == X[30:50].reshape(20, -1)).all()
+    assert {tuple(row) for row in pixels[fold.train]} < {tuple(row.ravel()) for row in X[:30]}
+    assert np.bincount(problem.keys[fold.train]).tolist() == [4, 4, 4]
     assert (made.test.arrays["values"] == np.c_[X[50:].reshape(10, -1), Y[50:]]).all()
 
 

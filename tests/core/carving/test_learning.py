@@ -7,19 +7,19 @@ import numpy as np
 import pytest
 from scipy.special import expit, log_softmax, logsumexp
 
-from core.activations import ACTIVATIONS
-from core.adam import schedule
-from core.carving.backprop import Backprop, row_losses
-from core.carving.basis import Basis
-from core.carving.carve import Rule, carve
-from core.carving.feed import Feed, Lessons, hidden_cells
-from core.carving.genome import Genome
-from core.carving.growth import pulls, widen, with_units
-from core.carving.network import Layer, Network, glorot
-from core.carving.optimiser import Course, Optimiser
-from core.carving.pretraining import Machine, ridge_readout, train_autoencoder, train_rbm
-from core.carving.pruning import prune, settle, shrink
-from core.carving.recipe import realise
+from evo_core.families.carving.basis import Basis
+from evo_core.families.carving.carve import Rule, carve
+from evo_core.families.carving.feed import BatchLoader, TrainingSet, hidden_cells
+from evo_core.families.carving.genome import Genome
+from evo_core.families.carving.growth import pulls, widen, with_units
+from evo_core.families.carving.pretraining import Machine, ridge_readout, train_autoencoder, train_rbm
+from evo_core.families.carving.pruning import prune, settle, shrink
+from evo_core.families.carving.recipe import realise
+from evo_core.nn.activations import ACTIVATIONS
+from evo_core.nn.adam import schedule
+from evo_core.nn.backprop import Backprop, row_losses
+from evo_core.nn.layers import Layer, Network, glorot
+from evo_core.nn.optimiser import Optimiser, Schedule
 
 GENOME = Genome(depth=1, width=8, steps=100, learning_rate=0.05, start="ridge")
 PLAIN = {"sigmoid": expit, "relu": lambda v: v.clip(0), "squareplus": lambda v: v + np.hypot(v, 1) - 1}
@@ -59,7 +59,7 @@ def central_differences(loss, parameters):
 
 def lessons_of(x, labels, batch_size=16, **more):
     x, y = x.astype(np.float32), np.eye(labels.max() + 1, dtype=np.float32)[labels]
-    return Lessons(x, y, labels, True, Basis.learn(x, 0), batch_size, **more)
+    return TrainingSet(x, y, labels, True, Basis.learn(x, 0), batch_size, **more)
 
 
 def states(count):
@@ -127,7 +127,7 @@ def test_contrastive_divergence_averages_to_one_exact_gibbs_step(rng):
 def test_a_trained_rbm_puts_its_mass_on_the_data(rng):
     patterns = [0b110000, 0b001100, 0b000011]
     x = states(6)[patterns * 10].astype(np.float32)
-    machine = train_rbm(carve(x, 4, Rule(share=0.3), rng), x, Course(600, 0.05), 16, rng)
+    machine = train_rbm(carve(x, 4, Rule(share=0.3), rng), x, Schedule(600, 0.05), 16, rng)
     marginal = logsumexp(minus_energies(machine), axis=1)
     assert np.exp(marginal - logsumexp(marginal))[patterns].sum() > 0.8  # independent pixels give 0.07
 
@@ -142,13 +142,13 @@ def test_an_autoencoder_learns_a_code_that_holds_its_inputs(bounded, rng):
         code = layer.respond(x, "sigmoid")
         return np.square(ridge_readout(code, x).drive(code) - x).mean() / x.var()
 
-    assert unexplained(train_autoencoder(start, x, "sigmoid", Course(300, 0.05), 16, rng)) < 0.2
+    assert unexplained(train_autoencoder(start, x, "sigmoid", Schedule(300, 0.05), 16, rng)) < 0.2
     assert unexplained(start) > 0.4  # half of the variance
 
 
 def test_the_optimiser_is_adam_across_its_blocks(rng):
     parameters, expected, first, second = np.zeros((4, 30_000))
-    optimiser = Optimiser(parameters, 0, Course(10, 0.1), rows=4)
+    optimiser = Optimiser(parameters, 0, Schedule(10, 0.1), rows=4)
     for count, share in enumerate(schedule(10), 1):
         mean = rng.normal(size=len(parameters))
         optimiser.step(4 * mean)
@@ -159,7 +159,7 @@ def test_the_optimiser_is_adam_across_its_blocks(rng):
 
 def test_decay_shrinks_weights_and_spares_biases():
     parameters = np.ones(2)
-    optimiser = Optimiser(parameters, 1, Course(800, 0.001, decay=1.0), rows=1)
+    optimiser = Optimiser(parameters, 1, Schedule(800, 0.001, decay=1.0), rows=1)
     for _ in range(800):
         optimiser.step(np.zeros(2))
     assert parameters == pytest.approx([np.prod(1 - 0.001 * schedule(800)), 1], rel=0.01)
@@ -222,10 +222,10 @@ def test_pruning_reaches_down_and_keeps_a_unit_in_each_layer(rng):
 
 def test_one_unit_grows_to_solve_xor():
     labels = np.array([0, 1, 1, 0] * 4)
-    lessons = lessons_of(np.tile(states(2), (4, 1)), labels)
+    training_set = lessons_of(np.tile(states(2), (4, 1)), labels)
     genome = GENOME.model_copy(update={"width": 7, "steps": 320, "growth": True, "sparsity": 0.003})
-    restarts = [realise(genome, lessons, np.random.default_rng(seed)) for seed in range(3)]
-    x = lessons.basis.project(lessons.x, 0)
+    restarts = [realise(genome, training_set, np.random.default_rng(seed)) for seed in range(3)]
+    x = training_set.basis.project(training_set.x, 0)
     assert all(trained.history[0] == [1] for trained in restarts)
     assert any((trained.network.outputs(x).argmax(axis=1) == labels).all() for trained in restarts)
 
@@ -240,21 +240,21 @@ def test_growth_stops_after_three_rounds_without_gain_and_keeps_the_best(rng):
 
 def test_a_layer_that_is_far_too_wide_shrinks(rng):
     x = rng.normal(size=(100, 2))
-    lessons = lessons_of(x, 1 * (x[:, 0] > 0))
+    training_set = lessons_of(x, 1 * (x[:, 0] > 0))
     genome = GENOME.model_copy(update={"width": 128, "steps": 400, "growth": True, "sparsity": 0.03})
-    trained = realise(genome, lessons, rng)
+    trained = realise(genome, training_set, rng)
     assert trained.network.widths[0] <= trained.history[0][0] / 4
     assert (
-        trained.network.outputs(lessons.basis.project(x, 0)).argmax(axis=1) == lessons.labels
+        trained.network.outputs(training_set.basis.project(x, 0)).argmax(axis=1) == training_set.labels
     ).mean() > 0.95
 
 
 def test_a_shift_moves_an_image_by_at_most_its_reach(rng):
     image = np.zeros((5, 7, 2))
     image[2, 3, 1] = 1
-    lessons = lessons_of(image.reshape(1, -1), np.array([1]), 200, image_shape=image.shape)
-    [(x, _, _)] = Feed(lessons, GENOME.model_copy(update={"shift": 1}), rng).batches(1, [])
-    lit = np.argwhere((x + lessons.basis.centre).reshape(-1, *image.shape))[:, 1:]
+    training_set = lessons_of(image.reshape(1, -1), np.array([1]), 200, image_shape=image.shape)
+    [(x, _, _)] = BatchLoader(training_set, GENOME.model_copy(update={"shift": 1}), rng).batches(1, [])
+    lit = np.argwhere((x + training_set.basis.centre).reshape(-1, *image.shape))[:, 1:]
     assert set(map(tuple, lit)) == set(itertools.product([1, 2, 3], [2, 3, 4], [1]))
 
 

@@ -11,9 +11,9 @@ from sklearn.datasets import load_digits
 from typer.testing import CliRunner
 
 import evo
-from core.carving.family import CarvingFamily
 from evo.cli import app
 from evo.running import prepare, run_in_memory
+from evo_core.families.carving.family import CarvingFamily
 
 DIGITS = load_digits()
 IMAGES, LABELS = DIGITS.images[:400].astype(np.uint8), DIGITS.target[:400]

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from core.causal.family import CausalFamily
 from evo import RunConfig
 from evo.running import prepare, run_in_memory
+from evo_core.families.causal.family import CausalFamily
 
 FAMILY = CausalFamily()
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy.special import expit, log_softmax
 
-from core.adam import BETA_1, BETA_2, EPSILON
-from core.causal.minibatch import Adam, Batches, Wiring, with_ones
-from core.causal.networks import Networks
+from evo_core.families.causal.minibatch import Adam, Batches, Wiring, with_ones
+from evo_core.families.causal.networks import Networks
+from evo_core.nn.adam import BETA_1, BETA_2, EPSILON
 
 PLAIN_ACTIVATIONS = {
     "sigmoid": expit,

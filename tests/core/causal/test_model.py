@@ -6,13 +6,13 @@ import pytest
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
-from core.bundle import Bundle
-from core.calibration import fit_sharpness
-from core.causal.evidence import drive, explain
-from core.causal.networks import Networks
-from core.ensemble import weigh
-from core.errors import DataWarning, UserError
 from evo.running import prepare
+from evo_core.bundle import Bundle
+from evo_core.errors import DataWarning, UserError
+from evo_core.evaluation.calibration import fit_inverse_temperature
+from evo_core.evaluation.ensemble import weigh
+from evo_core.families.causal.evidence import drive, explain
+from evo_core.families.causal.networks import Networks
 from tests.core.causal.problems import FAMILY, config_for, curves, fitted, patients
 
 
@@ -133,7 +133,7 @@ def test_sharpness_minimises_the_log_loss():
     best = minimize_scalar(
         lambda s: -log_softmax(s * scores, axis=0)[labels, np.arange(4000)].sum(), (1, 3)
     ).x
-    assert fit_sharpness(scores, labels) == pytest.approx(best, rel=0.01)
+    assert fit_inverse_temperature(scores, labels) == pytest.approx(best, rel=0.01)
 
 
 def test_the_ensemble_favours_members_whose_errors_cancel():

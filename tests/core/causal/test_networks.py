@@ -6,10 +6,10 @@ from itertools import product
 import numpy as np
 import pytest
 
-from core.causal.inference import TOLERANCE, infer
-from core.causal.networks import SILENT, Networks
-from core.causal.online import train_online
-from core.causal.structure import fault
+from evo_core.families.causal.inference import TOLERANCE, infer
+from evo_core.families.causal.networks import SILENT, Networks
+from evo_core.families.causal.online import train_online
+from evo_core.families.causal.structure import fault
 from tests.core.causal.plain_network import PlainNetwork
 
 pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered in exp")  # a silent unit's, by design

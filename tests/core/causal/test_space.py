@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from core.errors import UserError
+from evo_core.errors import UserError
 from tests.core.causal.problems import curves, parts, patients
 
 

@@ -5,9 +5,9 @@ import math
 import numpy as np
 import pytest
 
-from core.causal.genome import Genome
-from core.causal.networks import Networks
-from core.errors import UserError
+from evo_core.errors import UserError
+from evo_core.families.causal.genome import Genome
+from evo_core.families.causal.networks import Networks
 from tests.core.causal.plain_network import PlainNetwork
 from tests.core.causal.problems import curves, parts, patients
 
@@ -45,9 +45,9 @@ def test_the_papers_fitness_is_the_kept_networks_validation_error(roles, sides):
     _, trainer = parts(patients(rows=90), "illness", "paper")
     genome = Genome(roles=roles, sides=sides, hidden=3, learning_rate=0.05)
     plain = PlainNetwork.copy_of(Networks.from_arrays(trainer.fit([genome])[0].arrays), 0, hidden=3)
-    rows = trainer.problem.rows[trainer.fold.validate].astype(float)
+    rows = trainer.problem.rows[trainer.fold.validation].astype(float)
     inferred = np.array([plain.infer(row, trainer.units.is_target, 0.1, 400)[-1] for row in rows])
-    assert len(rows) == len(trainer.fold.learn) == 30
+    assert len(rows) == len(trainer.fold.train) == 30
     assert trainer.score([genome]) == [np.mean(np.sign(inferred) != rows[:, -1])]
 
 
@@ -85,6 +85,6 @@ def test_unused_columns_are_free_where_the_user_asked_for_them(model):
 def test_one_group_is_never_both_learned_and_validated():
     sites = patients().assign(site=np.arange(150) % 3)
     [fold] = parts(sites, "illness", split={"group": "site"}, model={"folds": 1})[1].folds
-    assert len(fold.learn) == len(fold.validate) == 50 and not set(fold.learn) & set(fold.validate)
+    assert len(fold.train) == len(fold.validation) == 50 and not set(fold.train) & set(fold.validation)
     with pytest.raises(UserError, match="too few distinct values in 'site'"):
         parts(sites.assign(site=np.arange(150) % 2), "illness", split={"group": "site"})

@@ -5,8 +5,8 @@ from itertools import pairwise
 import numpy as np
 from scipy.special import logsumexp
 
-from core.crf.inference.factors import NoisyOr
-from core.crf.inference.forest import Forest
+from evo_core.families.crf.inference.factors import NoisyOr
+from evo_core.families.crf.inference.forest import Forest
 
 
 def random_tree(sizes, rng):

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from core.crf import shapes
+from evo_core.families.crf import shapes
 
 NAMES = np.array(shapes.CLASSES.names)
 CLASSES = "id,name\n0,background\n" + "".join(f"{at},{name}\n" for at, name in enumerate(NAMES, 1))

@@ -7,16 +7,16 @@ import pytest
 from PIL import ExifTags, Image
 
 import evo
-from core.crf.annotations import VOID
-from core.crf.folder import images
-from core.crf.folder.captions import split_captions
-from core.crf.folder.collection import read_collection
-from core.crf.folder.images import read_photo
-from core.crf.folder.listing import read_listing
-from core.crf.problem import unpack_test
-from core.crf.settings import ImageSettings
-from core.errors import UserError
 from evo.running import prepare
+from evo_core.errors import UserError
+from evo_core.families.crf.annotations import VOID
+from evo_core.families.crf.dataset import unpack_test
+from evo_core.families.crf.folder import images
+from evo_core.families.crf.folder.captions import split_captions
+from evo_core.families.crf.folder.collection import read_collection
+from evo_core.families.crf.folder.images import read_photo
+from evo_core.families.crf.folder.listing import read_listing
+from evo_core.families.crf.settings import ImageSettings
 from tests.core.crf.folders import CLASSES, NAMES, write_scenes
 
 PHOTO = np.random.default_rng(0).integers(256, size=(6, 10, 3), dtype=np.uint8)

@@ -3,10 +3,10 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit
 
-from core.crf.inference.exact import UNKNOWN, Clamps, infer_trees
-from core.crf.inference.factors import NoisyOr, Pairwise
-from core.crf.inference.forest import Forest
-from core.crf.inference.loopy import Exclusion, infer
+from evo_core.families.crf.inference.exact import UNKNOWN, Clamps, infer_trees
+from evo_core.families.crf.inference.factors import NoisyOr, Pairwise
+from evo_core.families.crf.inference.forest import Forest
+from evo_core.families.crf.inference.loopy import Exclusion, infer
 from tests.core.crf.enumeration import enumerated, random_tree
 
 FACTORS = [NoisyOr(0.01, 0.001), NoisyOr(0.5, 0.2), NoisyOr(0, 0), NoisyOr(0, 0.1), NoisyOr(0.3, 0), None]

@@ -2,15 +2,15 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from core.crf.annotations import VOID, Annotation, outlined_classes
-from core.crf.inference.exact import UNKNOWN
-from core.crf.inference.factors import NoisyOr
-from core.crf.inference.forest import Forest
-from core.crf.inference.loopy import Exclusion
-from core.crf.labelling import leaf_codes
-from core.crf.learning.clamping import node_labels
-from core.crf.learning.objective import Batch, Example, Likelihood, Parameters
-from core.crf.learning.optimiser import STEPS_IN_M, Ascent
+from evo_core.families.crf.annotations import VOID, Annotation, outlined_classes
+from evo_core.families.crf.inference.exact import UNKNOWN
+from evo_core.families.crf.inference.factors import NoisyOr
+from evo_core.families.crf.inference.forest import Forest
+from evo_core.families.crf.inference.loopy import Exclusion
+from evo_core.families.crf.labelling import leaf_codes
+from evo_core.families.crf.learning.clamping import node_labels
+from evo_core.families.crf.learning.objective import Batch, Example, Likelihood, Parameters
+from evo_core.families.crf.learning.optimiser import STEPS_IN_M, Ascent
 from tests.core.crf.enumeration import enumerated, random_tree
 
 SIZES, FEATURES = (1, 2, 3), 2

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from core.crf.annotations import VOID, Annotation
-from core.crf.labelling import Labelling
-from core.crf.measures import caption_log_loss, measure
+from evo_core.families.crf.annotations import VOID, Annotation
+from evo_core.families.crf.labelling import Labelling
+from evo_core.families.crf.measures import caption_log_loss, measure
 
 
 def test_measures_match_scikit_learn_without_void_and_unmasked_images():

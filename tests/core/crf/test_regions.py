@@ -6,11 +6,11 @@ from numpy.testing import assert_allclose
 from scipy.ndimage import label as components
 from scipy.spatial.distance import pdist
 
-from core.crf.genome import GROUPS
-from core.crf.regions.descriptors import Block, describe_leaves
-from core.crf.regions.embedding import SHARPNESS, learn_embedding, pooled
-from core.crf.regions.scenes import learn_codebooks, scene_of
-from core.crf.regions.segmentation import segment
+from evo_core.families.crf.genome import GROUPS
+from evo_core.families.crf.regions.descriptors import Block, describe_leaves
+from evo_core.families.crf.regions.embedding import SHARPNESS, learn_embedding, pooled
+from evo_core.families.crf.regions.scenes import learn_codebooks, scene_of
+from evo_core.families.crf.regions.segmentation import segment
 
 
 def noise(*shape):

@@ -7,9 +7,9 @@ from math import comb, prod
 
 import numpy as np
 
-from core.interventions.layout import Action, Layout, Variable
-from core.interventions.rows import Rows
-from core.tables.schema import Column
+from evo_core.data.schema import Column
+from evo_core.families.interventions.layout import Action, Layout, Variable
+from evo_core.families.interventions.rows import Rows
 
 
 def layout_of(levels, targets):

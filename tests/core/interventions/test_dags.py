@@ -7,13 +7,13 @@ from math import exp, factorial, prod
 import numpy as np
 import pytest
 
-from core.interventions.dag import network
-from core.interventions.dag.orders import Orders, members
-from core.interventions.dag.posterior import Posterior
-from core.interventions.dag.unweighted import unweighted_log_evidence
-from core.interventions.genome import Genome
-from core.interventions.member import Lessons
-from core.interventions.rows import Rows, Tally
+from evo_core.families.interventions.dag import network
+from evo_core.families.interventions.dag.orders import Orders, members
+from evo_core.families.interventions.dag.posterior import Posterior
+from evo_core.families.interventions.dag.unweighted import unweighted_log_evidence
+from evo_core.families.interventions.genome import Genome
+from evo_core.families.interventions.member import TrainingSet
+from evo_core.families.interventions.rows import Rows, Tally
 from tests.core.interventions.enumeration import all_dags, every_row, layout_of, random_rows, weighted_graphs
 
 
@@ -27,7 +27,7 @@ def as_sets(dag):
 
 
 def posterior_of(rows, layout, genome):
-    return Posterior.of(Lessons(rows, layout, 0).tallies(genome.pooling)[0], genome, layout.is_target)
+    return Posterior.of(TrainingSet(rows, layout, 0).tallies(genome.pooling)[0], genome, layout.is_target)
 
 
 @pytest.mark.parametrize(("variables", "dags"), [(1, 1), (2, 3), (3, 25), (4, 543), (5, 29281)])
@@ -94,13 +94,13 @@ def test_the_average_and_the_best_dag_predict_as_the_listed_graphs_do(levels, ge
     own = {f: np.array(list(map(f.chance, asked.x, asked.actions))) for f in {f for g in graphs for f in g}}
     chances = np.array([prod(own[family] for family in graph) for graph in graphs])
 
-    lessons = Lessons(rows, layout, 0)
+    training_set = TrainingSet(rows, layout, 0)
     assert posterior_of(rows, layout, genome).orders.log_evidence == pytest.approx(np.log(sum(weights)))
-    assert lessons.fit(genome).log_prob(asked) == pytest.approx(
+    assert training_set.fit(genome).log_prob(asked) == pytest.approx(
         np.log(weights @ chances / sum(weights)), abs=1e-9
     )
     single = [weight for _, weight in weighted_graphs(rows, layout, genome, each_dag_once=True)]
-    best = np.exp(lessons.fit(genome.model_copy(update={"average": False})).log_prob(asked))
+    best = np.exp(training_set.fit(genome.model_copy(update={"average": False})).log_prob(asked))
     assert any(
         best == pytest.approx(tied, rel=1e-9) for tied in chances[np.divide(single, max(single)) > 1 - 1e-9]
     )
@@ -126,8 +126,10 @@ def test_surgery_cuts_the_arrows_into_a_target_and_no_others():
     on = np.repeat([[0, 0], [1, 0], [0, 1]], 3000, axis=0).astype(bool)  # nothing, x = 1, y = 1
     x = on[:, 0] | (rng.random(len(on)) < 0.3)
     y = on[:, 1] | (rng.random(len(on)) < np.where(x, 0.8, 0.1))
-    lessons = Lessons(Rows(np.column_stack([x, y]).astype(np.intp), on), layout_of((2, 2), [[0], [1]]), 0)
-    member = lessons.fit(Genome(pooling="perfect", average=False))
+    training_set = TrainingSet(
+        Rows(np.column_stack([x, y]).astype(np.intp), on), layout_of((2, 2), [[0], [1]]), 0
+    )
+    member = training_set.fit(Genome(pooling="perfect", average=False))
     free, x_clamped, y_clamped = member.marginals(on[::3000])[:, [1, 3]]
     assert [members(int(parents)) for parents in member.densities[0].dags[0, :, 0]] == [[], [0]]
     assert y_clamped[0] == pytest.approx(free[0]) and free == pytest.approx([0.3, 0.31], abs=0.02)
@@ -136,8 +138,10 @@ def test_surgery_cuts_the_arrows_into_a_target_and_no_others():
 
 def test_a_graph_too_dense_to_sum_is_sampled(monkeypatch):
     levels = (2, 3, 2, 2)
-    lessons = Lessons(random_rows(200, levels, 2, np.random.default_rng(0)), layout_of(levels, [[0], [1]]), 0)
-    member, asked = lessons.fit(Genome(average=False)), every_row(levels, [1, 0])
+    training_set = TrainingSet(
+        random_rows(200, levels, 2, np.random.default_rng(0)), layout_of(levels, [[0], [1]]), 0
+    )
+    member, asked = training_set.fit(Genome(average=False)), every_row(levels, [1, 0])
     asked.x[:, 1] = -1
     exact = member.marginals(asked.actions[:1]), np.exp(member.log_prob(asked))
     monkeypatch.setattr(network, "WIDEST", 0)

@@ -6,16 +6,16 @@ import numpy as np
 import pytest
 from scipy.special import logsumexp
 
-from core.bundle import Bundle
-from core.errors import UserError
-from core.interventions.crf import exact
-from core.interventions.crf.training import Fit
-from core.interventions.ensemble import stack
-from core.interventions.genome import Genome
-from core.interventions.member import Lessons, Member
-from core.interventions.mixture import Em
-from core.interventions.rows import UNKNOWN, Rows, Tally
-from core.interventions.settings import InterventionsSettings
+from evo_core.bundle import Bundle
+from evo_core.errors import UserError
+from evo_core.families.interventions.crf import exact
+from evo_core.families.interventions.crf.training import Fit
+from evo_core.families.interventions.ensemble import stack
+from evo_core.families.interventions.genome import Genome
+from evo_core.families.interventions.member import Member, TrainingSet
+from evo_core.families.interventions.mixture import Em
+from evo_core.families.interventions.rows import UNKNOWN, Rows, Tally
+from evo_core.families.interventions.settings import InterventionsSettings
 from tests.core.interventions.enumeration import every_row, layout_of, random_rows
 
 LEVELS = (2, 3, 2, 3)
@@ -41,7 +41,7 @@ def central_differences(objective, at):
 
 @pytest.mark.parametrize("genome", GENOMES, ids=lambda genome: f"{genome.model_name}, {genome.pooling}")
 def test_a_model_is_one_distribution_however_it_is_asked(genome):
-    stored = Lessons(ROWS, LAYOUT, 0).fit(genome).to_bundle().to_bytes()
+    stored = TrainingSet(ROWS, LAYOUT, 0).fit(genome).to_bundle().to_bytes()
     member = Member.from_bundle(Bundle.from_bytes(stored), LAYOUT)
     chances = np.exp(member.log_prob(EVERY))
     assert chances.sum() == pytest.approx(1, abs=1e-9)
@@ -59,7 +59,7 @@ def test_a_model_is_one_distribution_however_it_is_asked(genome):
 @pytest.mark.parametrize("kind", ["dag", "crf", "mixture"])
 def test_poolings_decide_which_rows_count(kind):
     def chances(rows, pooling, regime):
-        member = Lessons(rows, LAYOUT, 0).fit(Genome(kind=kind, pooling=pooling, components=2))
+        member = TrainingSet(rows, LAYOUT, 0).fit(Genome(kind=kind, pooling=pooling, components=2))
         return member.log_prob(every_row(LEVELS, regime))
 
     own = ROWS[(ROWS.actions == REGIME).all(axis=1)]
@@ -69,7 +69,7 @@ def test_poolings_decide_which_rows_count(kind):
 
 
 def test_a_crf_is_its_written_energy_normalised():
-    crf = Lessons(ROWS, LAYOUT, 0).fit(Genome(kind="crf", action_edges=True)).densities[0]
+    crf = TrainingSet(ROWS, LAYOUT, 0).fit(Genome(kind="crf", action_edges=True)).densities[0]
     nodes, edges, units = (
         crf.nodes[0] + crf.nodes[1],
         crf.edges[0] + crf.edges[1],
@@ -90,7 +90,7 @@ def test_the_crfs_gradient_matches_central_differences(objective, genes):
 def test_a_crf_too_large_to_sum_is_sampled_and_refuses_log_probabilities(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(exact, "MOST_CELLS", 8)
-        member = Lessons(ROWS, LAYOUT, 0).fit(Genome(kind="crf"))
+        member = TrainingSet(ROWS, LAYOUT, 0).fit(Genome(kind="crf"))
         marginals, drawn = (
             member.marginals(REGIME[None]),
             member.sample(REGIME, 2000, np.random.default_rng(0)),
@@ -99,7 +99,7 @@ def test_a_crf_too_large_to_sum_is_sampled_and_refuses_log_probabilities(monkeyp
             member.log_prob(EVERY)
     assert marginals == pytest.approx(member.marginals(REGIME[None]), abs=0.01)
     assert hot(drawn).mean(axis=0) == pytest.approx(marginals[0], abs=0.04)
-    by_likelihood = Lessons(ROWS, LAYOUT, 0).fit(Genome(kind="crf"))
+    by_likelihood = TrainingSet(ROWS, LAYOUT, 0).fit(Genome(kind="crf"))
     assert member.log_prob(ROWS).mean() == pytest.approx(by_likelihood.log_prob(ROWS).mean(), abs=0.02)
 
 
@@ -118,7 +118,7 @@ def test_em_never_loses(gated):
 
 
 def test_one_unpenalised_component_is_the_column_frequencies():
-    member = Lessons(ROWS, LAYOUT, 0).fit(Genome(kind="mixture", pooling="ignore", components=1, l2=1e-6))
+    member = TrainingSet(ROWS, LAYOUT, 0).fit(Genome(kind="mixture", pooling="ignore", components=1, l2=1e-6))
     assert member.marginals(REGIME[None])[0] == pytest.approx(hot(ROWS.x).mean(axis=0), abs=1e-3)
 
 

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import evo
-from core.errors import UserError
-from core.tables.experiment import STATES, World, state_frame
+from evo_core.data.experiment import STATES, World, state_frame
+from evo_core.errors import UserError
 from tests.evo.test_cli import command
 
 CONFIGS = Path(__file__).parents[3] / "configs"

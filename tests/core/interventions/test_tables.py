@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 import evo
-from core.errors import UserError
-from core.interventions.problem import NO_FOLD, Problem
-from core.interventions.rows import Rows
 from evo.running import prepare
+from evo_core.errors import UserError
+from evo_core.families.interventions.dataset import NO_FOLD, Dataset
+from evo_core.families.interventions.rows import Rows
 
 
 def table(conditions=("none", "heat", "salt", "heat+salt"), rows=120, **columns):
@@ -20,7 +20,7 @@ def table(conditions=("none", "heat", "salt", "heat+salt"), rows=120, **columns)
 def opened(frame, **sections):
     prepared = prepare(evo.RunConfig(family="interventions", **sections), frame)
     return (
-        Problem.from_bundle(prepared.search),
+        Dataset.from_bundle(prepared.search),
         Rows.from_arrays(prepared.test.arrays),
         " ".join(prepared.notes),
     )

@@ -127,7 +127,7 @@ def test_an_interrupt_in_python_frees_the_folder(finished_run, out, monkeypatch,
 
     shutil.copytree(finished_run(2), out)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt) as kept:
-        patch.setattr("evo.driver.partial", interrupt)  # between a reply and its search
+        patch.setattr("evo.search.driver.partial", interrupt)  # between a reply and its search
         evo.resume(out, generations=5)
     evo.resume(out)
     assert kept.traceback  # as a notebook keeps it

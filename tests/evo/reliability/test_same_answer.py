@@ -13,7 +13,7 @@ import pytest
 import evo
 from benchmarks.chaos_runs import answer, tiny_run
 from benchmarks.chaos_traps import at_checkpoint
-from core.registry import FAMILIES
+from evo_core.families.registry import FAMILIES
 from tests.evo.reliability.toys import registered
 
 

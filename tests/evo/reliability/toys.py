@@ -3,8 +3,8 @@
 import os
 import signal
 
-from core.causal.family import CausalFamily
-from workers.scheduling import backlog
+from evo_core.families.causal.family import CausalFamily
+from evo_workers.scheduling import backlog
 
 
 def registered(family):

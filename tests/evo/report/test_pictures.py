@@ -6,11 +6,11 @@ import zlib
 import numpy as np
 import pytest
 
-from core.causal.family import CausalFamily
-from core.pictures import Axis, Chart, Edge, Graph, Heatmap, Images, Node, Series, Topic
-from core.pictures.predictions import calibration, of_classes, of_values
 from evo.report.drawing import draw
 from evo.report.drawing.scale import Scale
+from evo_core.families.causal.family import CausalFamily
+from evo_core.plots import Axis, Chart, Edge, Graph, Heatmap, Images, Node, Series, Topic
+from evo_core.plots.predictions import calibration, of_classes, of_values
 from tests.evo.report.pages import quick_run, report, text
 
 

@@ -9,10 +9,10 @@ import pandas as pd
 import pytest
 from sklearn.datasets import load_iris
 
-from core.bundle import Bundle
-from core.errors import UserError
 from evo import load_model
 from evo.storage.store import open_store
+from evo_core.bundle import Bundle
+from evo_core.errors import UserError
 from tests.evo.report.pages import facts, of_class, points, quick_run, report, rows, text
 
 NAMES = ["<script>alert(1)</script>", "a \"b\" 'c' & d", "血圧の測定値" * 8, "</svg><img src=x>"]
@@ -217,7 +217,7 @@ def test_a_folder_without_a_run_is_refused(tmp_path):
 
 
 def test_workers_and_the_command_line_import_no_drawing_code():
-    code = "import sys, evo.cli, core.causal.family, workers.trainer; print(*sys.modules)"
+    code = "import sys, evo.cli, evo_core.families.causal.family, evo_workers.trainer; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert "core.causal.family" in loaded
+    assert "evo_core.families.causal.family" in loaded
     assert not [word for word in ("jinja2", "evo.report", "pictures") if word in loaded]

@@ -9,8 +9,8 @@ from playwright.sync_api import expect, sync_playwright
 from typer.testing import CliRunner
 
 import evo
-from core.tables.output import to_csv
 from evo.cli import app
+from evo_core.data.output import to_csv
 from tests.evo.service.helpers import MARKUP, PATIENCE, TOKEN, arrays, awkward_table, experiments
 
 QUIET = [

@@ -7,8 +7,8 @@ import pytest
 from evo.service.folders import Folders
 from evo.service.keeper import MOST_CRASHES, Keeper
 from evo.storage.store import open_store
+from evo_workers.ray.jobs import Job, JobsUnavailableError
 from tests.evo.service.helpers import tiny
-from workers.jobs import Job, JobsUnavailableError
 
 
 class ScriptedJobs:

@@ -10,9 +10,9 @@ import psutil
 import pytest
 
 import evo
+from evo_workers.ray.jobs import JobsUnavailableError
+from evo_workers.ray.jobs.clusters import PrivateCluster
 from tests.evo.service.helpers import Service, are_gone, having, tiny, wait_for
-from workers.jobs import JobsUnavailableError
-from workers.jobs.clusters import PrivateCluster
 
 
 def endless(**sections):

@@ -1,0 +1,55 @@
+"""From a user's frame, through a model of tables, and back to a frame."""
+
+import warnings
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from evo_core.data.output import fill_holes
+from evo_core.data.parse import locate, parse_rows
+from evo_core.data.schema import Column, Schema
+from evo_core.errors import DataWarning, UserError
+from evo_core.types import Floats
+
+
+def prediction_frame(
+    schema: Schema, table: pd.DataFrame, predict: Callable[[Floats], Floats]
+) -> pd.DataFrame:
+    """`predict` takes parsed features (rows, features) to (classes or targets, rows)."""
+    if not schema.targets:
+        raise UserError("This model was trained without a target. It can fill holes: use impute.")
+    predicted = predict(parsed(table, schema.features))
+    names = [target.name for target in schema.targets]
+    if schema.task != "classification":
+        return pd.DataFrame(predicted.T, index=table.index, columns=names)
+    classes = schema.targets[0].categories
+    frame = pd.DataFrame(predicted.T, index=table.index, columns=[f"p_{name}" for name in classes])
+    frame.insert(0, names[0], np.array(classes, object)[predicted.argmax(axis=0)], allow_duplicates=True)
+    return frame
+
+
+def filled_frame(schema: Schema, table: pd.DataFrame, complete: Callable[[Floats], Floats]) -> pd.DataFrame:
+    """`complete` guesses every cell of parsed rows (rows, columns). `table` may lack the target columns."""
+    given = [target for target in schema.targets if _holds(table, [*schema.features, target])]
+    columns = [*schema.features, *given]
+    places = {column.name: place for place, column in enumerate(schema.columns)}
+    positions = [places[column.name] for column in columns]
+    values = np.full((len(table), len(schema.columns)), np.nan)
+    values[:, positions] = parsed(table, columns)
+    return fill_holes(table, columns, complete(values)[:, positions])
+
+
+def parsed(table: pd.DataFrame, columns: Sequence[Column]) -> Floats:
+    values, notes = parse_rows(table, columns)
+    for note in notes:
+        warnings.warn(note, DataWarning, stacklevel=4)
+    return values
+
+
+def _holds(table: pd.DataFrame, columns: Sequence[Column]) -> bool:
+    try:
+        next(locate(table, columns))
+    except UserError:
+        return False
+    return True

@@ -1,0 +1,30 @@
+"""How large and how small a table may be."""
+
+from evo_core.errors import UserError
+
+MIN_ROWS = 10
+MAX_ROWS = 5_000_000
+MAX_COLUMNS = 2_000
+MAX_CELLS = 200_000_000
+MAX_UNITS = 10_000  # a number is one unit, and a category has one for each of its values
+MAX_CODED_CELLS = 500_000_000
+MAX_CLASSES = 100
+MAX_CATEGORIES = 32  # per feature; rarer ones count as unknown
+
+
+def check_size(rows: int, columns: int) -> None:
+    for count, limit, what, fix in (
+        (rows, MAX_ROWS, "rows", "Use a sample of the rows."),
+        (columns, MAX_COLUMNS, "columns", "Save it with fewer columns."),
+        (rows * columns, MAX_CELLS, "cells", "Use fewer rows or columns."),
+    ):
+        if count > limit:
+            raise UserError(f"The table has {count:,} {what}; the limit is {limit:,}. {fix}")
+
+
+def check_coded_size(rows: int, units: int) -> None:
+    if units > MAX_UNITS or rows * units > MAX_CODED_CELLS:
+        raise UserError(
+            f"With a unit for each category, the table has {rows:,} rows of {units:,} units; the limits are "
+            f"{MAX_UNITS:,} units and {MAX_CODED_CELLS:,} cells. Use --drop on columns with many categories."
+        )

@@ -1,0 +1,59 @@
+"""Column names: making them unique, and finding the column that a user means."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+from evo_core.errors import UserError, suggest
+
+
+def generated_name(position: int) -> str:
+    return f"c{position + 1}"
+
+
+def tidy_name(label: object) -> str:
+    return " ".join(unicodedata.normalize("NFC", str(label)).split())
+
+
+def loose_name(name: str) -> str:
+    """What `Blood Pressure` and `blood_pressure` have in common."""
+    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def unique_names(labels: Iterable[object]) -> tuple[list[str], list[str]]:
+    """A name for every column, and notes on those that had to be changed."""
+    wanted = [tidy_name(label) for label in labels]
+    names: list[str] = []
+    notes, taken, seen = [], set(wanted), {""}
+    for position, label in enumerate(wanted):
+        name = label
+        if label in seen:
+            stem = name = label or generated_name(position)
+            copy = 1
+            while name in taken:
+                copy += 1
+                name = f"{stem}_{copy}"
+            problem = f"repeats the name {label!r}" if label else "has no name"
+            notes.append(f"Column {position + 1} {problem}, so it is called {name!r}.")
+        seen.add(label)
+        taken.add(name)
+        names.append(name)
+    return names, notes
+
+
+def resolve(wanted: Iterable[str], names: Sequence[str], setting: str) -> list[str]:
+    """The columns that a setting names, each once."""
+    found = []
+    for name in map(tidy_name, wanted):
+        if name not in names and name.isdecimal() and f"c{name}" in names:
+            name = f"c{name}"
+        if name not in names:
+            hint = suggest(name, names)
+            if list(names) == [generated_name(position) for position in range(len(names))]:
+                hint = (
+                    f"The table has no header, so its columns are called c1 to {names[-1]}. "
+                    "If its first row is a header, use --set data.header=true."
+                )
+            raise UserError(f"There is no column {name!r} ({setting}). {hint}")
+        found.append(name)
+    return list(dict.fromkeys(found))

@@ -1,0 +1,1 @@
+"""What every family shares after training: folds, metrics, calibration and ensembles."""

@@ -1,0 +1,1 @@
+"""The interface of a model family, the registry, and a folder for each built-in family."""

@@ -1,0 +1,57 @@
+"""Carved networks behind the family seam.
+
+Workers import this module, so pandas, which only the driver needs, is imported where it is used.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from pydantic import JsonValue
+
+from evo_core.bundle import Bundle
+from evo_core.families.carving.dataset import Dataset
+from evo_core.families.carving.settings import PRESETS, CarvingTask
+from evo_core.families.carving.space import CarvingSpace
+from evo_core.families.carving.trainer import CarvingTrainer
+from evo_core.families.interface import Family, Findings, Prepared
+
+if TYPE_CHECKING:
+    from evo_core.families.carving.model import CarvingModel
+    from evo_core.plots import Topic
+
+
+class CarvingFamily(Family):
+    presets = PRESETS
+
+    def prepare(self, task: CarvingTask, given: object = None) -> Prepared:
+        from evo_core.families.carving.preparation import prepare
+
+        return prepare(task, given)
+
+    def space(self, search: Bundle) -> CarvingSpace:
+        return CarvingSpace(Dataset.from_bundle(search))
+
+    def trainer(self, search: Bundle) -> CarvingTrainer:
+        return CarvingTrainer(Dataset.from_bundle(search))
+
+    def assemble(self, search: Bundle, fitted: Sequence[Bundle]) -> CarvingModel:
+        from evo_core.families.carving.model import CarvingModel
+
+        return CarvingModel.assemble(Dataset.from_bundle(search), fitted)
+
+    def assess(self, model: CarvingModel, search: Bundle, test: Bundle) -> dict[str, JsonValue]:
+        from evo_core.families.carving.assessment import assess
+
+        return assess(model, Dataset.from_bundle(search), test.arrays["values"].astype(float))
+
+    def load(self, model: Bundle) -> CarvingModel:
+        from evo_core.families.carving.model import CarvingModel
+
+        return CarvingModel.from_bundle(model)
+
+    def pictures(self, findings: Findings) -> Sequence[Topic]:
+        from evo_core.families.carving.plots import topics
+
+        return topics(findings)

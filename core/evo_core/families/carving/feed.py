@@ -1,0 +1,121 @@
+"""Batches for training: shuffled, shifted, projected and disturbed, as a genome asks."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.random import Generator
+
+from evo_core.families.carving.basis import Basis
+from evo_core.families.carving.genome import Genome
+from evo_core.nn.batches import shuffled
+from evo_core.types import Floats, Indices, Mask
+
+SHUFFLED_STEPS = 1024  # whose rows are drawn at a time
+SPARE_DRAWS = 2**16
+HIDDEN_SHARE = 0.2  # of the cells, when a network learns to fill holes
+PATTERNS = 1024  # of hidden cells
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """The rows that one network learns from."""
+
+    x: Floats  # (rows, inputs), without holes
+    y: Floats  # (rows, outputs), as `backprop` wants it
+    labels: Indices | None  # (rows,) for supervised carving: classes, or bands of a numeric target
+    has_classes: bool
+    basis: Basis
+    batch_size: int
+    image_shape: Sequence[int] = ()
+    owners: Indices | None = None  # (inputs,) each one's column, if the task is to fill hidden cells
+
+
+class Draws:
+    """Random numbers drawn once. A slice from a random place is far quicker than fresh ones for each step."""
+
+    def __init__(self, values: Floats, rng: Generator) -> None:
+        self._values, self._rng = values, rng
+
+    def take(self, rows: int, columns: int) -> Floats:
+        start = int(self._rng.random() * SPARE_DRAWS)
+        return self._values[start : start + rows * columns].reshape(rows, columns)
+
+
+def uniform(cells: int, rng: Generator) -> Floats:
+    """Enough values for `Draws` to serve `cells` at a time."""
+    return rng.random(cells + SPARE_DRAWS, np.float32)
+
+
+def batch_rows(rows: int, size: int, steps: int, rng: Generator) -> Iterator[Indices]:
+    for done in range(0, steps, SHUFFLED_STEPS):
+        count = min(SHUFFLED_STEPS, steps - done)
+        yield from shuffled(np.arange(rows), count * size, rng).reshape(count, size)
+
+
+class BatchLoader:
+    def __init__(self, training_set: TrainingSet, genome: Genome, rng: Generator) -> None:
+        self.training_set, self._genome, self._rng = training_set, genome, rng
+        self.plain = training_set.basis.project(
+            training_set.x, genome.components
+        )  # (rows, inputs or components)
+        size, inputs = training_set.batch_size, self.plain.shape[1]
+        if genome.noise:
+            self._noise = Draws(
+                rng.standard_normal(size * inputs + SPARE_DRAWS, np.float32) * genome.noise, rng
+            )
+        if genome.dropout:
+            kept = uniform(size * genome.width, rng) >= genome.dropout
+            self._masks = Draws(kept / np.float32(1 - genome.dropout), rng)
+        if reach := genome.shift:
+            images = training_set.x.reshape(len(training_set.x), *training_set.image_shape[:2], -1)
+            padded = np.pad(images, [(0, 0), (reach, reach), (reach, reach), (0, 0)], "edge")
+            # (rows, shifts down, shifts right, height, width, channels)
+            self._shifted = sliding_window_view(padded, (1, *images.shape[1:]))[:, :, :, 0, 0]
+        if training_set.owners is not None:
+            self._hidden = hidden_cells(
+                np.zeros((PATTERNS, len(training_set.owners))), training_set.owners, rng
+            )
+
+    def batches(self, steps: int, widths: Sequence[int]) -> Iterator[tuple[Floats, Floats, list[Floats]]]:
+        """Inputs, wanted outputs, and dropout's mask for each hidden layer."""
+        size, drops = self.training_set.batch_size, self._genome.dropout > 0
+        for rows in batch_rows(len(self.plain), size, steps, self._rng):
+            yield *self._batch(rows), [self._masks.take(size, width) for width in widths if drops]
+
+    def disturbed(self, rows: Indices) -> tuple[Floats, Floats]:
+        """The inputs and wanted outputs of any number of rows, as training would see them."""
+        size = self.training_set.batch_size
+        parts = [self._batch(rows[start : start + size]) for start in range(0, len(rows), size)]
+        return np.vstack([x for x, _ in parts]), np.vstack([y for _, y in parts])
+
+    def _batch(self, rows: Indices) -> tuple[Floats, Floats]:
+        x, y = self._inputs(rows), self.training_set.y.take(rows, axis=0)
+        if self._genome.noise:
+            x += self._noise.take(*x.shape)
+        return x, y
+
+    def _inputs(self, rows: Indices) -> Floats:
+        training_set, reach = self.training_set, self._genome.shift
+        if not reach and training_set.owners is None:
+            return self.plain.take(rows, axis=0)
+        if reach:
+            down, right = self._rng.integers(2 * reach + 1, size=(2, len(rows)))
+            x = self._shifted[rows, down, right].reshape(len(rows), -1)
+        else:
+            x = training_set.x.take(rows, axis=0)
+        if training_set.owners is not None:
+            x = np.where(
+                self._hidden[self._rng.integers(PATTERNS, size=len(rows))], training_set.basis.centre, x
+            )
+        return training_set.basis.project(x, self._genome.components)
+
+
+def hidden_cells(rows: Floats, owners: Indices, rng: Generator) -> Mask:
+    """Known cells of coded rows to hide and ask for: a fixed share of each row's, and one at least."""
+    is_first = np.diff(owners, prepend=-1) > 0
+    is_known = ~np.isnan(rows[:, is_first])
+    ranks = np.where(is_known, rng.random(is_known.shape), 2).argsort(axis=1).argsort(axis=1)
+    hidden = is_known & (ranks < np.ceil(HIDDEN_SHARE * is_known.sum(axis=1, keepdims=True)))
+    return np.asarray(hidden[:, owners])

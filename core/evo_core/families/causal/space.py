@@ -1,0 +1,112 @@
+"""How causal genomes are drawn, crossed and mutated under the paper's protocol."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Generic, TypeVar
+from zlib import crc32
+
+import numpy as np
+from numpy.random import Generator
+from pydantic import JsonValue
+
+from evo_core.families.causal.dataset import Dataset
+from evo_core.families.causal.genome import INPUT, OUTPUT, ROLES, UNUSED, Genome
+from evo_core.families.causal.settings import CausalSettings, PaperSettings
+from evo_core.families.causal.structure import fixed_structure, plain_role, repair
+from evo_core.families.interface import Survey
+from evo_core.genes.kinds import Gene, Scale
+from evo_core.genes.space import agreeing_pairs, mutated
+
+G = TypeVar("G", bound=Genome)
+ALL_ROLES = INPUT + OUTPUT + UNUSED
+
+
+class CausalSpace(Generic[G]):
+    def __init__(self, problem: Dataset[CausalSettings], genome: type[G], genes: Mapping[str, Gene]) -> None:
+        schema, settings = problem.units.schema, problem.settings
+        self.genome, self.genes = genome, genes
+        self.second_objective = "columns" if settings.pareto else None
+        self.names = [column.name for column in (*schema.features, *schema.targets)]
+        self.features, self.targets = len(schema.features), len(schema.targets)
+        self.fixed = fixed_structure(settings, schema)
+        self.allowed_sides = {"forward": OUTPUT, "backward": INPUT}.get(
+            settings.direction or "", OUTPUT + INPUT
+        )
+
+    def build(self, roles: str, sides: str, genes: Mapping[str, Any], rng: Generator) -> G:
+        roles, sides = self.fixed or (repair(roles, sides, rng), sides)
+        return self.genome(roles=roles, sides=sides, **genes)
+
+    def plain(self) -> G:
+        side = self.allowed_sides[0]
+        roles, sides = self.fixed or (plain_role(side) * self.features, side * self.targets)
+        return self.genome(roles=roles, sides=sides, **{name: g.middle() for name, g in self.genes.items()})
+
+    def founders(self) -> Sequence[G]:
+        return ()
+
+    def sample(self, rng: Generator) -> G:
+        roles, sides = self.sample_structure(rng)
+        return self.build(roles, sides, {name: gene.sample(rng) for name, gene in self.genes.items()}, rng)
+
+    def sample_structure(self, rng: Generator) -> tuple[str, str]:
+        return draw(ALL_ROLES, self.features, rng), draw(self.allowed_sides, self.targets, rng)
+
+    def cross(self, mother: G, father: G, rng: Generator) -> G:
+        """Uniform crossover."""
+        coins = (rng.random(len(self.genes) + len(self.names)) < 0.5).tolist()
+        genes = {name: getattr(mother if coins.pop() else father, name) for name in self.genes}
+        pairs = zip(mother.roles + mother.sides, father.roles + father.sides, strict=True)
+        letters = "".join([pair[coin] for pair, coin in zip(pairs, coins, strict=True)])
+        return self.build(letters[: self.features], letters[self.features :], genes, rng)
+
+    def mutate(self, genome: G, rng: Generator) -> G:
+        genes = mutated(genome, self.genes, rng)
+        return self.build(*self.mutate_structure(genome, rng), genes, rng)
+
+    def mutate_structure(self, genome: G, rng: Generator) -> tuple[str, str]:
+        rate = 1 / len(self.names)
+        return change(genome.roles, ALL_ROLES, rate, rng), change(genome.sides, self.allowed_sides, rate, rng)
+
+    def size(self, genome: G) -> int:
+        return self.features - genome.roles.count(UNUSED)
+
+    def workload(self, genome: G) -> tuple[tuple[object, ...], float]:
+        """Any of these stack. They are shuffled, so that batches even out what the estimate misses."""
+        return (crc32(f"{genome.roles}{genome.learning_rate}".encode()),), 3.0 + genome.hidden
+
+    def shortlist(self, ranked: Sequence[G]) -> Sequence[int]:
+        return [0]
+
+    def survey(self, population: Sequence[G]) -> Survey:
+        text = "".join([genome.roles + genome.sides for genome in population])
+        letters = np.frombuffer(text.encode(), np.uint8).reshape(len(population), -1)
+        counts = {ROLES[letter]: (letters == ord(letter)).sum(axis=0) for letter in ALL_ROLES}
+        alike = np.square(list(counts.values())).sum(axis=0).tolist()  # pairs that agree, per gene
+        alike += agreeing_pairs(population, self.genes)
+        diversity = 1 - sum(alike) / len(alike) / len(population) ** 2
+        return Survey(diversity=diversity, traits={role: count.tolist() for role, count in counts.items()})
+
+    def describe(self, genome: G) -> dict[str, JsonValue]:
+        letters = zip(self.names, genome.roles + genome.sides, strict=True)
+        return {"direction": genome.direction, "roles": {name: ROLES[letter] for name, letter in letters}}
+
+
+def paper_space(problem: Dataset[PaperSettings]) -> CausalSpace[Genome]:
+    settings = problem.settings
+    genes = {"hidden": Scale(*settings.hidden, "whole"), "learning_rate": Scale(*settings.learning_rate)}
+    return CausalSpace(problem, Genome, genes)
+
+
+def draw(alphabet: str, length: int, rng: Generator) -> str:
+    return "".join([alphabet[int(u * len(alphabet))] for u in rng.random(length).tolist()])
+
+
+def change(letters: str, alphabet: str, rate: float, rng: Generator) -> str:
+    """Each letter becomes another one with probability `rate`."""
+    if len(alphabet) == 1:
+        return letters
+    at = int(rng.geometric(rate)) - 1
+    while at < len(letters):
+        letters = letters[:at] + draw(alphabet.replace(letters[at], ""), 1, rng) + letters[at + 1 :]
+        at += int(rng.geometric(rate))
+    return letters

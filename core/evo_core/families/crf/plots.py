@@ -1,0 +1,141 @@
+"""The family's sections of a report: overlays, their legend, and the scores of each class."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from skimage.color import lab2rgb
+
+from evo_core.families.crf.annotations import VOID, Annotation, Classes
+from evo_core.families.crf.dataset import Dataset, unpack_test
+from evo_core.families.crf.folder.images import resized_codes, working_shape
+from evo_core.families.crf.genome import CrfGenome
+from evo_core.families.crf.labelling import Labelling
+from evo_core.families.crf.measures import class_precisions, class_scores, confusion
+from evo_core.families.crf.palette import palette
+from evo_core.families.crf.regions.scenes import Pixels
+from evo_core.families.crf.trainer import CrfTrainer
+from evo_core.families.interface import Findings
+from evo_core.plots import Cell, Heatmap, Images, Plot, Table, Topic, predictions
+from evo_core.threads import one_blas_thread
+from evo_core.types import Floats, Indices
+
+SHOWN = 14
+MOST_SCORED, MOST_TRAINED = 300, 150  # images, so that a report takes seconds
+# Three panels stay below the height at which a page shrinks them.
+PANEL_HEIGHT, PANEL_WIDTH, GAP = 104, 128, 3
+TINT = 0.75
+
+
+def topics(findings: Findings) -> list[Topic]:
+    problem = Dataset.from_bundle(findings.search)
+    images, truth = unpack_test(findings.test) if findings.test else ([], [])
+    if is_test := bool(images):
+        drawn = _evenly(len(images), MOST_SCORED)
+        lead = f"The final model on {len(drawn):,} of the {len(images):,} test images."
+        images, truth = [images[at] for at in drawn], [truth[at] for at in drawn]
+        labellings = [findings.model.field.label(image) for image in images]
+    elif findings.best is not None:
+        lead, images, truth, labellings = _preview(problem, findings.best)
+    else:
+        return []
+    overlays = _overlays(problem.classes, images, truth, labellings)
+    scores: list[Plot] = [_class_table(problem.classes, truth, labellings)]
+    if is_test and (counts := confusion(labellings, truth)).any():
+        scores.append(_confusion(problem.classes, counts))
+    return [Topic("Regions", overlays, lead), Topic("Classes", scores)]
+
+
+def _preview(
+    problem: Dataset, best: CrfGenome
+) -> tuple[str, list[Pixels], list[Annotation], list[Labelling]]:
+    """Without a final model or test images, the best genome is trained again, on a sample."""
+    masks_first = sorted(range(problem.training), key=lambda at: problem.annotations[at].mask is None)
+    masks = sum(note.mask is not None for note in problem.annotations[: problem.training])
+    learn = [masks_first[at] for at in _evenly(masks, MOST_TRAINED)]
+    learn += [masks_first[masks + at] for at in _evenly(problem.training - masks, MOST_TRAINED - len(learn))]
+    held = [problem.training + at for at in _evenly(len(problem.scenes) - problem.training, MOST_SCORED)]
+    scenes = [problem.scenes[at] for at in learn + held]
+    notes = [problem.annotations[at] for at in learn + held]
+    trainer = CrfTrainer(replace(problem, scenes=scenes, annotations=notes, training=len(learn)))
+    with one_blas_thread():
+        labellings = trainer.validate(best, trainer.learn(best, len(learn)))
+    lead = (
+        f"The best genome so far, trained on {len(learn):,} of the {problem.training:,} training images and "
+        f"shown on {len(held):,} validation images. These helped to choose it, so they are no test."
+    )
+    images = [(255 * lab2rgb(problem.scenes[at].lab.astype(float))).astype(np.uint8) for at in held]
+    return lead, images, [problem.annotations[at] for at in held], labellings
+
+
+def _overlays(
+    classes: Classes, images: Sequence[Pixels], truth: Sequence[Annotation], labellings: Sequence[Labelling]
+) -> list[Plot]:
+    colours = np.ones((256, 3))  # by code; void is white
+    colours[: 1 + len(classes.ids)] = palette()[[0, *classes.ids]] / 255
+    masked = [at for at, note in enumerate(truth) if note.mask is not None]
+    pool = masked if len(masked) >= SHOWN else range(len(images))
+    columns, used = [], set[int]()
+    for at in (pool[place] for place in _evenly(len(pool), SHOWN)):
+        height, width = images[at].shape[:2]
+        shape = working_shape(
+            (height, width), int(max(height, width) * min(PANEL_HEIGHT / height, PANEL_WIDTH / width))
+        )
+        photo = resized_codes(images[at], shape) / 255
+        panels = [photo]
+        for mask in (_drawn(truth[at], shape), resized_codes(labellings[at].mask, shape)):
+            panels.append(TINT * colours[mask] + (1 - TINT) * photo.mean(axis=2, keepdims=True))
+            used |= set(np.unique(mask).tolist())
+        names = [name for name, is_in in zip(classes.names, truth[at].present, strict=True) if is_in]
+        spaced = [np.pad(panel, ((0, GAP), (0, 0), (0, 0)), constant_values=1) for panel in panels]
+        columns.append((", ".join(names) or "none", np.concatenate(spaced)[:-GAP]))
+    swatches = [
+        ("not labelled" if code == VOID else classes.by_code[code], _swatch(colours[code]))
+        for code in sorted(used)
+    ]
+    caption = "From the top: the image, its mask or boxes, and the prediction. Below are its true classes."
+    return [Images("Overlays", columns, caption=caption), Images("Legend", swatches)]
+
+
+def _drawn(annotation: Annotation, shape: tuple[int, int]) -> Pixels:
+    """The codes of the mask, or else the outlines of the boxes."""
+    if annotation.mask is not None:
+        return resized_codes(annotation.mask, shape)
+    codes = np.full(shape, VOID, np.uint8)
+    for place, *edges in annotation.boxes:
+        left, top, right, bottom = np.round(np.array(edges) * np.tile(shape[::-1], 2)).astype(int)
+        box = codes[top:bottom, left:right]
+        box[:2] = box[-2:] = box[:, :2] = box[:, -2:] = 1 + place
+    return codes
+
+
+def _swatch(colour: Floats) -> Floats:
+    """The colour as it looks over a middling grey."""
+    return np.broadcast_to(TINT * colour + (1 - TINT) / 2, (16, 64, 3))
+
+
+def _class_table(classes: Classes, truth: Sequence[Annotation], labellings: Sequence[Labelling]) -> Table:
+    images = [np.nan, *np.sum([note.present for note in truth], axis=0)]
+    accuracies, overlaps = class_scores(confusion(labellings, truth))
+    precisions = [np.nan, *class_precisions(labellings, truth)]
+    rows: list[list[Cell]] = [
+        [name, *(round(float(value), 3) if np.isfinite(value) else "" for value in values)]
+        for name, *values in zip(classes.by_code, images, accuracies, overlaps, precisions, strict=True)
+        if np.isfinite(values[1:]).any()
+    ]
+    caption = "Average precision is for telling which images hold the class."
+    if unsettled := sum(not labelling.converged for labelling in labellings):
+        caption += f" Belief propagation did not converge on {unsettled:,} of these images."
+    header = ["class", "images", "pixel accuracy", "IoU", "average precision"]
+    return Table("Scores by class", header, rows, caption=caption)
+
+
+def _confusion(classes: Classes, counts: Indices) -> Heatmap:
+    kept = np.flatnonzero(counts.any(axis=0) | counts.any(axis=1))
+    percent = 100 * counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    drawn = predictions.confusion(percent[np.ix_(kept, kept)].round(), [classes.by_code[at] for at in kept])
+    return replace(drawn, caption="Percent of the pixels of each true class.")
+
+
+def _evenly(count: int, most: int) -> list[int]:
+    return [at * count // min(count, most) for at in range(min(count, most))]

@@ -1,0 +1,39 @@
+"""The model families, by the name that a config gives. Each is imported when it is first used."""
+
+from importlib.metadata import entry_points
+from pkgutil import resolve_name
+
+from evo_core.errors import UserError, suggest
+from evo_core.families.interface import Family
+
+BUILT_IN = {
+    "causal": "evo_core.families.causal.family:CausalFamily",
+    "interventions": "evo_core.families.interventions.family:InterventionsFamily",
+    "carving": "evo_core.families.carving.family:CarvingFamily",
+    "crf": "evo_core.families.crf.family:CrfFamily",
+}
+FAMILIES: dict[str, str | type[Family]] = dict(BUILT_IN)
+ENTRY_POINTS = "evo.families"
+
+
+def register(name: str, family: type[Family]) -> None:
+    """Let configs in this process say `family: NAME`. A later call for the same name replaces this one."""
+    if name in BUILT_IN:
+        raise UserError(f"{name!r} is a built-in family. Give yours another name.")
+    if not (isinstance(family, type) and issubclass(family, Family)):
+        raise UserError(f"Register a subclass of evo.family.Family, not {family!r}.")
+    FAMILIES[name] = family
+
+
+def find_family(name: str) -> Family:
+    if name not in FAMILIES:  # looking through the installed packages is slow
+        for point in entry_points(group=ENTRY_POINTS):
+            FAMILIES.setdefault(point.name, f"{point.module}:{point.attr}")
+    if name not in FAMILIES:
+        raise UserError(
+            f"There is no model family {name!r}. {suggest(name, FAMILIES)} "
+            "A family of your own must be registered or installed first."
+        )
+    family = FAMILIES[name]
+    kind: type[Family] = resolve_name(family) if isinstance(family, str) else family
+    return kind()

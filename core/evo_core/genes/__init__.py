@@ -1,0 +1,1 @@
+"""Kinds of gene, and the spaces of genomes that they span."""

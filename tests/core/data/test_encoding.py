@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+
+from evo_core.data.encoding import Encoder
+from evo_core.data.limits import MAX_CATEGORIES
+from evo_core.data.schema import Column, Schema
+
+nan = np.nan
+SCHEMA = Schema(
+    features=(
+        Column(name="size", kind="numeric"),
+        Column(name="colour", kind="categorical", categories=("blue", "green", "red", "teal")),
+    ),
+    targets=(Column(name="ripe", kind="categorical", categories=("no", "yes")),),
+)
+VALUES = np.array([[1, 0, 0], [3, 1, 1], [nan, 2, 1], [99, 3, 0]])
+
+
+def test_scaling_and_coding_come_from_the_training_rows_alone():
+    units = Encoder.learn(SCHEMA, VALUES, np.arange(3), "standard").encode(VALUES)
+    wanted = [[-1, 1, -1, -1, -1], [1, -1, 1, -1, 1], [nan, -1, -1, 1, 1], [97, nan, nan, nan, -1]]
+    np.testing.assert_array_equal(units, wanted)
+
+
+@pytest.mark.parametrize("scaling", ["standard", "range", "robust"])
+@pytest.mark.parametrize("size", [1, 1e-200, 1e200])
+def test_decoding_undoes_encoding_at_any_magnitude(scaling, size):
+    values = VALUES * [size, 1, 1]
+    encoder = Encoder.learn(SCHEMA, values, np.arange(4), scaling)
+    np.testing.assert_allclose(encoder.decode(encoder.encode(values)), values, rtol=1e-5)
+
+
+def test_an_outlier_does_not_flatten_the_other_values():
+    values = np.append(np.linspace(-1, 1, 99), 1e9)[:, None]
+    units = Encoder.learn(Schema(features=SCHEMA.features[:1]), values, np.arange(100), "robust").encode(
+        values
+    )
+    assert 0.8 < units[:99].std() < 1.1 and units[99] < 50
+
+
+def test_only_the_commonest_categories_get_units():
+    column = Column(name="town", kind="categorical", categories=tuple(map(str, range(50))))
+    values = np.repeat(np.arange(50.0), np.arange(1, 51))[:, None]
+    encoder = Encoder.learn(Schema(features=(column,)), values, np.arange(len(values)), "robust")
+    assert encoder.codings[0].categories == tuple(range(50 - MAX_CATEGORIES, 50))

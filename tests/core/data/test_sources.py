@@ -1,0 +1,155 @@
+import datetime
+import subprocess
+import sys
+from urllib.error import URLError
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from sklearn.utils import Bunch
+
+from evo_core.data.inference import infer_schema
+from evo_core.data.settings import ReadOptions, TableSettings
+from evo_core.data.sources import default_targets, read_source
+from evo_core.errors import UserError
+
+FRAME = pd.DataFrame(
+    {
+        "size": [np.nan, *(1.125 * np.arange(11))],
+        "day": [datetime.datetime(2024, 1, 1 + row) for row in range(12)],
+        "smokes": [True, False] * 6,
+        "label": ["01", "02", "10"] * 4,
+    }
+)
+
+
+def read(source, seed=0, **options):
+    return read_source(str(source), ReadOptions(**options), seed)
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx", ".parquet"])
+def test_formats_agree_with_the_frame(tmp_path, suffix):
+    path = tmp_path / f"table{suffix}"
+    {".csv": FRAME.to_csv, ".xlsx": FRAME.to_excel, ".parquet": FRAME.to_parquet}[suffix](path, index=False)
+    table = infer_schema(read(path), TableSettings(target="label"))
+    np.testing.assert_array_equal(table.values[:2], [[np.nan, 19723, 1, 0], [0, 19724, 0, 1]])
+    np.testing.assert_array_equal(table.values, infer_schema(FRAME, TableSettings(target="label")).values)
+    assert table.schema.targets[0].categories == ("01", "02", "10")
+    assert default_targets(str(path), read(path)) == ()
+
+
+def test_workbook_with_a_cover_a_title_and_numbers_typed_as_text(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Read me"])
+    sheet = book.create_sheet("Data")
+    for row in [[], [None, "Survey"], [], [None, "x", "y", "z"], *[[None, "1,5", "3.493", 2.125]] * 3]:
+        sheet.append(row)
+    book.save(path := tmp_path / "book.XLSX")
+    table = infer_schema(read(path), TableSettings(), tidy=False)
+    np.testing.assert_array_equal(table.values, [[1.5, 3493, 2.125]] * 3)
+    assert "data.sheet" in table.schema.notes[0]
+    assert list(read(path, sheet="Sheet").columns) == ["Read me"]
+    with pytest.raises(UserError, match="Did you mean 'Data'"):
+        read(path, sheet="Dat")
+
+
+ARFF = """% a comment
+@RELATION demo
+@attribute 'body mass' real
+@attribute grade {1, 2}
+@attribute job {'a, b', none, 'it\\'s 5%'}  % a remark
+@data
+1.5, 2, 'a, b'
+?,1,none
+{0 3, 2 "it's 5%"}
+"""
+
+
+def test_arff(tmp_path):
+    (path := tmp_path / "table.arff").write_text(ARFF)
+    table = infer_schema(read(path), TableSettings(), tidy=False)
+    np.testing.assert_array_equal(table.values, [[1.5, 1, 0], [np.nan, 0, 2], [3, 0, 1]])
+    assert [column.categories for column in table.schema.features] == [
+        (),
+        ("1", "2"),
+        ("a, b", "it's 5%", "none"),
+    ]
+    path.write_text(ARFF + "1,2\n")
+    with pytest.raises(UserError, match="Line 10 has 2 values"):
+        read(path)
+
+
+@pytest.mark.parametrize("suffix", [".xlsx", ".parquet", ".arff"])
+def test_a_damaged_file_is_the_users_to_fix(tmp_path, suffix):
+    (path := tmp_path / f"table{suffix}").write_text("x,y\n1,2\n")
+    with pytest.raises(UserError):
+        read(path)
+
+
+def test_a_missing_library_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "python_calamine", None)
+    with pytest.raises(UserError, match="the extra `files`"):
+        read("book.xlsx")
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("absent.csv", "no file absent.csv"),
+        (".", "is a folder, not a table"),
+        ("sklearn:irs", "Did you mean 'iris'"),
+        ("openml:diabetes", "by number"),
+        ("generator:weiring", "Did you mean 'wiering'"),
+        ("generator:wiering:many", "number of rows"),
+    ],
+)
+def test_unknown_sources(source, message):
+    with pytest.raises(UserError, match=message):
+        read(source)
+
+
+def test_bundled_classes_are_spelt_out():
+    frame = read("sklearn:breast_cancer")
+    assert default_targets("sklearn:breast_cancer", frame) == ("target",)
+    assert frame["target"].value_counts().to_dict() == {"benign": 357, "malignant": 212}
+
+
+def test_openml_on_a_mock(monkeypatch):
+    def fetch(*, data_id, **_):
+        if data_id != 37:
+            raise URLError("no route")
+        return Bunch(frame=FRAME.copy(), target_names=["label"])
+
+    monkeypatch.setattr("sklearn.datasets.fetch_openml", fetch)
+    assert default_targets("openml:37", read("openml:37")) == ("label",)
+    with pytest.raises(UserError, match="no route"):
+        read("openml:38")
+
+
+def test_openml_gives_an_ignored_column_when_it_is_the_target(monkeypatch):
+    def fetch(*, target_column=None, **_):
+        if target_column not in (None, ["selector"]):
+            raise KeyError(target_column)
+        return Bunch(frame=FRAME.assign(**dict.fromkeys(target_column or [], 1)), target_names=["label"])
+
+    monkeypatch.setattr("sklearn.datasets.fetch_openml", fetch)
+    assert "selector" in read_source("openml:8", ReadOptions(), targets=["selector"])
+    assert list(read_source("openml:8", ReadOptions(), targets=["selecter"])) == list(FRAME)
+
+
+def test_the_papers_generator():
+    frame = read("generator:wiering", seed=1)
+    assert default_targets("generator:wiering", frame) == ("Y1", "Y2", "Y3")
+    x1, x2, x3, y1, y2, y3 = frame.to_numpy().T
+    assert len(frame) == 300 and 0.32 < x1.max() < 0.33
+    sigmoid = lambda x: 1 / (1 + np.exp(-x))  # noqa: E731
+    np.testing.assert_allclose(10 * sigmoid(y1), sigmoid(x1) + sigmoid(x2) + x3)
+    np.testing.assert_allclose([y2 / y1, y3 / y1], [x1**2 + x2**2, x1**0.5 + x2**0.5])
+    assert frame.equals(read("generator:wiering", seed=1)) and not frame.equals(read("generator:wiering"))
+    assert len(read("generator:wiering:40")) == 40
+
+
+def test_settings_and_schemas_need_no_heavy_library():
+    code = "import sys, evo_core.data.schema; assert not {'pandas', 'sklearn'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)

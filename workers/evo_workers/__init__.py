@@ -1,0 +1,73 @@
+"""Evaluators: they score batches of genomes on Ray actors or in process, with the same results.
+
+with open_evaluator("ray", workers=2) as evaluator:
+    evaluator.submit(Request(workload, "score", genomes, costs))
+    [reply] = evaluator.collect()
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Literal
+
+from evo_core.errors import UserError, suggest
+from evo_workers.contract import (
+    ClusterLostError,
+    Evaluator,
+    Failed,
+    Handler,
+    PoolEvent,
+    Reply,
+    Request,
+    TrainerError,
+    Workload,
+)
+from evo_workers.environment import temporary_environment
+from evo_workers.local import LocalEvaluator
+
+__all__ = [
+    "ClusterLostError",
+    "Evaluator",
+    "Failed",
+    "Handler",
+    "PoolEvent",
+    "Reply",
+    "Request",
+    "TrainerError",
+    "Workload",
+    "open_evaluator",
+]
+
+
+@contextmanager
+def open_evaluator(
+    backend: Literal["ray", "local"],
+    *,
+    workers: int | None = None,
+    address: str | None = None,
+    genome_timeout: float | None = None,
+    on_event: Callable[[PoolEvent], None] = lambda event: None,
+) -> Iterator[Evaluator]:
+    """An evaluator that lasts for the `with` block. The options concern Ray alone.
+
+    Args:
+        workers: The most actors to use; by default one for each CPU.
+        address: A cluster to join; by default a private Ray starts on this machine.
+        genome_timeout: Seconds per item after which a batch counts as hung.
+        on_event: Hears of the pool's size and its faults, on the caller's thread.
+    """
+    if workers is not None and workers < 1:
+        raise UserError(f"The number of workers must be at least 1, not {workers}.")
+    if genome_timeout is not None and not genome_timeout > 0:
+        raise UserError(f"genome_timeout must be a positive number of seconds, not {genome_timeout}.")
+    if backend == "local":
+        if address is not None:
+            raise UserError(f"The local backend cannot join the cluster at {address}. Use the ray backend.")
+        yield LocalEvaluator()
+    elif backend == "ray":
+        with temporary_environment({}):
+            from evo_workers.ray.session import open_pool  # importing Ray takes half a second
+
+        with open_pool(workers, address, genome_timeout, on_event) as pool:
+            yield pool
+    else:
+        raise UserError(f"There is no backend {backend!r}. {suggest(backend, ['ray', 'local'])}")
