@@ -58,6 +58,7 @@ class DefaultSettings(CausalSettings):
 
 PRESETS = {
     "default": Preset(DefaultSettings, {"search": {"population": 12, "generations": 7, "elites": 2}}),
+    "shallow": Preset(DefaultSettings, {"search": {"population": 12, "generations": 7, "elites": 2}}),
     "paper": Preset(
         PaperSettings,
         {"search": {"population": 30, "generations": 50}, "split": {"test": 1 / 3, "stratify": False}},
