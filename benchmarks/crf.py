@@ -25,17 +25,13 @@ from benchmarks.common import parser, publish
 from benchmarks.crf_rivals import Labeller, Seen, multiple_instance, per_leaf, root_only
 from evo.running import prepare
 from evo.sweep.summary import Section
-from evo_core.families.crf.annotations import outlined_classes
-from evo_core.families.crf.dataset import Dataset, unpack_test
-from evo_core.families.crf.division import withhold
-from evo_core.families.crf.genome import CrfGenome
-from evo_core.families.crf.labelling import label
-from evo_core.families.crf.learning.schedule import train
-from evo_core.families.crf.measures import MAXIMISED, confusion, measure
-from evo_core.families.crf.regions.scenes import scene_of
-from evo_core.families.crf.settings import CrfSettings, ImageSettings
-from evo_core.families.crf.space import CrfSpace
-from evo_core.families.crf.trainer import CrfTrainer
+from evo_core.families.crf.dataset import Dataset, outlined_classes, unpack_test, withhold
+from evo_core.families.crf.evaluation import MAXIMISED, confusion, measure
+from evo_core.families.crf.family import CrfSpace, CrfTrainer
+from evo_core.families.crf.field import label
+from evo_core.families.crf.learning import train
+from evo_core.families.crf.regions import scene_of
+from evo_core.families.crf.settings import CrfGenome, CrfSettings, ImageSettings
 from evo_core.randomness import stream
 from evo_core.threads import one_blas_thread
 
@@ -93,9 +89,9 @@ def field(
 def compare(folder: Path, cells: Sequence[Cell], draws: int) -> list[Section]:
     """A draw picks the masks and the features' landmarks. The first also picks each cell's penalty."""
     prepared = prepare(evo.RunConfig(family="crf", data={"source": str(folder)}))
-    problem, (images, truth) = Dataset.from_bundle(prepared.search), unpack_test(prepared.test)
-    scenes = [*problem.scenes, *(scene_of(i, problem.codebooks, problem.settings.leaves) for i in images)]
-    plain, training, held = CrfSpace(problem).plain(), problem.training, len(problem.scenes)
+    dataset, (images, truth) = Dataset.from_bundle(prepared.search), unpack_test(prepared.test)
+    scenes = [*dataset.scenes, *(scene_of(i, dataset.codebooks, dataset.settings.leaves) for i in images)]
+    plain, training, held = CrfSpace(dataset).plain(), dataset.training, len(dataset.scenes)
     methods: dict[str, Callable[[Seen, float], Labeller]] = {
         PER_LEAF: per_leaf,
         MIL: multiple_instance,
@@ -104,16 +100,16 @@ def compare(folder: Path, cells: Sequence[Cell], draws: int) -> list[Section]:
     }
     penalties, scores, right = dict[Cell, float](), defaultdict(list), defaultdict(list)
     for draw in range(draws):
-        trainer = CrfTrainer(replace(problem, scenes=scenes, seed=draw))
+        trainer = CrfTrainer(replace(dataset, scenes=scenes, seed=draw))
         for cell in cells:
             regions = trainer.regions(plain.model_copy(update={"context": cell.context}))
             data = ImageSettings(keep_masks=cell.masks, keep_captions=cell.captions)
-            kept = withhold(problem.annotations[:training], data, stream(draw, "masks", "training"))
+            kept = withhold(dataset.annotations[:training], data, stream(draw, "masks", "training"))
             seen = [(regions[at], note) for at, note in kept.items()]
             models = {l2: methods[cell.method](seen, l2) for l2 in ([penalties[cell]] if draw else PENALTIES)}
             if not draw:
                 answers = {l2: model(regions[training:held]) for l2, model in models.items()}
-                fits = {l2: measure(each, problem.annotations[training:]) for l2, each in answers.items()}
+                fits = {l2: measure(each, dataset.annotations[training:]) for l2, each in answers.items()}
                 penalties[cell] = max(fits, key=lambda l2: fits[l2]["pixel_accuracy"])
             parts = (regions[at : at + 16] for at in range(held, len(regions), 16))
             found = [each for part in parts for each in models[penalties[cell]](part)]

@@ -7,9 +7,10 @@ from scipy.optimize import minimize
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
-from evo_core.families.crf.annotations import Annotation
-from evo_core.families.crf.labelling import Labelling, Regions
-from evo_core.families.crf.learning.clamping import leaf_votes
+from evo_core.families.crf.dataset import Annotation
+from evo_core.families.crf.features import Regions
+from evo_core.families.crf.field import Labelling
+from evo_core.families.crf.learning import leaf_votes
 from evo_core.types import Floats, Indices
 
 Seen = Sequence[tuple[Regions, Annotation]]

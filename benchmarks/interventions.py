@@ -17,12 +17,12 @@ from benchmarks.common import find, parser, publish
 from evo import RunConfig
 from evo.running import prepare, run_in_memory
 from evo.sweep.summary import Section
-from evo_core.families.interventions.dag.posterior import Posterior
+from evo_core.families.interventions.dag_posterior import Posterior
 from evo_core.families.interventions.dataset import Dataset
-from evo_core.families.interventions.genome import Genome
-from evo_core.families.interventions.member import TrainingSet
+from evo_core.families.interventions.ensemble import TrainingSet
+from evo_core.families.interventions.family import KINDS
 from evo_core.families.interventions.rows import Rows
-from evo_core.families.interventions.space import KINDS
+from evo_core.families.interventions.settings import Genome
 from evo_core.threads import one_blas_thread
 from evo_core.types import Floats
 
@@ -50,11 +50,11 @@ def opened(config: RunConfig) -> tuple[Dataset, Rows]:
 
 
 def averages(folder: Path) -> Section:
-    problem, test = opened(sachs(folder))
-    training_set, rows = TrainingSet(problem.rows, problem.layout, problem.seed), []
+    dataset, test = opened(sachs(folder))
+    training_set, rows = TrainingSet(dataset.rows, dataset.layout, dataset.seed), []
     for pooling, (loss, evidence) in REFERENCE.items():
         genome = Genome(pooling=pooling)
-        posterior = Posterior.of(training_set.tallies(genome.pooling)[0], genome, problem.layout.is_target)
+        posterior = Posterior.of(training_set.tallies(genome.pooling)[0], genome, dataset.layout.is_target)
         figures = (
             -training_set.fit(genome).log_prob(test).mean(),
             loss,
@@ -78,9 +78,9 @@ def evolved(folder: Path) -> Section:
     return Section("Evolved", header, rows)
 
 
-def as_frame(problem: Dataset, rows: Rows, actions: str) -> pd.DataFrame:
+def as_frame(dataset: Dataset, rows: Rows, actions: str) -> pd.DataFrame:
     """The actions are left out, or have a column each, or share one."""
-    frame = pd.DataFrame(rows.x, columns=[variable.name for variable in problem.layout.variables])
+    frame = pd.DataFrame(rows.x, columns=[variable.name for variable in dataset.layout.variables])
     if actions == "one column":
         frame["do"] = rows.actions @ np.arange(1, rows.actions.shape[1] + 1)
     elif actions == "a column each":
@@ -129,14 +129,14 @@ def fastest(fits: Mapping[str, Callable[[], Fitted]]) -> dict[str, tuple[float, 
 
 
 def against_pgmpy(folder: Path) -> Section:
-    problem, test = opened(sachs(folder))
+    dataset, test = opened(sachs(folder))
 
     def ours(genome: Genome) -> Floats:
-        return TrainingSet(problem.rows, problem.layout, problem.seed).fit(genome).log_prob(test)
+        return TrainingSet(dataset.rows, dataset.layout, dataset.seed).fit(genome).log_prob(test)
 
     def theirs(actions: str, most_parents: int) -> Floats:
-        network = fit_pgmpy(as_frame(problem, problem.rows, actions), most_parents)
-        return pgmpy_log_prob(network, as_frame(problem, test, actions))
+        network = fit_pgmpy(as_frame(dataset, dataset.rows, actions), most_parents)
+        return pgmpy_log_prob(network, as_frame(dataset, test, actions))
 
     rows = []
     for actions, pooling, more in (

@@ -19,13 +19,11 @@ from benchmarks.interventions import CONFIGS, DATA_HELP, opened, sachs
 from evo import RunConfig
 from evo.sweep.summary import Section
 from evo_core.data.experiment import CLAMPS, REDRAWS, REGIMES, STATES, World
-from evo_core.families.interventions.dataset import Dataset
-from evo_core.families.interventions.genome import Genome
-from evo_core.families.interventions.member import Member, TrainingSet
+from evo_core.families.interventions.dataset import Dataset, regime_folds, row_folds
+from evo_core.families.interventions.ensemble import BaseEstimator, TrainingSet
+from evo_core.families.interventions.family import POOLINGS, InterventionsTrainer
 from evo_core.families.interventions.rows import Rows, distinct
-from evo_core.families.interventions.space import POOLINGS
-from evo_core.families.interventions.splits import regime_folds, row_folds
-from evo_core.families.interventions.trainer import InterventionsTrainer
+from evo_core.families.interventions.settings import Genome
 from evo_core.randomness import stream
 from evo_core.threads import one_blas_thread
 from evo_core.types import Floats, Mask
@@ -53,7 +51,9 @@ Cell = tuple[str, str]
 Losses = dict[Cell, float]
 
 
-def tuned(whole: Dataset, rows: Rows, new_regimes: Mask | None = None) -> Iterator[tuple[Cell, Member]]:
+def tuned(
+    whole: Dataset, rows: Rows, new_regimes: Mask | None = None
+) -> Iterator[tuple[Cell, BaseEstimator]]:
     """As in a run, whole regimes validate where new ones are to be predicted."""
     rng = stream(whole.seed, "folds")
     if new_regimes is None:
@@ -74,7 +74,7 @@ def on_sachs(folder: Path) -> dict[str, list[Losses]]:
     def losses(is_test: Mask, is_new: bool) -> Losses:
         test = whole.rows[is_test]
         members = tuned(whole, whole.rows[~is_test], test.actions if is_new else None)
-        return {cell: -float(member.log_prob(test).mean()) for cell, member in members}
+        return {cell: -float(estimator.log_prob(test).mean()) for cell, estimator in members}
 
     fold, (regimes, regime) = row_folds(whole.rows.actions, FOLDS, stream(0)), distinct(whole.rows.actions)
     return {
@@ -83,13 +83,15 @@ def on_sachs(folder: Path) -> dict[str, list[Losses]]:
     }
 
 
-def divergence(member: Member, world: World, regimes: Sequence[tuple[str, ...]], shown: int) -> float:
+def divergence(
+    estimator: BaseEstimator, world: World, regimes: Sequence[tuple[str, ...]], shown: int
+) -> float:
     """The mean Kullback-Leibler divergence from the truth over the first `shown` variables."""
     states, total = np.unique(STATES[:, :shown], axis=0), 0.0
     for regime in regimes:
         truth = world.distribution(regime).reshape(len(states), -1).sum(axis=1)
         actions = np.tile([name in regime for name in (*CLAMPS, *REDRAWS)], (len(states), 1))
-        total += rel_entr(truth, np.exp(member.log_prob(Rows(states, actions)))).sum()
+        total += rel_entr(truth, np.exp(estimator.log_prob(Rows(states, actions)))).sum()
     return total / len(regimes)
 
 
@@ -101,11 +103,11 @@ def on_synthetic() -> dict[str, list[Losses]]:
     for title, hidden in {"": [], ", two hidden": ["x7", "x8"]}.items():
         for seed in range(WORLDS):
             data = {"acts_on": acts_on, "drop": hidden}
-            problem, test = opened(RunConfig.load(CONFIGS / "interventions.yaml", seed=seed, data=data))
-            world, shown = World.draw(np.random.default_rng(seed)), len(problem.layout.variables)
+            dataset, test = opened(RunConfig.load(CONFIGS / "interventions.yaml", seed=seed, data=data))
+            world, shown = World.draw(np.random.default_rng(seed)), len(dataset.layout.variables)
             for name, regimes, new in (("seen", seen, None), ("new pairs", pairs, test.actions)):
-                members = tuned(problem, problem.rows, new)
-                losses = {cell: divergence(member, world, regimes, shown) for cell, member in members}
+                members = tuned(dataset, dataset.rows, new)
+                losses = {cell: divergence(estimator, world, regimes, shown) for cell, estimator in members}
                 columns.setdefault(name + title, []).append(losses)
     return columns
 

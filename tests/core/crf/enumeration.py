@@ -5,8 +5,7 @@ from itertools import pairwise
 import numpy as np
 from scipy.special import logsumexp
 
-from evo_core.families.crf.inference.factors import NoisyOr
-from evo_core.families.crf.inference.forest import Forest
+from evo_core.families.crf.inference import Forest, NoisyOr
 
 
 def random_tree(sizes, rng):

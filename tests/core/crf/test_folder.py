@@ -9,13 +9,11 @@ from PIL import ExifTags, Image
 import evo
 from evo.running import prepare
 from evo_core.errors import UserError
-from evo_core.families.crf.annotations import VOID
-from evo_core.families.crf.dataset import unpack_test
-from evo_core.families.crf.folder import images
-from evo_core.families.crf.folder.captions import split_captions
-from evo_core.families.crf.folder.collection import read_collection
-from evo_core.families.crf.folder.images import read_photo
-from evo_core.families.crf.folder.listing import read_listing
+from evo_core.families.crf import images
+from evo_core.families.crf.dataset import VOID, unpack_test
+from evo_core.families.crf.images import read_photo
+from evo_core.families.crf.labels import read_listing, split_captions
+from evo_core.families.crf.preparation import read_collection
 from evo_core.families.crf.settings import ImageSettings
 from tests.core.crf.folders import CLASSES, NAMES, write_scenes
 

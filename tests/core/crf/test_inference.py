@@ -3,10 +3,16 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit
 
-from evo_core.families.crf.inference.exact import UNKNOWN, Clamps, infer_trees
-from evo_core.families.crf.inference.factors import NoisyOr, Pairwise
-from evo_core.families.crf.inference.forest import Forest
-from evo_core.families.crf.inference.loopy import Exclusion, infer
+from evo_core.families.crf.inference import (
+    UNKNOWN,
+    Clamps,
+    Exclusion,
+    Forest,
+    NoisyOr,
+    Pairwise,
+    infer,
+    infer_trees,
+)
 from tests.core.crf.enumeration import enumerated, random_tree
 
 FACTORS = [NoisyOr(0.01, 0.001), NoisyOr(0.5, 0.2), NoisyOr(0, 0), NoisyOr(0, 0.1), NoisyOr(0.3, 0), None]

@@ -2,15 +2,18 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from evo_core.families.crf.annotations import VOID, Annotation, outlined_classes
-from evo_core.families.crf.inference.exact import UNKNOWN
-from evo_core.families.crf.inference.factors import NoisyOr
-from evo_core.families.crf.inference.forest import Forest
-from evo_core.families.crf.inference.loopy import Exclusion
-from evo_core.families.crf.labelling import leaf_codes
-from evo_core.families.crf.learning.clamping import node_labels
-from evo_core.families.crf.learning.objective import Batch, Example, Likelihood, Parameters
-from evo_core.families.crf.learning.optimiser import STEPS_IN_M, Ascent
+from evo_core.families.crf.dataset import VOID, Annotation, outlined_classes
+from evo_core.families.crf.field import leaf_codes
+from evo_core.families.crf.inference import UNKNOWN, Exclusion, Forest, NoisyOr
+from evo_core.families.crf.learning import (
+    STEPS_IN_M,
+    Ascent,
+    Batch,
+    Example,
+    Likelihood,
+    Parameters,
+    node_labels,
+)
 from tests.core.crf.enumeration import enumerated, random_tree
 
 SIZES, FEATURES = (1, 2, 3), 2

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from evo_core.families.crf.annotations import VOID, Annotation
-from evo_core.families.crf.labelling import Labelling
-from evo_core.families.crf.measures import caption_log_loss, measure
+from evo_core.families.crf.dataset import VOID, Annotation
+from evo_core.families.crf.evaluation import caption_log_loss, measure
+from evo_core.families.crf.field import Labelling
 
 
 def test_measures_match_scikit_learn_without_void_and_unmasked_images():

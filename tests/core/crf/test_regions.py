@@ -6,11 +6,9 @@ from numpy.testing import assert_allclose
 from scipy.ndimage import label as components
 from scipy.spatial.distance import pdist
 
-from evo_core.families.crf.genome import GROUPS
-from evo_core.families.crf.regions.descriptors import Block, describe_leaves
-from evo_core.families.crf.regions.embedding import SHARPNESS, learn_embedding, pooled
-from evo_core.families.crf.regions.scenes import learn_codebooks, scene_of
-from evo_core.families.crf.regions.segmentation import segment
+from evo_core.families.crf.features import SHARPNESS, Block, describe_leaves, learn_embedding, pooled
+from evo_core.families.crf.regions import learn_codebooks, scene_of, segment
+from evo_core.families.crf.settings import GROUPS
 
 
 def noise(*shape):

@@ -7,13 +7,11 @@ from math import exp, factorial, prod
 import numpy as np
 import pytest
 
-from evo_core.families.interventions.dag import network
-from evo_core.families.interventions.dag.orders import Orders, members
-from evo_core.families.interventions.dag.posterior import Posterior
-from evo_core.families.interventions.dag.unweighted import unweighted_log_evidence
-from evo_core.families.interventions.genome import Genome
-from evo_core.families.interventions.member import TrainingSet
+from evo_core.families.interventions import dag_density
+from evo_core.families.interventions.dag_posterior import Orders, Posterior, members, unweighted_log_evidence
+from evo_core.families.interventions.ensemble import TrainingSet
 from evo_core.families.interventions.rows import Rows, Tally
+from evo_core.families.interventions.settings import Genome
 from tests.core.interventions.enumeration import all_dags, every_row, layout_of, random_rows, weighted_graphs
 
 
@@ -129,9 +127,9 @@ def test_surgery_cuts_the_arrows_into_a_target_and_no_others():
     training_set = TrainingSet(
         Rows(np.column_stack([x, y]).astype(np.intp), on), layout_of((2, 2), [[0], [1]]), 0
     )
-    member = training_set.fit(Genome(pooling="perfect", average=False))
-    free, x_clamped, y_clamped = member.marginals(on[::3000])[:, [1, 3]]
-    assert [members(int(parents)) for parents in member.densities[0].dags[0, :, 0]] == [[], [0]]
+    estimator = training_set.fit(Genome(pooling="perfect", average=False))
+    free, x_clamped, y_clamped = estimator.marginals(on[::3000])[:, [1, 3]]
+    assert [members(int(parents)) for parents in estimator.densities[0].dags[0, :, 0]] == [[], [0]]
     assert y_clamped[0] == pytest.approx(free[0]) and free == pytest.approx([0.3, 0.31], abs=0.02)
     assert x_clamped == pytest.approx([1, 0.8], abs=0.02)
 
@@ -141,9 +139,9 @@ def test_a_graph_too_dense_to_sum_is_sampled(monkeypatch):
     training_set = TrainingSet(
         random_rows(200, levels, 2, np.random.default_rng(0)), layout_of(levels, [[0], [1]]), 0
     )
-    member, asked = training_set.fit(Genome(average=False)), every_row(levels, [1, 0])
+    estimator, asked = training_set.fit(Genome(average=False)), every_row(levels, [1, 0])
     asked.x[:, 1] = -1
-    exact = member.marginals(asked.actions[:1]), np.exp(member.log_prob(asked))
-    monkeypatch.setattr(network, "WIDEST", 0)
-    assert member.marginals(asked.actions[:1]) == pytest.approx(exact[0], abs=0.01)
-    assert np.exp(member.log_prob(asked)) == pytest.approx(exact[1], abs=0.01)
+    exact = estimator.marginals(asked.actions[:1]), np.exp(estimator.log_prob(asked))
+    monkeypatch.setattr(dag_density, "WIDEST", 0)
+    assert estimator.marginals(asked.actions[:1]) == pytest.approx(exact[0], abs=0.01)
+    assert np.exp(estimator.log_prob(asked)) == pytest.approx(exact[1], abs=0.01)

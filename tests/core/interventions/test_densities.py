@@ -8,14 +8,11 @@ from scipy.special import logsumexp
 
 from evo_core.bundle import Bundle
 from evo_core.errors import UserError
-from evo_core.families.interventions.crf import exact
-from evo_core.families.interventions.crf.training import Fit
-from evo_core.families.interventions.ensemble import stack
-from evo_core.families.interventions.genome import Genome
-from evo_core.families.interventions.member import Member, TrainingSet
+from evo_core.families.interventions.crf import Fit
+from evo_core.families.interventions.ensemble import BaseEstimator, TrainingSet, stack
 from evo_core.families.interventions.mixture import Em
 from evo_core.families.interventions.rows import UNKNOWN, Rows, Tally
-from evo_core.families.interventions.settings import InterventionsSettings
+from evo_core.families.interventions.settings import Genome, InterventionsSettings
 from tests.core.interventions.enumeration import every_row, layout_of, random_rows
 
 LEVELS = (2, 3, 2, 3)
@@ -42,25 +39,25 @@ def central_differences(objective, at):
 @pytest.mark.parametrize("genome", GENOMES, ids=lambda genome: f"{genome.model_name}, {genome.pooling}")
 def test_a_model_is_one_distribution_however_it_is_asked(genome):
     stored = TrainingSet(ROWS, LAYOUT, 0).fit(genome).to_bundle().to_bytes()
-    member = Member.from_bundle(Bundle.from_bytes(stored), LAYOUT)
-    chances = np.exp(member.log_prob(EVERY))
+    estimator = BaseEstimator.from_bundle(Bundle.from_bytes(stored), LAYOUT)
+    chances = np.exp(estimator.log_prob(EVERY))
     assert chances.sum() == pytest.approx(1, abs=1e-9)
 
     slack = 0.01 if genome.kind == "dag" and genome.average else 1e-9  # these come from drawn DAGs
-    assert member.marginals(REGIME[None])[0] == pytest.approx(chances @ hot(EVERY.x), abs=slack)
+    assert estimator.marginals(REGIME[None])[0] == pytest.approx(chances @ hot(EVERY.x), abs=slack)
     last_unknown = Rows(np.where([0, 0, 0, 1], UNKNOWN, EVERY.x), EVERY.actions)[::3]
-    assert np.exp(member.log_prob(last_unknown)) == pytest.approx(
+    assert np.exp(estimator.log_prob(last_unknown)) == pytest.approx(
         chances.reshape(-1, 3).sum(axis=1), abs=slack
     )
-    drawn = np.ravel_multi_index(member.sample(REGIME, 20_000, np.random.default_rng(0)).T, LEVELS)
+    drawn = np.ravel_multi_index(estimator.sample(REGIME, 20_000, np.random.default_rng(0)).T, LEVELS)
     assert np.bincount(drawn, minlength=len(chances)) / 20_000 == pytest.approx(chances, abs=0.012)
 
 
 @pytest.mark.parametrize("kind", ["dag", "crf", "mixture"])
 def test_poolings_decide_which_rows_count(kind):
     def chances(rows, pooling, regime):
-        member = TrainingSet(rows, LAYOUT, 0).fit(Genome(kind=kind, pooling=pooling, components=2))
-        return member.log_prob(every_row(LEVELS, regime))
+        estimator = TrainingSet(rows, LAYOUT, 0).fit(Genome(kind=kind, pooling=pooling, components=2))
+        return estimator.log_prob(every_row(LEVELS, regime))
 
     own = ROWS[(ROWS.actions == REGIME).all(axis=1)]
     assert chances(ROWS, "independent", REGIME) == pytest.approx(chances(own, "ignore", REGIME))
@@ -89,18 +86,18 @@ def test_the_crfs_gradient_matches_central_differences(objective, genes):
 
 def test_a_crf_too_large_to_sum_is_sampled_and_refuses_log_probabilities(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(exact, "MOST_CELLS", 8)
-        member = TrainingSet(ROWS, LAYOUT, 0).fit(Genome(kind="crf"))
+        patch.setattr(crf, "MOST_CELLS", 8)
+        estimator = TrainingSet(ROWS, LAYOUT, 0).fit(Genome(kind="crf"))
         marginals, drawn = (
-            member.marginals(REGIME[None]),
-            member.sample(REGIME, 2000, np.random.default_rng(0)),
+            estimator.marginals(REGIME[None]),
+            estimator.sample(REGIME, 2000, np.random.default_rng(0)),
         )
         with pytest.raises(UserError, match="cannot be normalised"):
-            member.log_prob(EVERY)
-    assert marginals == pytest.approx(member.marginals(REGIME[None]), abs=0.01)
+            estimator.log_prob(EVERY)
+    assert marginals == pytest.approx(estimator.marginals(REGIME[None]), abs=0.01)
     assert hot(drawn).mean(axis=0) == pytest.approx(marginals[0], abs=0.04)
     by_likelihood = TrainingSet(ROWS, LAYOUT, 0).fit(Genome(kind="crf"))
-    assert member.log_prob(ROWS).mean() == pytest.approx(by_likelihood.log_prob(ROWS).mean(), abs=0.02)
+    assert estimator.log_prob(ROWS).mean() == pytest.approx(by_likelihood.log_prob(ROWS).mean(), abs=0.02)
 
 
 def test_the_m_steps_gradient_matches_central_differences():
@@ -118,8 +115,10 @@ def test_em_never_loses(gated):
 
 
 def test_one_unpenalised_component_is_the_column_frequencies():
-    member = TrainingSet(ROWS, LAYOUT, 0).fit(Genome(kind="mixture", pooling="ignore", components=1, l2=1e-6))
-    assert member.marginals(REGIME[None])[0] == pytest.approx(hot(ROWS.x).mean(axis=0), abs=1e-3)
+    estimator = TrainingSet(ROWS, LAYOUT, 0).fit(
+        Genome(kind="mixture", pooling="ignore", components=1, l2=1e-6)
+    )
+    assert estimator.marginals(REGIME[None])[0] == pytest.approx(hot(ROWS.x).mean(axis=0), abs=1e-3)
 
 
 def test_stacking_finds_the_shares_that_made_the_rows():

@@ -8,8 +8,13 @@ import pandas as pd
 import pytest
 
 import evo
+from evo.running import prepare
 from evo_core.data.experiment import STATES, World, state_frame
 from evo_core.errors import UserError
+from evo_core.families.interventions.dataset import Dataset
+from evo_core.families.interventions.ensemble import TrainingSet
+from evo_core.families.interventions.family import InterventionsTrainer
+from evo_core.families.interventions.settings import Genome
 from tests.evo.test_cli import command
 
 CONFIGS = Path(__file__).parents[3] / "configs"
@@ -112,3 +117,21 @@ def test_the_synthetic_config_comes_close_to_the_truth_on_held_out_pairs(tmp_pat
         assert len(regime) == 2 and truth[possible] @ (np.log(truth[possible]) - logs[possible]) < 0.1
     with pytest.raises(UserError, match=r"'e' \(row 1 of column 'condition'\) was never seen"):
         model.predict(pd.DataFrame({"condition": ["a+e"]}))
+
+
+@pytest.mark.parametrize("by", ["rows", "regimes"])
+def test_the_ensemble_is_weighed_on_folds_that_the_search_has_not_seen(by):
+    config = evo.RunConfig(
+        family="interventions", data={"source": "generator:interventions:660"}, split={"by": by}
+    )
+    dataset = Dataset.from_bundle(prepare(config).search)
+    searched, final = ({tuple(fold.validation) for fold in dataset.folds(kind)} for kind in (False, True))
+    assert len(final) == 3 and final != searched
+
+    genome, rows = Genome(kind="mixture", components=1), dataset.rows
+    expected = [
+        TrainingSet(rows[fold.train], dataset.layout, 0).fit(genome).log_prob(rows[fold.validation])
+        for fold in dataset.folds(final=True)
+    ]
+    (fitted,) = InterventionsTrainer(dataset).fit([genome])
+    np.testing.assert_array_equal(fitted.arrays["held_out"], np.concatenate(expected))

@@ -26,8 +26,8 @@ def opened(frame, **sections):
     )
 
 
-def regimes(problem, rows):
-    return {problem.layout.regime_name(regime) for regime in rows.actions}
+def regimes(dataset, rows):
+    return {dataset.layout.regime_name(regime) for regime in rows.actions}
 
 
 @pytest.mark.parametrize(
@@ -50,24 +50,24 @@ def test_conditions_may_be_spelt_as_people_do(conditions):
 )
 def test_action_columns_say_the_same_as_a_condition_column(off, on):
     switches = {"heat": [off, on] * 60, "salt": [off, off, on, on] * 30}
-    problem, _, _ = opened(table(**switches).drop(columns="condition"), data={"actions": ["heat", "salt"]})
+    dataset, _, _ = opened(table(**switches).drop(columns="condition"), data={"actions": ["heat", "salt"]})
     expected = opened(table())[0]
-    assert np.array_equal(problem.rows.actions, expected.rows.actions)
-    assert np.array_equal(problem.rows.x, expected.rows.x)
+    assert np.array_equal(dataset.rows.actions, expected.rows.actions)
+    assert np.array_equal(dataset.rows.x, expected.rows.x)
 
 
 def test_a_control_may_have_any_name():
-    problem, _, _ = opened(table(("DMSO", "heat", "salt")), data={"control": "dmso"})
-    assert regimes(problem, problem.rows) == {"DMSO", "heat", "salt"} and len(problem.layout.actions) == 2
+    dataset, _, _ = opened(table(("DMSO", "heat", "salt")), data={"control": "dmso"})
+    assert regimes(dataset, dataset.rows) == {"DMSO", "heat", "salt"} and len(dataset.layout.actions) == 2
 
 
 def test_bins_hold_equally_many_training_rows_and_test_rows_leave_no_trace():
     frame, sections = table(), {"split": {"by": "alternating", "test": 0.5}, "data": {"bins": 4}}
-    problem, _, _ = opened(frame, **sections)
-    growth = problem.layout.variables[0]
-    assert np.array_equal(problem.rows.x[:, 0], pd.qcut(frame["growth"][::2], 4, labels=False))
+    dataset, _, _ = opened(frame, **sections)
+    growth = dataset.layout.variables[0]
+    assert np.array_equal(dataset.rows.x[:, 0], pd.qcut(frame["growth"][::2], 4, labels=False))
     assert np.array_equal(
-        problem.rows.x[:, 0], pd.cut(frame["growth"][::2], [-9, *growth.cuts, 9], labels=False)
+        dataset.rows.x[:, 0], pd.cut(frame["growth"][::2], [-9, *growth.cuts, 9], labels=False)
     )
     frame.loc[1::2, "growth"] += 100
     moved, test, _ = opened(frame, **sections)
@@ -76,23 +76,23 @@ def test_bins_hold_equally_many_training_rows_and_test_rows_leave_no_trace():
 
 def test_ties_do_not_empty_a_bin_and_a_hole_is_a_level():
     counts = np.r_[np.zeros(90), 1:21, np.full(10, np.nan)]
-    problem, _, _ = opened(table(count=counts), split={"test": 0})
-    assert problem.layout.variables[2].labels == ("up to 0.5", "0.5 to 10", "over 10", "unknown")
-    assert np.bincount(problem.rows.x[:, 2]).tolist() == [90, 10, 10, 10]
+    dataset, _, _ = opened(table(count=counts), split={"test": 0})
+    assert dataset.layout.variables[2].labels == ("up to 0.5", "0.5 to 10", "over 10", "unknown")
+    assert np.bincount(dataset.rows.x[:, 2]).tolist() == [90, 10, 10, 10]
 
 
 def test_rows_are_held_out_evenly_from_every_regime():
-    problem, test, _ = opened(table())
+    dataset, test, _ = opened(table())
     assert np.unique(test.actions, axis=0, return_counts=True)[1].tolist() == [6] * 4
-    assert np.bincount(problem.fold).tolist() == [32] * 3
+    assert np.bincount(dataset.fold).tolist() == [32] * 3
 
 
 @pytest.mark.parametrize("split", [{"regimes": ["salt+heat"]}, {"by": "regimes", "test": 0.25}])
 def test_a_whole_regime_is_held_out_and_whole_regimes_validate(split):
-    problem, test, notes = opened(table(), split=split)
-    assert regimes(problem, test) == {"heat+salt"} and len(test) == 30
-    assert regimes(problem, problem.rows[problem.fold != NO_FOLD]) == {"none"}
-    assert "independent" not in problem.settings.pooling and "Independent pooling is left out" in notes
+    dataset, test, notes = opened(table(), split=split)
+    assert regimes(dataset, test) == {"heat+salt"} and len(test) == 30
+    assert regimes(dataset, dataset.rows[dataset.fold != NO_FOLD]) == {"none"}
+    assert "independent" not in dataset.settings.pooling and "Independent pooling is left out" in notes
 
 
 def wide(variables):
@@ -113,8 +113,8 @@ def wide(variables):
     ],
 )
 def test_past_its_limit_a_model_is_left_out_with_a_note(variables, kinds, note):
-    problem, _, notes = opened(wide(variables))
-    assert problem.settings.kind == kinds and note in notes
+    dataset, _, notes = opened(wide(variables))
+    assert dataset.settings.kind == kinds and note in notes
 
 
 @pytest.mark.parametrize(

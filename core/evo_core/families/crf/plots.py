@@ -6,15 +6,13 @@ from dataclasses import replace
 import numpy as np
 from skimage.color import lab2rgb
 
-from evo_core.families.crf.annotations import VOID, Annotation, Classes
-from evo_core.families.crf.dataset import Dataset, unpack_test
-from evo_core.families.crf.folder.images import resized_codes, working_shape
-from evo_core.families.crf.genome import CrfGenome
-from evo_core.families.crf.labelling import Labelling
-from evo_core.families.crf.measures import class_precisions, class_scores, confusion
-from evo_core.families.crf.palette import palette
-from evo_core.families.crf.regions.scenes import Pixels
-from evo_core.families.crf.trainer import CrfTrainer
+from evo_core.families.crf.dataset import VOID, Annotation, Classes, Dataset, unpack_test
+from evo_core.families.crf.evaluation import class_precisions, class_scores, confusion
+from evo_core.families.crf.family import CrfTrainer
+from evo_core.families.crf.field import Labelling
+from evo_core.families.crf.images import palette, resized_codes, working_shape
+from evo_core.families.crf.regions import Pixels
+from evo_core.families.crf.settings import CrfGenome
 from evo_core.families.interface import Findings
 from evo_core.plots import Cell, Heatmap, Images, Plot, Table, Topic, predictions
 from evo_core.threads import one_blas_thread
@@ -28,7 +26,7 @@ TINT = 0.75
 
 
 def topics(findings: Findings) -> list[Topic]:
-    problem = Dataset.from_bundle(findings.search)
+    dataset = Dataset.from_bundle(findings.search)
     images, truth = unpack_test(findings.test) if findings.test else ([], [])
     if is_test := bool(images):
         drawn = _evenly(len(images), MOST_SCORED)
@@ -36,36 +34,36 @@ def topics(findings: Findings) -> list[Topic]:
         images, truth = [images[at] for at in drawn], [truth[at] for at in drawn]
         labellings = [findings.model.field.label(image) for image in images]
     elif findings.best is not None:
-        lead, images, truth, labellings = _preview(problem, findings.best)
+        lead, images, truth, labellings = _preview(dataset, findings.best)
     else:
         return []
-    overlays = _overlays(problem.classes, images, truth, labellings)
-    scores: list[Plot] = [_class_table(problem.classes, truth, labellings)]
+    overlays = _overlays(dataset.classes, images, truth, labellings)
+    scores: list[Plot] = [_class_table(dataset.classes, truth, labellings)]
     if is_test and (counts := confusion(labellings, truth)).any():
-        scores.append(_confusion(problem.classes, counts))
+        scores.append(_confusion(dataset.classes, counts))
     return [Topic("Regions", overlays, lead), Topic("Classes", scores)]
 
 
 def _preview(
-    problem: Dataset, best: CrfGenome
+    dataset: Dataset, best: CrfGenome
 ) -> tuple[str, list[Pixels], list[Annotation], list[Labelling]]:
     """Without a final model or test images, the best genome is trained again, on a sample."""
-    masks_first = sorted(range(problem.training), key=lambda at: problem.annotations[at].mask is None)
-    masks = sum(note.mask is not None for note in problem.annotations[: problem.training])
+    masks_first = sorted(range(dataset.training), key=lambda at: dataset.annotations[at].mask is None)
+    masks = sum(annotation.mask is not None for annotation in dataset.annotations[: dataset.training])
     learn = [masks_first[at] for at in _evenly(masks, MOST_TRAINED)]
-    learn += [masks_first[masks + at] for at in _evenly(problem.training - masks, MOST_TRAINED - len(learn))]
-    held = [problem.training + at for at in _evenly(len(problem.scenes) - problem.training, MOST_SCORED)]
-    scenes = [problem.scenes[at] for at in learn + held]
-    notes = [problem.annotations[at] for at in learn + held]
-    trainer = CrfTrainer(replace(problem, scenes=scenes, annotations=notes, training=len(learn)))
+    learn += [masks_first[masks + at] for at in _evenly(dataset.training - masks, MOST_TRAINED - len(learn))]
+    held = [dataset.training + at for at in _evenly(len(dataset.scenes) - dataset.training, MOST_SCORED)]
+    scenes = [dataset.scenes[at] for at in learn + held]
+    notes = [dataset.annotations[at] for at in learn + held]
+    trainer = CrfTrainer(replace(dataset, scenes=scenes, annotations=notes, training=len(learn)))
     with one_blas_thread():
         labellings = trainer.validate(best, trainer.learn(best, len(learn)))
     lead = (
-        f"The best genome so far, trained on {len(learn):,} of the {problem.training:,} training images and "
+        f"The best genome so far, trained on {len(learn):,} of the {dataset.training:,} training images and "
         f"shown on {len(held):,} validation images. These helped to choose it, so they are no test."
     )
-    images = [(255 * lab2rgb(problem.scenes[at].lab.astype(float))).astype(np.uint8) for at in held]
-    return lead, images, [problem.annotations[at] for at in held], labellings
+    images = [(255 * lab2rgb(dataset.scenes[at].lab.astype(float))).astype(np.uint8) for at in held]
+    return lead, images, [dataset.annotations[at] for at in held], labellings
 
 
 def _overlays(
@@ -73,7 +71,7 @@ def _overlays(
 ) -> list[Plot]:
     colours = np.ones((256, 3))  # by code; void is white
     colours[: 1 + len(classes.ids)] = palette()[[0, *classes.ids]] / 255
-    masked = [at for at, note in enumerate(truth) if note.mask is not None]
+    masked = [at for at, annotation in enumerate(truth) if annotation.mask is not None]
     pool = masked if len(masked) >= SHOWN else range(len(images))
     columns, used = [], set[int]()
     for at in (pool[place] for place in _evenly(len(pool), SHOWN)):
@@ -115,7 +113,7 @@ def _swatch(colour: Floats) -> Floats:
 
 
 def _class_table(classes: Classes, truth: Sequence[Annotation], labellings: Sequence[Labelling]) -> Table:
-    images = [np.nan, *np.sum([note.present for note in truth], axis=0)]
+    images = [np.nan, *np.sum([annotation.present for annotation in truth], axis=0)]
     accuracies, overlaps = class_scores(confusion(labellings, truth))
     precisions = [np.nan, *class_precisions(labellings, truth)]
     rows: list[list[Cell]] = [
@@ -124,8 +122,8 @@ def _class_table(classes: Classes, truth: Sequence[Annotation], labellings: Sequ
         if np.isfinite(values[1:]).any()
     ]
     caption = "Average precision is for telling which images hold the class."
-    if unsettled := sum(not labelling.converged for labelling in labellings):
-        caption += f" Belief propagation did not converge on {unsettled:,} of these images."
+    if unconverged := sum(not labelling.converged for labelling in labellings):
+        caption += f" Belief propagation did not converge on {unconverged:,} of these images."
     header = ["class", "images", "pixel accuracy", "IoU", "average precision"]
     return Table("Scores by class", header, rows, caption=caption)
 

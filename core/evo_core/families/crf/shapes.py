@@ -4,9 +4,9 @@ import numpy as np
 from numpy.random import Generator
 
 from evo_core.errors import UserError
-from evo_core.families.crf.annotations import Annotation, Classes
-from evo_core.families.crf.limits import MAX_IMAGES
-from evo_core.families.crf.regions.scenes import Pixels
+from evo_core.families.crf.dataset import Annotation, Classes
+from evo_core.families.crf.regions import Pixels
+from evo_core.families.crf.settings import MAX_IMAGES
 
 SIDE, USUAL_COUNT, NOISE = 32, 300, 20
 COLOURS = {

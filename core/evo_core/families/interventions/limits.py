@@ -6,8 +6,8 @@ from typing import Any
 
 from evo_core.data.wording import listed
 from evo_core.errors import UserError
-from evo_core.families.interventions.crf.exact import MOST_CELLS, is_summable
-from evo_core.families.interventions.dag import unweighted
+from evo_core.families.interventions.crf import MOST_CELLS, is_summable
+from evo_core.families.interventions.dag_posterior import MOST_UNWEIGHTED_VARIABLES
 from evo_core.families.interventions.layout import Layout
 from evo_core.families.interventions.rows import Levels
 from evo_core.families.interventions.settings import InterventionsSettings
@@ -79,9 +79,9 @@ def narrowed(
         notes.append(
             f"With more than {MOST_CELLS:,} joint states, the CRF is fitted and scored by pseudo-likelihood."
         )
-    if settings.edges_over == "dags" and len(size.levels) > unweighted.MOST_VARIABLES:
+    if settings.edges_over == "dags" and len(size.levels) > MOST_UNWEIGHTED_VARIABLES:
         changes["edges_over"] = "orderings"
-        notes.append(f"Past {unweighted.MOST_VARIABLES} measurements, model.edges_over is orderings.")
+        notes.append(f"Past {MOST_UNWEIGHTED_VARIABLES} measurements, model.edges_over is orderings.")
     return settings.model_copy(update=changes), notes
 
 

@@ -10,16 +10,26 @@ from itertools import islice
 import numpy as np
 from numpy.random import Generator
 
-from evo_core.families.interventions.descent import Objective, descend
-from evo_core.families.interventions.genome import Genome
-from evo_core.families.interventions.rows import Arrays, Levels, Rows, Tally, distinct
-from evo_core.families.interventions.units import by_variable, draw, features, one_hot, softmax
+from evo_core.families.interventions.rows import (
+    Arrays,
+    Levels,
+    Rows,
+    Tally,
+    by_variable,
+    distinct,
+    draw,
+    features,
+    one_hot,
+    softmax,
+)
+from evo_core.families.interventions.settings import Genome
+from evo_core.nn.lbfgs import Objective, lbfgs
 from evo_core.randomness import stream
 from evo_core.types import Floats, Indices, Mask
 
 STARTS, TRIAL_ROUNDS, MOST_ROUNDS = 3, 6, 60
 M_STEPS = 3
-SETTLED = 3e-4  # nats per row that a round must gain
+TOLERANCE = 3e-4  # nats per row that a round must gain
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +81,7 @@ class Em:
         self.is_free[1:, :, -1] = genome.gated
 
     def start(self, rng: Generator) -> Floats:
-        """Each component leans towards a row of its own."""
+        """Each component starts near a randomly drawn row."""
         tally, weights = self.tally, np.zeros(self.shape)
         seeds = rng.choice(len(tally.x), self.components, p=tally.counts / tally.counts.sum())
         weights[0, :, :-1] = one_hot(tally.x[seeds], tally.levels).toarray()
@@ -82,8 +92,8 @@ class Em:
         """The penalised loss, and expected counts of shape (regimes, components, units + 1)."""
         tally = self.tally
         shares, tables = Mixture(tally.levels, weights)._logs(tally.regimes)
-        belief, logs = _normalise(self.design @ np.hstack(tuple(tables)).T + shares[tally.regime])
-        counts = self.design.T @ (belief * tally.counts[:, None])
+        responsibilities, logs = _normalise(self.design @ np.hstack(tuple(tables)).T + shares[tally.regime])
+        counts = self.design.T @ (responsibilities * tally.counts[:, None])
         counts = counts.reshape(len(tally.regimes), -1, self.components).swapaxes(1, 2)
         sizes = counts[..., : tally.levels[0]].sum(axis=2, keepdims=True)
         loss = (self.penalty * weights**2).sum() / 2 - tally.counts @ logs
@@ -111,15 +121,16 @@ class Em:
         return evaluate
 
     def rounds(self, weights: Floats) -> Iterator[tuple[float, Floats]]:
-        """The penalised loss and the weights, until they settle."""
+        """The penalised loss and the weights, until they converge."""
         before = np.inf
         while True:
             loss, counts = self.expect(weights)
             yield loss, weights
-            if before - loss < SETTLED * self.tally.counts.sum():
+            if before - loss < TOLERANCE * self.tally.counts.sum():
                 return
             curvature = np.tensordot(self.features.T, counts, 1) + self.penalty + 0.1
-            before, weights = loss, descend(self.objective(counts), weights, curvature, M_STEPS, 0.0)
+            before = loss
+            weights = lbfgs(self.objective(counts), weights, curvature, maxiter=M_STEPS, ftol=0, gtol=1e-8)
 
 
 def fit_mixture(tally: Tally, genome: Genome, seed: int) -> Mixture:

@@ -1,4 +1,4 @@
-"""What a search leaves behind: the distribution of the measurements under any regime, and a graph."""
+"""The final model: the distribution of the measurements under any regime, and a graph."""
 
 import warnings
 from collections.abc import Sequence
@@ -15,16 +15,12 @@ from evo_core.data.parse import parse_rows
 from evo_core.data.wording import listed
 from evo_core.errors import DataWarning, UserError
 from evo_core.families.interface import Model
-from evo_core.families.interventions.binning import code_rows
 from evo_core.families.interventions.dataset import Dataset
-from evo_core.families.interventions.ensemble import Ensemble
-from evo_core.families.interventions.graph import edge_probabilities
-from evo_core.families.interventions.layout import Layout, Variable
+from evo_core.families.interventions.ensemble import BaseEstimator, Ensemble, edge_probabilities
+from evo_core.families.interventions.layout import Layout, Variable, code_rows
 from evo_core.families.interventions.limits import MAX_CODED_CELLS, MOST_DAG_VARIABLES
-from evo_core.families.interventions.member import Member
-from evo_core.families.interventions.queries import read_actions, with_header
-from evo_core.families.interventions.rows import Rows, distinct
-from evo_core.families.interventions.units import by_variable
+from evo_core.families.interventions.reading import read_actions, with_header
+from evo_core.families.interventions.rows import Rows, by_variable, distinct
 from evo_core.randomness import stream
 from evo_core.threads import one_blas_thread
 from evo_core.types import Floats, Indices, Mask
@@ -40,12 +36,12 @@ class InterventionsModel(Model):
         return self.ensemble.layout
 
     @classmethod
-    def assemble(cls, problem: Dataset, fitted: Sequence[Bundle]) -> Self:
-        members = [Member.from_bundle(bundle, problem.layout) for bundle in fitted]
+    def assemble(cls, dataset: Dataset, fitted: Sequence[Bundle]) -> Self:
+        estimators = [BaseEstimator.from_bundle(bundle, dataset.layout) for bundle in fitted]
         held_out = np.array([bundle.arrays["held_out"] for bundle in fitted])
         with one_blas_thread():
-            edges = edge_probabilities(problem, [member.genome for member in members])
-        return cls(Ensemble.of(problem.layout, members, held_out, problem.settings.ensemble), edges)
+            edges = edge_probabilities(dataset, [estimator.genome for estimator in estimators])
+        return cls(Ensemble.of(dataset.layout, estimators, held_out, dataset.settings.ensemble), edges)
 
     def predict(self, table: pd.DataFrame) -> pd.DataFrame:
         """A row per row of actions: each measurement's likeliest level, then `p_<measurement>=<level>`."""
@@ -118,17 +114,17 @@ class InterventionsModel(Model):
     def to_bundle(self) -> Bundle:
         arrays = {"weights": self.ensemble.weights, "edges": self.edges}
         own = Bundle({"layout": self.layout.model_dump(mode="json")}, arrays)
-        return own.holding("members", [member.to_bundle() for member in self.ensemble.members])
+        return own.holding("members", [estimator.to_bundle() for estimator in self.ensemble.estimators])
 
     @classmethod
     def from_bundle(cls, bundle: Bundle) -> Self:
         layout = Layout.model_validate(bundle.meta["layout"])
-        members = [Member.from_bundle(part, layout) for part in bundle.parts("members")]
-        return cls(Ensemble(layout, members, bundle.arrays["weights"]), bundle.arrays["edges"])
+        estimators = [BaseEstimator.from_bundle(part, layout) for part in bundle.parts("members")]
+        return cls(Ensemble(layout, estimators, bundle.arrays["weights"]), bundle.arrays["edges"])
 
 
 def _cells(variable: Variable, levels: Indices) -> pd.Series:
-    """As a table would hold them: a bin is its median, and the unknown level is a hole."""
+    """As a table would hold them: a bin is its median, and the unknown level is missing."""
     spelt = pd.Series(variable.values or variable.column.categories)
     return spelt.reindex(levels).reset_index(drop=True)
 

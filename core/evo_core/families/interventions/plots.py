@@ -5,13 +5,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from evo_core.families.interface import Findings
-from evo_core.families.interventions.assessment import row_losses
-from evo_core.families.interventions.ensemble import NEW_COMBINATION, TRIED, Ensemble
+from evo_core.families.interventions.ensemble import NEW_COMBINATION, TRIED, Ensemble, row_losses
+from evo_core.families.interventions.family import KINDS, POOLINGS
 from evo_core.families.interventions.limits import MOST_DAG_VARIABLES
 from evo_core.families.interventions.model import InterventionsModel
-from evo_core.families.interventions.rows import Rows, distinct, in_order, places_among
-from evo_core.families.interventions.space import KINDS, POOLINGS
-from evo_core.families.interventions.units import by_variable
+from evo_core.families.interventions.rows import Rows, by_variable, distinct, in_order, places_among
 from evo_core.plots import Cell, Edge, Graph, Heatmap, Node, Plot, Shares, Table, Topic
 from evo_core.threads import one_blas_thread
 
@@ -30,7 +28,7 @@ def topics(findings: Findings) -> list[Topic]:
         Topic("Test rows", [_losses(model.ensemble, learned, test)] if len(test) else []),
         Topic("Effects", _shifts(model.ensemble)),
         Topic("Graph", _graph(model) if has_graph else []),
-        Topic("Models", [_members(model.ensemble), *population]),
+        Topic("Models", [_estimators(model.ensemble), *population]),
     ]
 
 
@@ -52,7 +50,7 @@ def _losses(ensemble: Ensemble, learned: Rows, test: Rows) -> Table:
         "standard error",
         "baseline",
     ]
-    measure = "log-likelihood" if ensemble.members[0].is_normalised else "log-pseudo-likelihood"
+    measure = "log-likelihood" if ensemble.estimators[0].is_normalised else "log-pseudo-likelihood"
     return Table("Loss per regime", header, rows, caption=f"Negative {measure}, in nats per row.")
 
 
@@ -106,8 +104,8 @@ def _graph(model: InterventionsModel) -> list[Plot]:
     ]
 
 
-def _members(ensemble: Ensemble) -> Table:
-    genomes, weights = [member.genome for member in ensemble.members], ensemble.weights.T.tolist()
+def _estimators(ensemble: Ensemble) -> Table:
+    genomes, weights = [estimator.genome for estimator in ensemble.estimators], ensemble.weights.T.tolist()
     rows: list[list[Cell]] = [
         [genome.model_name, genome.pooling, genome.settings_text, weight[TRIED], weight[NEW_COMBINATION]]
         for genome, weight in zip(genomes, weights, strict=True)

@@ -1,4 +1,4 @@
-"""From a config's table to a problem for the workers and test rows for the end."""
+"""From a config's table to a dataset for the workers and a test set for the end."""
 
 from collections.abc import Iterator, Mapping
 
@@ -12,9 +12,8 @@ from evo_core.data.sources import read_source
 from evo_core.data.wording import counted, listed
 from evo_core.errors import UserError, suggest
 from evo_core.families.interface import Prepared
-from evo_core.families.interventions.binning import code, code_rows, learn_variable
-from evo_core.families.interventions.dataset import Dataset
-from evo_core.families.interventions.layout import Action, Layout, Variable
+from evo_core.families.interventions.dataset import Dataset, regime_folds, row_folds, tested_rows
+from evo_core.families.interventions.layout import Action, Layout, Variable, code, code_rows, learn_variable
 from evo_core.families.interventions.limits import (
     MAX_CODED_CELLS,
     MAX_REGIMES,
@@ -30,7 +29,6 @@ from evo_core.families.interventions.settings import (
     InterventionsSettings,
     InterventionsTask,
 )
-from evo_core.families.interventions.splits import regime_folds, row_folds, tested_rows
 from evo_core.randomness import stream
 from evo_core.types import Mask
 
@@ -38,7 +36,7 @@ from evo_core.types import Mask
 def prepare(task: InterventionsTask, given: object) -> Prepared:
     experiment, split = read_experiment(_frame(task, given), task.data), task.split
     check_count(len(distinct(experiment.actions)[0]), MAX_REGIMES, "regimes", "Use fewer actions.")
-    is_test = tested_rows(experiment.actions, split, experiment.vocabulary, stream(task.seed, "test"))
+    is_test = tested_rows(experiment.actions, split, experiment.vocabulary.regime, stream(task.seed, "test"))
     regimes = distinct(experiment.actions[~is_test])[0]
     if len(regimes) < 2 or (split.test and not is_test.any()):
         what = "regimes" if split.holds_out_regimes else "rows"
@@ -56,14 +54,16 @@ def prepare(task: InterventionsTask, given: object) -> Prepared:
     size = Size(layout.levels, len(layout.actions), len(regimes), len(rows))
     asked = InterventionsSettings.model_validate(task.model)
     settings, left_out = narrowed(asked, layout, size, split.holds_out_regimes)
+    streams = stream(task.seed, "folds"), stream(task.seed, "final folds")
     if split.holds_out_regimes:
-        fold = regime_folds(rows.actions, test.actions, settings.folds, stream(task.seed, "folds"))
+        fold, final_fold = (regime_folds(rows.actions, test.actions, settings.folds, rng) for rng in streams)
         notes += _on_regimes(layout, {"tests": test.actions, "validates": rows.actions[fold >= 0]})
     else:
-        fold = row_folds(rows.actions, settings.folds, stream(task.seed, "folds"))
+        fold, final_fold = (row_folds(rows.actions, settings.folds, rng) for rng in streams)
     if unseen := layout.names_of(~occurring(regimes)):
         notes.append(f"No training row has {listed(unseen)}: only data.acts_on can tell a model of it.")
-    search, columns = Dataset(settings, task.seed, layout, rows, fold).to_bundle(), list(_described(layout))
+    search = Dataset(settings, task.seed, layout, rows, fold, final_fold).to_bundle()
+    columns = list(_described(layout))
     return Prepared(search, Bundle({}, test.to_arrays()), columns, [*experiment.notes, *notes, *left_out])
 
 

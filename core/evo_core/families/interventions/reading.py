@@ -1,23 +1,111 @@
-"""From a user's frame to measurements and actions, before anything is learned from them."""
+"""From a user's table to measurements and actions, for training and for prediction.
 
+Actions come from columns that are on or off, or from one column that names them.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
 
-from evo_core.data.categories import likeness
+from evo_core.data.categories import identity, likeness
 from evo_core.data.cells import Cells, cells_at
 from evo_core.data.inference import infer_schema
 from evo_core.data.names import loose_name, resolve, unique_names
 from evo_core.data.origin import Origin
+from evo_core.data.parse import locate
 from evo_core.data.schema import Column
 from evo_core.data.settings import TableSettings
-from evo_core.data.wording import listed
-from evo_core.errors import UserError
-from evo_core.families.interventions.conditions import Vocabulary, find_actions, read_switch
+from evo_core.data.wording import counted, listed, quoted
+from evo_core.errors import UserError, suggest
+from evo_core.families.interventions.layout import NO_ACTION, Layout
 from evo_core.families.interventions.limits import MAX_ACTIONS, MAX_ROWS, MAX_VARIABLES, check_count
 from evo_core.families.interventions.settings import InterventionsData
 from evo_core.types import Floats, Mask
+
+_ON = {likeness(word) for word in ("1", "yes", "y", "t", "on", "x", "+", "✓")}  # `true` is like 1
+_OFF = {likeness(word) for word in ("0", "no", "n", "f", "off", "-", "none")}
+_CONTROLS = {likeness(word) for word in (NO_ACTION, "control", "ctrl", "baseline", "untreated", "0", "-")}
+_JOINER = re.compile(r"(?<=.)\+(?=\s*[^+\s])")  # not the sign that ends a name such as Ca2+
+
+
+def read_switch(cells: Cells) -> Mask:
+    """(rows,). A blank is off in a column of ticks, but beside zeros it is a missing value."""
+    keys = [likeness(text) for text in cells.texts.tolist()]
+    is_on, is_off = np.array([key in _ON for key in keys]), np.array([key in _OFF for key in keys])
+    if not is_off.any():
+        is_off = (cells.texts == "").to_numpy()
+    if (stray := ~(is_on | is_off)[cells.codes]).any():
+        raise UserError(
+            f"{cells.point_at(stray)}, but an action is on or off in every row, as 1 and 0 or yes and no. "
+            "For doses or names, use one column as data.condition."
+        )
+    return np.asarray(is_on[cells.codes])
+
+
+def _parts(text: str) -> list[str]:
+    return [part for each in _JOINER.split(identity(text)) if (part := identity(each))]
+
+
+def find_actions(cells: Cells, control: str | None) -> tuple[list[str], str | None, list[str]]:
+    """A condition column's actions in their commonest spellings, its name for no action, and notes."""
+    counts = Counter[str]()
+    for text, count in zip(cells.texts[~cells.marked], cells.counts[~cells.marked].tolist(), strict=True):
+        counts.update(dict.fromkeys(_parts(text), count))
+    spellings: dict[Decimal | str, list[str]] = {}
+    for text in sorted(+counts, key=lambda text: (-counts[text], text)):
+        spellings.setdefault(likeness(text), []).append(text)
+    if control is not None and likeness(control) not in spellings:
+        hint = suggest(control, counts)
+        raise UserError(f"No row of column {cells.name!r} holds {control!r} (data.control). {hint}")
+    no_action = _CONTROLS if control is None else {likeness(control)}
+    controls = [text for key, texts in spellings.items() if key in no_action for text in texts]
+    keys = sorted(set(spellings) - no_action, key=lambda key: (isinstance(key, str), key))
+    check_count(len(keys), MAX_ACTIONS, f"actions in {cells.name!r}", "Is that the column of conditions?")
+    notes = [
+        f"In column {cells.name!r}, {listed(texts[1:])} counts as {quoted(texts[0])}."
+        for texts in (controls, *(spellings[key] for key in keys))
+        if len(texts) > 1
+    ]
+    return [spellings[key][0] for key in keys], next(iter(controls), None), notes
+
+
+class Vocabulary:
+    """From a condition such as `a+b` to its regime."""
+
+    def __init__(self, actions: Sequence[str], control: str | None) -> None:
+        self.actions, self.control = actions, control
+        self._places = {likeness(name): place for place, name in enumerate(actions)}
+        self._no_action = _CONTROLS | {likeness(control or NO_ACTION)}
+
+    def regime(self, text: str, where: str) -> Mask:  # (actions,)
+        regime = np.zeros(len(self.actions), bool)
+        for part in [text] if likeness(text) in self._places else _parts(text):
+            if (key := likeness(part)) in self._places:
+                regime[self._places[key]] = True
+            elif key not in self._no_action:
+                hint = suggest(part, [*self.actions, self.control or NO_ACTION])
+                raise UserError(f"The action {quoted(part)} ({where}) was never seen. {hint}")
+        return regime
+
+    def read(self, cells: Cells) -> Mask:
+        """(rows, actions). A blank is no action, unless the table has a name for that."""
+        is_missing = cells.marked & ((cells.texts != "").to_numpy() | (self.control is not None))
+        if (missing := is_missing[cells.codes]).any():
+            raise UserError(
+                f"{cells.point_at(missing)}, but every row needs its condition. "
+                f"For no action, write {self.control or NO_ACTION!r}."
+            )
+        regimes = np.zeros((len(cells.texts), len(self.actions)), bool)
+        for code, row in zip(*np.unique(cells.codes, return_index=True), strict=True):
+            where = f"row {cells.series.index[row] + 1} of column {cells.name!r}"
+            regimes[code] = self.regime(cells.texts.iloc[code], where)
+        return regimes[cells.codes]
+
 
 USUAL_CONDITION = "condition"
 
@@ -97,3 +185,48 @@ def _only_declared(data: InterventionsData, found: list[str]) -> list[str]:
         for name, targets in data.acts_on.items()
         if likeness(name) not in keys and targets and None not in targets.values()
     ]
+
+
+_ROW_NAME = re.compile(r"(?i)(.*[\W_])?(id|row|index|unnamed: \d+)")  # in a short file, such a column is 0, 1
+
+
+def with_header(table: pd.DataFrame, layout: Layout) -> pd.DataFrame:
+    """A file without a header holds all the training table's columns, or those of the actions."""
+    if not (origin := Origin.of(table)).headerless:
+        return table
+    for names in (layout.header, layout.action_columns):
+        if len(names) == table.shape[1]:
+            return origin.model_copy(update={"headerless": False}).stamp(table.set_axis(list(names), axis=1))
+    raise UserError(
+        f"The file has no header and {counted(table.shape[1], 'column')}. Add a header that names "
+        f"{listed(layout.action_columns)} or, if it has one, use --set data.header=true."
+    )
+
+
+def read_actions(table: pd.DataFrame, layout: Layout) -> tuple[Mask, list[int]]:
+    """(rows, actions), and the positions of the columns that they came from."""
+    wanted = [Column(name=name, kind="categorical") for name in layout.action_columns]
+    _, positions, cells = zip(
+        *locate(table, wanted, "Add a column of zeros for an action that is off."), strict=True
+    )
+    if layout.condition is not None:
+        return Vocabulary([each.name for each in layout.actions], layout.control).read(cells[0]), [*positions]
+    _refuse_new_actions(table, layout)
+    return np.column_stack([read_switch(each) for each in cells]), [*positions]
+
+
+def _refuse_new_actions(table: pd.DataFrame, layout: Layout) -> None:
+    """An unknown column that is switched on may be a new action, which must not be ignored."""
+    familiar = set(map(loose_name, layout.header))
+    for position, name in enumerate(unique_names(table.columns)[0]):
+        if loose_name(name) in familiar or _ROW_NAME.fullmatch(name):
+            continue
+        try:
+            is_on = read_switch(cells_at(table, position, name, Origin.of(table)))
+        except UserError:
+            continue
+        if is_on.any():
+            raise UserError(
+                f"The action {name!r} was never seen: the model knows {listed(layout.action_columns, 12)}. "
+                "If that column is no action, remove it."
+            )

@@ -1,12 +1,14 @@
-"""How good labellings are. Void pixels count for nothing."""
+"""Metrics of labellings, and the test score beside a baseline. Void pixels never count."""
 
 from collections.abc import Sequence
 
 import numpy as np
+from pydantic import JsonValue
 
-from evo_core.families.crf.annotations import Annotation
-from evo_core.families.crf.labelling import Labelling
-from evo_core.families.crf.learning.clamping import leaf_votes
+from evo_core.bundle import Bundle
+from evo_core.families.crf.dataset import VOID, Annotation, Dataset, unpack_test
+from evo_core.families.crf.field import Field, Labelling
+from evo_core.families.crf.learning import leaf_votes
 from evo_core.types import Floats, Indices, Mask
 
 MAXIMISED = ("pixel_accuracy", "class_accuracy", "mean_iou", "average_precision")
@@ -65,3 +67,33 @@ def measure(labellings: Sequence[Labelling], annotations: Sequence[Annotation]) 
 
 def _image_level(labellings: Sequence[Labelling], annotations: Sequence[Annotation]) -> tuple[Floats, Mask]:
     return np.array([each.probabilities for each in labellings]), np.array([a.present for a in annotations])
+
+
+def evaluate(field: Field, dataset: Dataset, test: Bundle) -> dict[str, JsonValue]:
+    images, truth = unpack_test(test)
+    labellings = [field.label(image) for image in images]
+    shares = np.mean([annotation.present for annotation in dataset.annotations], axis=0)
+    code = _commonest(dataset.annotations, dataset.classes.background)
+    baseline = [Labelling(shares, np.full(image.shape[:2], code, np.uint8), True) for image in images]
+    return {
+        "test": {**measure(labellings, truth)},
+        "baseline": {**measure(baseline, truth)},
+        "test_images": {
+            "all": len(images),
+            "with a mask": sum(annotation.mask is not None for annotation in truth),
+            "not converged": sum(not labelling.converged for labelling in labellings),
+        },
+    }
+
+
+def _commonest(annotations: Sequence[Annotation], background: bool) -> int:
+    """The code with the most pixels or, without masks, the background or the class in most captions."""
+    if masks := [annotation.mask for annotation in annotations if annotation.mask is not None]:
+        return int(
+            np.sum([np.bincount(mask[mask != VOID], minlength=VOID) for mask in masks], axis=0).argmax()
+        )
+    return (
+        0
+        if background
+        else 1 + int(np.sum([annotation.present for annotation in annotations], axis=0).argmax())
+    )

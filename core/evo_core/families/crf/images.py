@@ -1,7 +1,8 @@
-"""Image files and arrays of any kind as upright 8-bit RGB, at the size that the field works at."""
+"""Image and mask files, in and out. Any image becomes upright 8-bit RGB at the field's working size."""
 
+import colorsys
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,8 +12,8 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from evo_core.errors import UserError
-from evo_core.families.crf.limits import MAX_FILE_PIXELS
-from evo_core.families.crf.regions.scenes import Pixels
+from evo_core.families.crf.regions import Pixels
+from evo_core.families.crf.settings import MAX_FILE_PIXELS
 
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")  # none of these starts another program
 SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm"}
@@ -123,3 +124,86 @@ def _eight_bits(values: NDArray[Any]) -> Pixels:
     elif (values.dtype.kind == "u" and values.dtype.itemsize == 2) or finite.max() > 255:
         white = 65_535
     return np.asarray((finite * (255 / white)).clip(0, 255).round(), np.uint8)
+
+
+DISTINCT = (
+    "000000 e6194b 3cb44b 1b5e20 f58231 911eb4 fffac8 42d4f4 9a6324 f032e6 2346d8 fabed4 "
+    "ffe119 469990 dcbeff 800000 bfef45 000075 808000 a9a9a9 aaffc3 ffc48c ff7f8e 6f8cff"
+)
+GOLDEN = 0.618034  # steps of this share of the colour circle never come back to the same hue
+
+
+def palette() -> Pixels:
+    """(256, 3): a colour for each class id, the same in written masks and in the report. Id 0 is black."""
+    first = np.frombuffer(bytes.fromhex(DISTINCT), np.uint8).reshape(-1, 3)
+    rest = [
+        colorsys.hsv_to_rgb(at * GOLDEN % 1, (0.9, 0.5)[at % 2], (255, 200, 140)[at % 3])
+        for at in range(len(first), 256)
+    ]
+    return np.concatenate([first, np.array(rest).astype(np.uint8)])
+
+
+GREY = 0x010101
+
+
+def read_mask(path: Path, photo: Photo, by_colour: Mapping[int, int]) -> tuple[Pixels, set[int]]:
+    """Its ids in the shape of the photo's pixels, and all ids that it had before it was shrunk."""
+    with opened(path, "mask") as image:
+        if image.format == "JPEG":
+            raise UserError(f"The mask {path} is a JPEG, which blurs class ids. Save it as a PNG.")
+        image = upright(image, orientation_of(image))
+        if not _fits(image, photo):
+            image = upright(image, photo.orientation)  # it was drawn on the image as that is stored
+        if not _fits(image, photo):
+            raise UserError(
+                f"The mask {path} has other proportions than its image, "
+                f"which is {photo.shape[1]} by {photo.shape[0]} pixels."
+            )
+        if image.mode in ("RGB", "RGBA"):
+            values = _ids_of_colours(np.asarray(image.convert("RGBA")), by_colour, path)
+        else:
+            values = np.asarray(image.convert("L") if image.mode in ("1", "LA") else image)
+    if values.ndim != 2 or values.min() < 0 or values.max() > 255 or (values % 1).any():
+        raise UserError(f"The mask {path} must hold a class id from 0 to 255 in each pixel.")
+    ids = values.astype(np.uint8)
+    return resized_codes(ids, photo.pixels.shape), set(np.flatnonzero(np.bincount(ids.ravel())).tolist())
+
+
+def enlarged(ids: Pixels, shape: tuple[int, int]) -> Pixels:
+    """Each class is interpolated and the strongest wins, which leaves no staircase along the edges."""
+    if shape[0] <= ids.shape[0] and shape[1] <= ids.shape[1]:
+        return resized_codes(ids, shape)
+    found, strongest = np.zeros((2, *shape), np.uint8)
+    for value in np.unique(ids):
+        plane = Image.fromarray((ids == value) * np.uint8(255))
+        strength = np.asarray(plane.resize(shape[::-1], Image.Resampling.BILINEAR))
+        found[strength > strongest] = value
+        np.maximum(strongest, strength, out=strongest)
+    return np.asarray(found)
+
+
+def write_mask(ids: Pixels, path: Path) -> None:
+    image = Image.fromarray(ids)
+    image.putpalette(palette().tobytes())
+    image.save(path, "PNG")
+
+
+def _fits(mask: Image.Image, photo: Photo) -> bool:
+    """Whether the two differ only in scale, give or take a pixel of the smaller."""
+    height, width = photo.shape
+    return abs(mask.width * height - mask.height * width) <= max(height, width, *mask.size)
+
+
+def _ids_of_colours(rgba: Pixels, by_colour: Mapping[int, int], path: Path) -> Pixels:
+    """A colour that classes.csv does not give must be a grey, and then its value is the id."""
+    packed = (rgba[..., 0].astype(np.uint32) << 16 | rgba[..., 1].astype(np.uint32) << 8) | rgba[..., 2]
+    packed[rgba[..., 3] == 0] = 0
+    colours = np.unique(packed)
+    for colour in colours.tolist():
+        if colour not in by_colour and colour % GREY:
+            raise UserError(
+                f"The mask {path} has the colour #{colour:06x}. Give each class's colour in a column "
+                "`colour` of classes.csv, or save masks of class ids."
+            )
+    ids = np.array([by_colour.get(colour, colour // GREY) for colour in colours.tolist()], np.uint8)
+    return ids[np.searchsorted(colours, packed)]

@@ -1,1 +1,0 @@
-"""Marginals and log Z of the field, given its scores. Nothing here knows of images."""

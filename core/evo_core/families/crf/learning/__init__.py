@@ -1,1 +1,0 @@
-"""From labels and features to weights."""

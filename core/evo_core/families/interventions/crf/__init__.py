@@ -1,1 +1,0 @@
-"""The pairwise conditional random field."""
