@@ -3,15 +3,21 @@ BIN := .venv/bin
 
 unexport PYTHONDONTWRITEBYTECODE  # the tests start evo many times
 
-.PHONY: demo test lint
+.PHONY: demo test test-slow lint
 
 # A real search on Ray, on a table that scikit-learn bundles. Each call makes a new folder in runs/.
 demo: .venv/base
 	$(BIN)/evo run configs/breast-cancer.yaml
 
-# More processes than cores, since the tests of faults mostly wait. tests/conftest.py sets the order.
+# tests/conftest.py sets the order. A file's tests stay in one process, where they can share a Ray.
+PYTEST := $(BIN)/pytest -q --dist loadfile --no-loadscope-reorder
+
 test: .venv/dev
-	$(BIN)/pytest -q --numprocesses 4 --dist loadfile --no-loadscope-reorder
+	$(PYTEST) --numprocesses 3 -m "not slow"
+
+# Faults, clusters and browsers. More processes than cores, since these mostly wait.
+test-slow: .venv/dev
+	$(PYTEST) --numprocesses 4 -m slow
 
 lint: .venv/dev
 	$(BIN)/ruff check .

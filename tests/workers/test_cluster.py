@@ -17,6 +17,8 @@ from evo_workers.scheduling import backlog
 from tests.workers.cluster import quiet_cluster
 from tests.workers.toys import ALWAYS, ask, request, undisturbed, wait_for_workers, workload
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def cluster():

@@ -21,6 +21,8 @@ from tests.workers.toys import (
     workload,
 )
 
+pytestmark = pytest.mark.slow
+
 events = []
 
 

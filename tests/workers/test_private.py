@@ -22,6 +22,8 @@ from tests.workers.toys import ask, undisturbed, wait_until, workload
 PRELUDE = """
 import json, os, signal, ray
 from tests.workers.toys import *
+
+pytestmark = pytest.mark.slow
 from evo_workers import open_evaluator
 
 class Stop(BaseException): ...

@@ -20,6 +20,8 @@ import sys
 import time
 from pathlib import Path
 from tests.workers.toys import ask, undisturbed, workload
+
+pytestmark = pytest.mark.slow
 from evo_workers import open_evaluator
 from evo_workers.ray import fleet
 

@@ -18,6 +18,7 @@ from evo_workers.contract import (
     PoolEvent,
     Reply,
     Request,
+    Resources,
     TrainerError,
     Workload,
 )
@@ -32,6 +33,7 @@ __all__ = [
     "PoolEvent",
     "Reply",
     "Request",
+    "Resources",
     "TrainerError",
     "Workload",
     "open_evaluator",
@@ -45,6 +47,7 @@ def open_evaluator(
     workers: int | None = None,
     address: str | None = None,
     genome_timeout: float | None = None,
+    resources: Resources | None = None,
     on_event: Callable[[PoolEvent], None] = lambda event: None,
 ) -> Iterator[Evaluator]:
     """An evaluator that lasts for the `with` block. The options concern Ray alone.
@@ -53,6 +56,7 @@ def open_evaluator(
         workers: The most actors to use; by default one for each CPU.
         address: A cluster to join; by default a private Ray starts on this machine.
         genome_timeout: Seconds per item after which a batch counts as hung.
+        resources: What each actor reserves; by default one CPU.
         on_event: Hears of the pool's size and its faults, on the caller's thread.
     """
     if workers is not None and workers < 1:
@@ -67,7 +71,7 @@ def open_evaluator(
         with temporary_environment({}):
             from evo_workers.ray.session import open_pool  # importing Ray takes half a second
 
-        with open_pool(workers, address, genome_timeout, on_event) as pool:
+        with open_pool(workers, address, genome_timeout, resources or Resources(), on_event) as pool:
             yield pool
     else:
         raise UserError(f"There is no backend {backend!r}. {suggest(backend, ['ray', 'local'])}")

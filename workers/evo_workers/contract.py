@@ -8,9 +8,34 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
+from pydantic import ByteSize, Field, field_validator
+
 from evo_core.bundle import Bundle
+from evo_core.types import Record
 
 Handler = Callable[[str, Sequence[str]], Sequence[object]]  # (operation, items) -> a result per item
+
+
+class Resources(Record):
+    """What each worker reserves from Ray, and so what a trial may use. Nothing enforces the amounts."""
+
+    cpus: int = Field(default=1, ge=1, le=4096, description="CPUs for each trial.")
+    gpus: float = Field(
+        default=0,
+        ge=0,
+        le=1024,
+        description="GPUs for each trial: a whole number, or a fraction below 1 to share one.",
+    )
+    memory: ByteSize | None = Field(
+        default=None, description="Memory for each trial, in bytes or with a unit, such as `4GiB`."
+    )
+
+    @field_validator("gpus")
+    @classmethod
+    def _check_gpus(cls, gpus: float) -> float:
+        if not (gpus.is_integer() or 0.001 <= gpus < 1):
+            raise ValueError("give a whole number of GPUs, or a fraction from 0.001 to 1")
+        return gpus
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +44,7 @@ class Workload:
 
     build: Callable[[Bundle], Handler]
     data: Bundle
+    threaded: bool = False  # BLAS and OpenMP get a thread for each reserved CPU, not one in all
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +53,7 @@ class Request:
     operation: str
     items: Sequence[str]  # genomes as JSON, never empty; neighbours train well in one batch
     costs: Sequence[float]  # each item's expected work, in units that hold within the workload
+    independent: bool = False  # batching saves nothing, so the items go out singly, the longest first
 
     def __post_init__(self) -> None:
         if not 0 < len(self.items) == len(self.costs):

@@ -12,6 +12,8 @@ from benchmarks.chaos_traps import at_checkpoint
 from tests.evo.reliability.toys import registered
 from tests.workers.cluster import quiet_cluster
 
+pytestmark = pytest.mark.slow
+
 
 def test_an_actor_killed_and_one_hung(drivers, table, out, check_undisturbed):
     traps = [at_checkpoint("die", 1), at_checkpoint("freeze", 3)]

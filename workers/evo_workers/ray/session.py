@@ -9,7 +9,7 @@ import ray
 from ray.util.client import ray as client_ray
 
 from evo_core.errors import UserError
-from evo_workers.contract import PoolEvent
+from evo_workers.contract import PoolEvent, Resources
 from evo_workers.ray.joining import joined_ray
 from evo_workers.ray.pool import RayPool
 from evo_workers.ray.private import private_ray, usable_cpus
@@ -22,6 +22,7 @@ def open_pool(
     workers: int | None,
     address: str | None,
     genome_timeout: float | None,
+    resources: Resources,
     on_event: Callable[[PoolEvent], None],
 ) -> Iterator[RayPool]:
     address = address or os.environ.get("RAY_ADDRESS") or "local"
