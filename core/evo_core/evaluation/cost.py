@@ -1,0 +1,39 @@
+"""How much training a genome may get. Cost is counted from operations, and never read from a clock."""
+
+from abc import ABC, abstractmethod
+from typing import Generic, TypeVar
+
+Genome = TypeVar("Genome")
+MOST_GROWTH = 30
+
+
+class CostModel(ABC, Generic[Genome]):
+    """A genome's allowance, which grows with the square root of the table's size.
+
+    A subclass estimates the time that its own kernels take.
+
+    Args:
+        seconds_per_genome: The allowance at 1,000 rows of 100 inputs, on a nominal core.
+        rows: The table's rows. Fewer than 500 count as 500.
+        inputs: Its encoded features. Fewer than 100 count as 100.
+    """
+
+    def __init__(self, seconds_per_genome: float, rows: int, inputs: int) -> None:
+        size = max(rows / 1000, 0.5) * max(inputs / 100, 1)
+        self.allowance: float = seconds_per_genome * min(size**0.5, MOST_GROWTH)
+
+    @abstractmethod
+    def seconds(self, genome: Genome) -> float:
+        """The time that scoring takes on a nominal core.
+
+        Args:
+            genome: The genome to score, on all folds.
+        """
+
+    def excess(self, genome: Genome) -> float:
+        """The time that scoring takes, over the allowance.
+
+        Args:
+            genome: It is too costly if the result exceeds 1.
+        """
+        return self.seconds(genome) / self.allowance
