@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.ndimage import label as components
 from scipy.spatial.distance import pdist
 
-from evo_core.families.crf.features import SHARPNESS, Block, describe_leaves, learn_embedding, pooled
+from evo_core.families.crf.features import GAMMA, Block, describe_leaves, learn_embedding, pooled
 from evo_core.families.crf.regions import learn_codebooks, scene_of, segment
 from evo_core.families.crf.settings import GROUPS
 
@@ -66,5 +66,5 @@ def test_the_embedding_keeps_the_distances_of_its_kernel():
     blocks = [Block(1.0, np.random.default_rng(0).normal(size=(20, 6)))]
     embedding = learn_embedding([blocks], 20, np.random.default_rng(0))
     rows = blocks[0].values / np.sqrt(blocks[0].values.var(axis=0).sum())
-    ratios = pdist(embedding(blocks), "sqeuclidean") / -np.expm1(-SHARPNESS * pdist(rows, "sqeuclidean"))
+    ratios = pdist(embedding(blocks), "sqeuclidean") / -np.expm1(-GAMMA * pdist(rows, "sqeuclidean"))
     assert_allclose(ratios, ratios.mean(), rtol=0.01)

@@ -86,7 +86,7 @@ def test_the_crfs_gradient_matches_central_differences(objective, genes):
 
 def test_a_crf_too_large_to_sum_is_sampled_and_refuses_log_probabilities(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(crf, "MOST_CELLS", 8)
+        patch.setattr("evo_core.families.interventions.crf.MOST_CELLS", 8)
         estimator = TrainingSet(ROWS, LAYOUT, 0).fit(Genome(kind="crf"))
         marginals, drawn = (
             estimator.marginals(REGIME[None]),
