@@ -34,7 +34,7 @@ Backend = Literal["ray", "local"]
 
 
 class SearchSettings(Record):
-    method: Literal["evolution", "random", "none"] = "evolution"
+    method: Literal["evolution", "guided", "random", "none"] = "evolution"
     population: int = Field(default=30, ge=2, le=100_000)
     tournament: int = Field(default=3, ge=1, le=100)
     elites: int = Field(default=1, ge=0)  # at most half of the population is ever kept

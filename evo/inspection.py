@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from typing import Literal
 
-from evo.search.genetic import is_complete
+from evo.search.old_genetic import is_complete
 from evo.search.state import State
 from evo.storage.run_folder import MODEL, RunFolder
 from evo.storage.store import Location, open_store

@@ -9,8 +9,8 @@ from evo.config import Backend, RunConfig, amended, decisive_settings, locate_so
 from evo.observer import Observer
 from evo.result import HistoryRow, RunResult
 from evo.search.driver import Steps, drive, evaluator_for
-from evo.search.genetic import is_complete
 from evo.search.loop import Generation, Search
+from evo.search.old_genetic import is_complete
 from evo.search.state import State
 from evo.storage.journals import Journals
 from evo.storage.manifest import Manifest, environment, source_checksum

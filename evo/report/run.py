@@ -47,7 +47,7 @@ def run_page(folder: RunFolder) -> Page:
             findings = Findings(search, best, read_traits(folder.store, reached))
             if result:
                 findings = replace(findings, model=folder.model(), test=folder.data("test.npz", manifest))
-            own = family.pictures(findings)
+            own = getattr(family, "pictures", family.plots)(findings)
     except UserError as error:
         notices.append(f"Some pictures are left out. {error}")
 

@@ -1,125 +1,84 @@
-"""Ask for a generation, have the new genomes scored, and tell the scores.
+"""The genetic algorithm, with tournaments and elites, and the two baselines that breed nothing."""
 
-candidates = ga.ask(state)
-scores = {c.text: score(c.genome) for c in ga.unscored(state, candidates)}
-state = ga.tell(state, candidates, scores)
-"""
-
-import hashlib
-import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
-from operator import attrgetter
 from typing import Any
 
 from numpy.random import Generator
 
-from evo.config import SearchSettings
-from evo.search.pareto import layers
-from evo.search.state import Candidate, Individual, Population, State
-from evo_core.families.interface import Fitness, Space
-from evo_core.randomness import stream
-from evo_core.types import Record
-
-LEAST_CACHE = 1024  # the cache is bounded, so that memory and checkpoints stay flat over a long run
-FAILURES_KEPT = 100
+from evo.search.fronts import best_first, front_of
+from evo.search.strategy import Strategy, Turn
+from evo.search.trials import Candidate, Trial, distinct, rank
 
 
 @dataclass(frozen=True)
-class GeneticAlgorithm:
-    space: Space[Any]
-    settings: SearchSettings
-    seed: int
+class Population:
+    """The state of the genetic algorithm.
 
-    def ask(self, state: State) -> list[Candidate]:
-        if self.settings.method == "none":
-            return [Candidate.of(self.space.plain())]
-        rng, size = stream(self.seed, "generation", state.generation), self.settings.population
-        if state.generation == 0:
-            kept = [Candidate.of(genome) for genome in self.space.founders()[:size]]
-        else:
-            elites = _distinct(state.population)[: min(self.settings.elites, size // 2)]
-            kept = [Candidate(elite.genome, elite.text) for elite in elites]
-        # Where no genome has a finite fitness, there is nothing to select on.
-        if self.settings.method == "random" or not any(math.isfinite(i.fitness) for i in state.population):
-            fresh = [self.space.sample(rng) for _ in range(size - len(kept))]
-        else:
-            fresh = self._breed(self._parents(state), size - len(kept), rng)
-        return kept + [Candidate.of(genome) for genome in fresh]
+    Args:
+        members: The last generation, best first; the elder wins a tie.
+        front: With several objectives, the best trade-offs so far, which breed too.
+    """
 
-    def _parents(self, state: State) -> Sequence[Individual]:
-        if self.space.second_objective is None:
-            return state.population
-        ranked = layers(_distinct(state.front + state.population), self.space.size)
-        return [individual for layer in ranked for individual in reversed(layer)]
+    members: tuple[Trial, ...] = ()
+    front: tuple[Trial, ...] = ()
 
-    def _breed(self, ranked: Sequence[Individual], count: int, rng: Generator) -> list[Record]:
+
+class Genetic(Strategy[Population]):
+    """Each generation is the last one's elites, and children of its tournaments' winners."""
+
+    def start(self) -> Population:
+        return Population()
+
+    def ask(self, state: Population, turn: Turn) -> list[Candidate]:
+        size = self.settings.population
+        elites = distinct(state.members)[: min(self.settings.elites, size // 2)]
+        kept = [*turn.initial, *(Candidate(elite.genome, elite.text) for elite in elites)][:size]
+        return kept + self._children(state, size - len(kept), self.rng(turn))
+
+    def tell(self, state: Population, trials: Sequence[Trial]) -> Population:
+        highest, lowest = {t.text: t for t in distinct(trials)}, min(trial.budget for trial in trials)
+        members = sorted((highest[trial.text] for trial in trials if trial.budget == lowest), key=rank)
+        front = front_of([*state.front, *members], self.space)
+        return Population(tuple(members[: self.settings.population]), front)
+
+    def dump(self, state: Population) -> Any:
+        return {name: [trial.dump() for trial in trials] for name, trials in vars(state).items()}
+
+    def load(self, stored: Any) -> Population:
+        return Population(**{name: tuple(Trial.load(t, self.space) for t in stored[name]) for name in stored})
+
+    def _children(self, state: Population, count: int, rng: Generator) -> list[Candidate]:
+        if not any(member.is_finite for member in state.members):  # there is nothing to select on
+            return self._samples(count, rng)
+        ranked = (
+            best_first(distinct(state.front + state.members), self.space) if state.front else state.members
+        )
         # The parents are sorted, so the lowest position drawn wins its tournament.
         winners = rng.integers(len(ranked), size=(count, 2, self.settings.tournament)).min(axis=2)
         crossed = rng.random(count) < self.settings.crossover
         children = []
-        for (mother, father), is_crossed in zip(winners.tolist(), crossed.tolist(), strict=True):
-            genome = ranked[mother].genome
+        for pair, is_crossed in zip(winners.tolist(), crossed.tolist(), strict=True):
+            parents = [ranked[at] for at in pair[: 1 + is_crossed]]
+            genome = parents[0].genome
             if is_crossed:
-                genome = self.space.cross(genome, ranked[father].genome, rng)
-            children.append(self.space.mutate(genome, rng))
+                genome = self.space.cross(genome, parents[1].genome, rng)
+            children.append(Candidate.of(self.space, self.space.mutate(genome, rng), *parents))
         return children
 
-    def unscored(self, state: State, candidates: Sequence[Candidate]) -> list[Candidate]:
-        """Each genome that the cache lacks, once."""
-        return list({c.text: c for c in candidates if _digest(c.text) not in state.cache}.values())
-
-    def tell(
-        self, state: State, candidates: Sequence[Candidate], scores: Mapping[str, Fitness | None]
-    ) -> State:
-        """`scores` has the unscored candidates by their text; None marks one that failed."""
-        cache, population = dict(state.cache), []
-        for genome, text in candidates:
-            digest = _digest(text)
-            fitness = cache[digest] = cache.pop(digest) if digest in cache else _checked(scores[text])
-            population.append(Individual(genome, text, fitness))
-        population.sort(key=attrgetter("fitness"))
-        excess = max(0, len(cache) - max(LEAST_CACHE, 2 * len(candidates)))
-
-        sound = [individual for individual in population if math.isfinite(individual.fitness)]
-        finalists = self._shortlist([*state.finalists, *sound])
-        improved = bool(sound) and not (state.finalists and state.finalists[0].fitness <= sound[0].fitness)
-        fronts = layers([*state.front, *sound], self.space.size) if self.space.second_objective else []
-        failed = state.failed + tuple(text for text, score in scores.items() if score is None)
-        return State(
-            generation=state.generation + 1,
-            population=tuple(population),
-            finalists=finalists,
-            front=tuple(fronts[0]) if fronts else (),
-            cache=dict(islice(cache.items(), excess, None)),
-            evaluations=state.evaluations + len(scores),
-            improved_at=state.generation + 1 if improved else state.improved_at,
-            failed=failed[-FAILURES_KEPT:],
-        )
-
-    def _shortlist(self, individuals: Iterable[Individual]) -> Population:
-        ranked = sorted(_distinct(individuals), key=attrgetter("fitness"))
-        return (
-            tuple(ranked[at] for at in self.space.shortlist([each.genome for each in ranked]))
-            if ranked
-            else ()
-        )
+    def _samples(self, count: int, rng: Generator) -> list[Candidate]:
+        return [Candidate.of(self.space, self.space.sample(rng)) for _ in range(count)]
 
 
-def is_complete(state: State, settings: SearchSettings) -> bool:
-    """Whether a stopping rule holds that time has no part in."""
-    on_plateau = settings.patience is not None and state.generation - state.improved_at >= settings.patience
-    return on_plateau or state.generation >= (1 if settings.method == "none" else settings.generations)
+class Random(Genetic):
+    """Random search. The elites stay, at no cost, so that its history compares with the GA's."""
+
+    def _children(self, state: Population, count: int, rng: Generator) -> list[Candidate]:
+        return self._samples(count, rng)
 
 
-def _distinct(individuals: Iterable[Individual]) -> list[Individual]:
-    return list({individual.text: individual for individual in individuals}.values())
+class Plain(Genetic):
+    """No search: one generation, of the space's plain genome."""
 
-
-def _digest(text: str) -> str:
-    return hashlib.blake2b(text.encode(), digest_size=10).hexdigest()
-
-
-def _checked(score: Fitness | None) -> Fitness:
-    return math.inf if score is None or not math.isfinite(score) else float(score)
+    def ask(self, state: Population, turn: Turn) -> list[Candidate]:
+        return [Candidate.of(self.space, self.space.plain())]

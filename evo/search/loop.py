@@ -11,7 +11,7 @@ from numbers import Real
 from evo.config import RunConfig
 from evo.result import Found, HistoryRow, RunResult
 from evo.search.driver import Steps
-from evo.search.genetic import GeneticAlgorithm, is_complete
+from evo.search.old_genetic import GeneticAlgorithm, is_complete
 from evo.search.state import Candidate, Individual, State
 from evo_core.bundle import Bundle
 from evo_core.errors import UserError

@@ -5,7 +5,7 @@ import json
 from evo.documents import parse_document, to_yaml
 from evo.formats import FORMAT, check_format
 from evo.result import RunResult
-from evo.search.genetic import is_complete
+from evo.search.old_genetic import is_complete
 from evo.search.state import State
 from evo.storage.journals import Journals
 from evo.storage.run_folder import RunFolder

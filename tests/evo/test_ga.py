@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from evo.config import SearchSettings
-from evo.search.genetic import LEAST_CACHE, GeneticAlgorithm, is_complete
+from evo.search.old_genetic import LEAST_CACHE, GeneticAlgorithm, is_complete
 from evo.search.pareto import layers
 from evo.search.state import Individual, State
 from evo_core.types import Record

@@ -1,6 +1,7 @@
-"""The seam between the search and the models: all that the GA, the pool and the run folder know of one.
+"""A family: all that the search, the workers and the run folder know of a model.
 
-A family is a folder here with a subclass of `Family`, and a line in `registry.py`.
+A built-in family is a folder here with a subclass of `Family`, and a line in `registry.py`. What it gives to
+the search is in `searching.py`, and how it trains in `training.py`.
 """
 
 from __future__ import annotations
@@ -9,47 +10,85 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 from evo_core.bundle import Bundle
 from evo_core.data.settings import ReadOptions, TableSettings
 from evo_core.data.splits import SplitSettings
 from evo_core.errors import UserError
+from evo_core.families.searching import Axis, Genome, Space, Survey
+from evo_core.families.training import CrossValidation, Fitness, Selection, Trainer, Validated
 from evo_core.types import DataSettings, Record
 
 if TYPE_CHECKING:
     import pandas as pd
-    from numpy.random import Generator
     from numpy.typing import NDArray
     from pydantic import JsonValue
 
     from evo_core.plots import Topic
 
-Fitness = float  # lower is better; infinity is the worst
-Genome = TypeVar("Genome", bound=Record)
-Scored = TypeVar("Scored", bound=Record, contravariant=True)
+__all__ = [
+    "Axis",
+    "CrossValidation",
+    "Family",
+    "Findings",
+    "Fitness",
+    "Genome",
+    "Model",
+    "Prepared",
+    "Preset",
+    "Selection",
+    "Space",
+    "Survey",
+    "TableTask",
+    "Task",
+    "Trainer",
+    "Validated",
+]
+
 Data = TypeVar("Data", bound=DataSettings, covariant=True)
 Split = TypeVar("Split", bound=Record, covariant=True)
 
 
 @dataclass(frozen=True)
 class Preset:
-    """What the sections `model`, `data` and `split` of a config may hold, and defaults for any section."""
+    """What a config may hold for a family, and its defaults.
+
+    Args:
+        settings: The class of the section `model`.
+        config: Defaults for any section, such as `{"search": {"population": 12}}`.
+        data: The class of the section `data`.
+        split: The class of the section `split`.
+        scaled: Given the effort, returns further defaults in the shape of `config`. Without it, the
+            population and the generations grow so that their product is in proportion to the effort.
+    """
 
     settings: type[Record] = Record
     config: Mapping[str, Any] = field(default_factory=dict)
     data: type[DataSettings] = TableSettings
     split: type[Record] = SplitSettings
+    scaled: Callable[[float], Mapping[str, Any]] | None = None
 
 
 @dataclass(frozen=True)
 class Task(Generic[Data, Split]):
-    """The part of a config that a family reads."""
+    """The part of a config that a family reads, in `Family.prepare` and nowhere else.
+
+    Args:
+        data: The section `data`.
+        split: The section `split`.
+        model: The section `model`.
+        seed: The run's seed.
+        effort: How much work the user asks for, as a multiple of the usual.
+        time_budget: The seconds that the run was started with, if any.
+    """
 
     data: Data
     split: Split
     model: Record
     seed: int
+    effort: float = 1.0
+    time_budget: float | None = None
 
 
 TableTask = Task[TableSettings, SplitSettings]
@@ -57,82 +96,52 @@ TableTask = Task[TableSettings, SplitSettings]
 
 @dataclass(frozen=True)
 class Prepared:
-    search: Bundle  # goes to the workers
-    test: Bundle  # stays with the driver, and is opened once, at the end
-    columns: Sequence[tuple[str, str]] = ()  # for the user: how each column was understood
+    """A run's data, read and split.
+
+    Args:
+        search: What goes to the workers.
+        test: What stays with the driver, and is opened once, at the end.
+        columns: For the user: each column's name, and how it was read.
+        notes: For the user: whatever else they should know of the data.
+    """
+
+    search: Bundle
+    test: Bundle
+    columns: Sequence[tuple[str, str]] = ()
     notes: Sequence[str] = ()
-
-
-class Survey(Record):
-    """A generation at a glance."""
-
-    diversity: float  # the chance that two genomes differ at a gene, averaged over genes
-    traits: dict[str, list[int]]  # counts of whatever the family wants to follow
 
 
 @dataclass(frozen=True)
 class Findings:
-    """What a run has found so far, for its report."""
+    """What a run has found so far, for its report.
+
+    Args:
+        search: The search's data.
+        best: The best genome; None until one has a finite fitness.
+        traits: Each survey's traits, by generation.
+        model: The final model, once the run is finished.
+        test: The test data, which comes with the model.
+    """
 
     search: Bundle
-    best: Any  # the best genome; None until one has a finite fitness
-    traits: Mapping[int, Mapping[str, Sequence[int]]]  # each survey's, by generation
-    model: Any = None  # it comes with the test rows, once the run is finished
+    best: Any
+    traits: Mapping[int, Mapping[str, Sequence[int]]]
+    model: Any = None
     test: Bundle | None = None
 
 
-class Space(Protocol[Genome]):
-    """The genomes of one problem. Whatever a method returns is valid."""
-
-    @property
-    def genome(self) -> type[Genome]: ...
-
-    @property
-    def second_objective(self) -> str | None:
-        """What `size` counts, if the search should minimise that too."""
-
-    def plain(self) -> Genome:
-        """The genome to train when there is no search."""
-
-    def founders(self) -> Sequence[Genome]:
-        """Genomes that every first generation includes."""
-
-    def sample(self, rng: Generator) -> Genome: ...
-
-    def cross(self, mother: Genome, father: Genome, rng: Generator) -> Genome: ...
-
-    def mutate(self, genome: Genome, rng: Generator) -> Genome: ...
-
-    def size(self, genome: Genome) -> int: ...
-
-    def workload(self, genome: Genome) -> tuple[tuple[object, ...], float]:
-        """A sortable key that is equal for genomes that train well together, and the expected work."""
-
-    def shortlist(self, ranked: Sequence[Genome]) -> Sequence[int]:
-        """Positions of the genomes, given best first, that the final model may need."""
-
-    def survey(self, population: Sequence[Genome]) -> Survey: ...
-
-    def describe(self, genome: Genome) -> dict[str, JsonValue]:
-        """The genome in the user's terms, for `result.json`."""
-
-
-class Trainer(Protocol[Scored]):
-    """A result depends on the data and the genome alone: never on the batch, the worker or the time."""
-
-    def score(self, genomes: Sequence[Scored]) -> Sequence[Fitness]: ...
-
-    def fit(self, genomes: Sequence[Scored]) -> Sequence[Bundle | None]:
-        """Train the finalists for keeps. None stands for one that diverged."""
-
-
 class Model(ABC):
-    """What a search leaves behind. Using it starts no Ray."""
+    """What a search leaves behind. It needs `predict` and `to_bundle`. Using it starts no Ray."""
 
     writes_files: ClassVar[bool] = False  # whether `evo predict --out` names a folder for `write_files`
 
     def read(self, given: str | NDArray[Any], options: ReadOptions) -> pd.DataFrame:
-        """The table that a path or an array stands for: a row for each thing to predict."""
+        """Return the table that a path or an array stands for: a row for each thing to predict.
+
+        Args:
+            given: A path, or an array of rows.
+            options: How to read a file.
+        """
         import pandas as pd
 
         from evo_core.data.sources import read_source
@@ -143,59 +152,135 @@ class Model(ABC):
 
     @abstractmethod
     def predict(self, table: pd.DataFrame) -> pd.DataFrame:
-        """A row per row of `table`."""
+        """Return a row of predictions for each row.
+
+        Args:
+            table: The rows, with their columns named as in training.
+        """
 
     def write_files(self, table: pd.DataFrame, folder: Path) -> pd.DataFrame:
-        """Like `predict`, but also puts into `folder` what a table cannot hold."""
+        """Return what `predict` does, and write to files what a table cannot hold.
+
+        Args:
+            table: The rows.
+            folder: Where the files go.
+        """
         return self.predict(table)
 
     def impute(self, table: pd.DataFrame) -> pd.DataFrame:
-        raise UserError("This model cannot fill holes. That takes a run of the family `causal`.")
+        """Return a copy of a table with its missing values filled.
+
+        Args:
+            table: The rows.
+        """
+        raise UserError("This model cannot fill missing values. That takes a run of the family `causal`.")
 
     def best(self) -> Self:
-        """The best single member, if this is an ensemble."""
+        """Return the best single base estimator, if this is an ensemble."""
         return self
 
     @abstractmethod
-    def to_bundle(self) -> Bundle: ...
+    def to_bundle(self) -> Bundle:
+        """Return all that `Family.load` needs to make this model again."""
 
 
-class Family(ABC):
+class Searching(ABC):
+    """The part of a family that sets a search up: its settings, its data and its genomes."""
+
     presets: Mapping[str, Preset] = {"default": Preset()}  # one of them is called `default`
-    maximised: Collection[str] = ()  # the test measures of which more is better
 
     @abstractmethod
     def prepare(self, task: Task[Any, Any], given: object = None) -> Prepared:
-        """Read and split the data, or take what a Python caller has `given` in its place."""
+        """Return the data, read and split.
+
+        Args:
+            task: The settings.
+            given: What a Python caller has passed in the place of `task.data.source`.
+        """
 
     def source_files(self, data: Any) -> Sequence[Path]:
-        """The files that `prepare` reads for this `data` section, so that a change to them is noticed."""
+        """Return the files that `prepare` reads, so that a change to them is noticed.
+
+        Args:
+            data: The config's section `data`.
+        """
         return [Path(data.source)]
 
     @abstractmethod
-    def space(self, search: Bundle) -> Space[Any]: ...
+    def space(self, search: Bundle) -> Space[Any]:
+        """Return the genomes to search.
 
-    @abstractmethod
-    def trainer(self, search: Bundle) -> Trainer[Any]: ...
+        Args:
+            search: The search's data, from `prepare`.
+        """
+
+
+class Training(ABC):
+    """The part of a family that makes models. It needs `load`, and `trainer` or `cross_validation`."""
+
+    def trainer(self, search: Bundle) -> Trainer[Any]:
+        """Return what scores and fits genomes on a worker.
+
+        Args:
+            search: The search's data.
+        """
+        raise NotImplementedError(f"{type(self).__name__} needs a method `trainer`.")
 
     def assemble(self, search: Bundle, fitted: Sequence[Bundle]) -> Model:
-        """The final model from the fitted finalists, which come best first."""
+        """Return the final model.
+
+        Args:
+            search: The search's data.
+            fitted: What the trainer's `fit` gave for the finalists, best first.
+        """
         return self.load(fitted[0])
 
+    def cross_validation(self, search: Bundle) -> CrossValidation[Any] | None:
+        """Return what takes the place of `trainer` and `assemble`, or None to use those.
+
+        Args:
+            search: The search's data.
+        """
+        return None
+
     @abstractmethod
+    def load(self, model: Bundle) -> Model:
+        """Return a stored model.
+
+        Args:
+            model: What its `to_bundle` gave.
+        """
+
+
+class Reporting:
+    """The part of a family that tells how good a model is. All of it is optional."""
+
+    maximised: Collection[str] = ()  # the test measures of which more is better
+
     def assess(self, model: Any, search: Bundle, test: Bundle) -> dict[str, JsonValue]:
-        """Sections of `result.json`: at least `test` and `baseline`, each with the family's measures."""
+        """Return sections of `result.json`: at least `test` and `baseline`, each a dictionary of measures.
 
-    @abstractmethod
-    def load(self, model: Bundle) -> Model: ...
+        Args:
+            model: The final model.
+            search: The search's data.
+            test: The test data.
+        """
+        return {"test": {}, "baseline": {}}
 
-    def pictures(self, findings: Findings) -> Sequence[Topic]:
-        """The family's own sections of a report."""
+    def plots(self, findings: Findings) -> Sequence[Topic]:
+        """Return the family's own sections of a report. A family may also give them as `pictures`.
+
+        Args:
+            findings: What the run has found so far.
+        """
         return ()
 
 
-def serve(family: Family, search: Bundle) -> Callable[[str, Sequence[str]], Sequence[object]]:
-    """What a worker runs: the family's trainer, taking its genomes as JSON."""
+class Family(Searching, Training, Reporting):
+    """A kind of model that can be evolved. Subclass it, and `register` the subclass."""
+
+
+def serve(family: Family, search: Bundle) -> Callable[[str, Sequence[str]], Sequence[object]]:  # ALIAS
     trainer, genome = family.trainer(search), family.space(search).genome
 
     def handle(operation: str, items: Sequence[str]) -> Sequence[object]:

@@ -1,0 +1,144 @@
+"""How a family scores genomes and fits its final model: with a trainer, or fold by fold.
+
+A budget is a share in (0, 1] of the full work on a genome. Whatever is computed here depends on the data,
+the genome and the budget alone: never on the batch, the worker or the time.
+"""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
+
+from pydantic import BaseModel
+
+from evo_core.bundle import Bundle
+from evo_core.families.searching import Genome
+
+if TYPE_CHECKING:
+    from evo_core.families.interface import Model
+
+Fitness = float  # lower is better; infinity is the worst
+Scored = TypeVar("Scored", bound=BaseModel, contravariant=True)
+
+
+class Trainer(Protocol[Scored]):
+    """Trains whole genomes, a batch at a time. It lives on a worker."""
+
+    def score(self, genomes: Sequence[Scored]) -> Sequence[Fitness]:
+        """Return each genome's fitness. If this method has a parameter `budget` too, genomes can race.
+
+        Args:
+            genomes: The batch.
+        """
+
+    def fit(self, genomes: Sequence[Scored]) -> Sequence[Bundle | None]:
+        """Return each finalist as trained for the final model, or None if it diverged.
+
+        Args:
+            genomes: The batch.
+        """
+
+
+@dataclass(frozen=True)
+class Validated(Generic[Genome]):
+    """A cross-validated trial.
+
+    Args:
+        genome: What was trained.
+        budget: The highest budget at which it was.
+        fitness: Its fitness there, which is finite.
+        bundle: Its out-of-fold predictions, from `CrossValidation.combine`.
+    """
+
+    genome: Genome
+    budget: float
+    fitness: Fitness
+    bundle: Bundle
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The plan of a final model.
+
+    Args:
+        jobs: What to fit, each as JSON.
+        costs: The work of each job, in the units of `CrossValidation.parts`.
+        summary: Whatever else `CrossValidation.assemble` needs, such as weights.
+    """
+
+    jobs: Sequence[str]
+    costs: Sequence[float]
+    summary: Bundle
+
+
+class CrossValidation(Protocol[Genome]):
+    """Trains a fold at a time, so that a generation can feed many workers, and ensembles the good trials.
+
+    It is built on the driver and on every worker, so building it must be cheap.
+    """
+
+    kept: int  # the search keeps the out-of-fold predictions of so many trials
+
+    def kind(self, genome: Genome) -> str:
+        """Return a genome's kind. Trials are kept and promoted by turns: the best of each kind first.
+
+        Args:
+            genome: The genome to classify.
+        """
+        return ""
+
+    @abstractmethod
+    def parts(self, genome: Genome, budget: float) -> Sequence[float]:
+        """Return the cost of each independent part of a trial, such as a fold. There is at least one.
+
+        Args:
+            genome: What to train.
+            budget: The share of the full work.
+        """
+
+    @abstractmethod
+    def validate(self, genome: Genome, budget: float, part: int) -> Bundle | None:
+        """On a worker, train one part. Return its predictions, or None if it diverged, which ends the trial.
+
+        Args:
+            genome: What to train.
+            budget: The share of the full work.
+            part: A position in `parts`.
+        """
+
+    @abstractmethod
+    def combine(self, genome: Genome, budget: float, parts: Sequence[Bundle]) -> tuple[Fitness, Bundle]:
+        """On the driver, return a trial's fitness and its out-of-fold predictions.
+
+        Args:
+            genome: What was trained.
+            budget: The share of the full work.
+            parts: What `validate` gave for each part.
+        """
+
+    @abstractmethod
+    def select(self, trials: Sequence[Validated[Genome]]) -> Selection:
+        """On the driver, return the plan of the final model. Under a time budget it is asked several times.
+
+        Args:
+            trials: The kept trials, each genome once: higher budgets first, and within one the best first.
+        """
+
+    @abstractmethod
+    def fit(self, job: str) -> Bundle | None:
+        """On a worker, return one fitted member of the final model, or None if it diverged.
+
+        Args:
+            job: One of the selection's jobs.
+        """
+
+    @abstractmethod
+    def assemble(self, selection: Selection, fitted: Sequence[Bundle | None]) -> Model:
+        """On the driver, return the final model.
+
+        Args:
+            selection: What `select` gave.
+            fitted: What `fit` gave for each job. None also stands for a job that failed.
+        """

@@ -1,0 +1,106 @@
+"""The records of a search: a candidate is a genome that is proposed, and a trial one that was scored."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+from evo_core.families.interface import Fitness, Space
+
+StoredTrial = Sequence[Any]  # a trial as a JSON array
+
+
+class Candidate(NamedTuple):
+    """A genome that a strategy proposes.
+
+    Args:
+        genome: The genome.
+        text: The genome as JSON, which is its identity.
+        parents: The numbers of the trials that it was bred from.
+    """
+
+    genome: Any
+    text: str
+    parents: tuple[int, ...] = ()
+
+    @classmethod
+    def of(cls, space: Space[Any], genome: Any, *parents: "Trial") -> Self:
+        """Return the candidate for a genome.
+
+        Args:
+            space: The genome's space.
+            genome: The genome.
+            parents: The trials that it was bred from.
+        """
+        return cls(genome, space.dump(genome), tuple(dict.fromkeys(p.number for p in parents if p.number)))
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    """A genome scored at a budget: a row of `trials.csv`. Nothing in it depends on time or machine.
+
+    Args:
+        genome: The genome.
+        text: The genome as JSON, which is its identity.
+        fitness: The score, of which lower is better; with several, the first. Infinite if the trial failed.
+        budget: The share of the full work that it got, in (0, 1].
+        number: Its place in the run, from 1. It is 0 for a trial from a format-1 checkpoint.
+        generation: The generation that scored it, from 1. It is 0 for a trial from another run.
+        parents: The numbers of the trials that it was bred from.
+        scores: With several objectives, all of them. Otherwise, and if the trial failed, none.
+        failure: Why it has no finite fitness.
+    """
+
+    genome: Any
+    text: str
+    fitness: Fitness
+    budget: float = 1.0
+    number: int = 0
+    generation: int = 0
+    parents: tuple[int, ...] = ()
+    scores: tuple[float, ...] = ()
+    failure: str | None = None
+
+    @property
+    def is_finite(self) -> bool:
+        """Whether it neither diverged nor failed."""
+        return math.isfinite(self.fitness)
+
+    def dump(self) -> StoredTrial:
+        """Return the trial as a JSON array."""
+        facts = self.fitness, self.budget, self.number, self.generation
+        return [self.text, *facts, list(self.parents), list(self.scores), self.failure]
+
+    @classmethod
+    def load(cls, stored: StoredTrial, space: Space[Any]) -> Self:
+        """Return the trial that `dump` wrote.
+
+        Args:
+            stored: The JSON array.
+            space: The genome's space.
+        """
+        text, fitness, budget, number, generation, parents, scores, failure = stored
+        genome = space.load(text)
+        return cls(genome, text, fitness, budget, number, generation, tuple(parents), tuple(scores), failure)
+
+
+def rank(trial: Trial) -> tuple[bool, float, Fitness]:
+    """Return a key that sorts the best first. Budgets do not compare, so a higher one comes before a lower.
+
+    Args:
+        trial: The trial to place.
+    """
+    return not trial.is_finite, -trial.budget, trial.fitness
+
+
+def distinct(trials: Iterable[Trial]) -> list[Trial]:
+    """Return each genome once, at its highest budget, in the order in which the genomes first appear.
+
+    Args:
+        trials: Any trials.
+    """
+    highest: dict[str, Trial] = {}
+    for trial in trials:
+        if trial.text not in highest or trial.budget > highest[trial.text].budget:
+            highest[trial.text] = trial
+    return list(highest.values())
