@@ -1,11 +1,12 @@
 """One BLAS thread: more would change the order of sums, and with it the last bits of a score."""
 
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, ThreadpoolController
 
 # For libraries that a process has yet to load, and for Apple's, which threadpoolctl cannot reach.
 ONE_THREAD_ENVIRONMENT = dict.fromkeys(
@@ -20,9 +21,36 @@ ONE_THREAD_ENVIRONMENT = dict.fromkeys(
 )
 
 
+class _SharedLimit:
+    """A BLAS has one thread count for the whole process, so only the last caller to leave restores it."""
+
+    def __init__(self) -> None:
+        self._lock, self._callers = threading.Lock(), 0
+        self._before: dict[str, tuple[LibController, int]] = {}  # by library file
+
+    def __enter__(self) -> None:
+        with self._lock:
+            for library in _controller(len(sys.modules)).select(user_api="blas").lib_controllers:
+                self._before.setdefault(library.filepath, (library, library.num_threads))
+                library.set_num_threads(1)
+            self._callers += 1
+
+    def __exit__(self, *exception: object) -> None:
+        with self._lock:
+            self._callers -= 1
+            while self._before and not self._callers:
+                _, (library, threads) = self._before.popitem()
+                library.set_num_threads(threads)
+
+
+_BLAS_LIMIT = _SharedLimit()
+
+
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    with _controller(len(sys.modules)).limit(limits=1):
+    """Limit BLAS and OpenMP to one thread. Calls may nest, and may overlap in several threads."""
+    # OpenMP's count belongs to the calling thread, so each caller restores its own.
+    with _controller(len(sys.modules)).select(user_api="openmp").limit(limits=1), _BLAS_LIMIT:
         yield
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 Floats = NDArray[np.floating]
 Indices = NDArray[np.intp]
@@ -18,4 +18,4 @@ class Record(BaseModel):
 class DataSettings(Record):
     """What every family's `data` section has."""
 
-    source: str | None = None
+    source: str | None = Field(None, description="The path of the data, or a name such as `sklearn:iris`.")
