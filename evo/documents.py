@@ -77,7 +77,7 @@ def from_dotted(settings: Mapping[str, Any]) -> Document:
     """`{"search.population": 50}` as a document. A key may end in a column's name, dots and all."""
     layers = []
     for path, value in settings.items():
-        by_column = re.fullmatch(r"(.*?\.(?:types|structure|acts_on))\.(.+)", path)
+        by_column = re.fullmatch(r"(.*?\.(?:types|missing|structure|acts_on))\.(.+)", path)
         keys = [*by_column[1].split("."), by_column[2]] if by_column else path.split(".")
         for key in reversed(keys):
             value = {key: value}

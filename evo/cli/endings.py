@@ -32,7 +32,7 @@ def plain_endings(way_on: Callable[[], str] = str) -> Iterator[None]:
             warnings.showwarning = lambda message, *_, **__: say(f"Note: {message}")
             yield
     except UserError as error:
-        say(f"Error: {error}")
+        say(f"Error: {error.render('command')}")
         raise Exit(2) from None
     except KeyboardInterrupt as interrupt:
         say(f"Stopped. {way_on()}".strip())

@@ -7,14 +7,46 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from evo_core.data.origin import Origin
-from evo_core.data.wording import quoted
+from evo_core.data.settings import Missing, ReadOptions, missing_in
+from evo_core.errors import quoted
 from evo_core.types import Indices, Mask
 
 BLANKS = frozenset({"", "?"})
 SHEET_ERRORS = frozenset({"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"})
 # `None` and `-` are left out on purpose: they are often real categories.
 MARKERS = BLANKS | SHEET_ERRORS | {"NA", "N/A", "n/a", "NaN", "nan", "NAN", "NULL", "null", "<NA>", "\\N"}
+
+
+class Origin(ReadOptions):
+    """What a reader learned about a file. It travels in the frame's `attrs`, as the cells stay as spelt."""
+
+    headerless: bool = False
+    untyped: bool = False  # the format has only text, so a label such as `1` may stand for a number
+    workbook: bool = False
+    decimal_is_sure: bool = False  # the user or the format gave it, and not the look of the numbers
+    weight: str | None = None  # the column that holds the format's own row weights
+    levels: tuple[tuple[str, str], ...] = ()  # (column, a declared category that looks like a missing value)
+    notes: tuple[str, ...] = ()
+    targets: tuple[str, ...] = ()  # known to named sources only
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame) -> "Origin":
+        """What is known of a frame's file; the defaults if it has none.
+
+        Args:
+            frame: Any frame.
+        """
+        return cls.model_validate(frame.attrs.get("evo", {}))
+
+    def stamp(self, frame: pd.DataFrame, **changes: object) -> pd.DataFrame:
+        """Attach this to a frame, and return the frame.
+
+        Args:
+            frame: The cells that were read.
+            **changes: Fields to set first.
+        """
+        frame.attrs["evo"] = self.model_copy(update=changes).model_dump(mode="json", exclude_defaults=True)
+        return frame
 
 
 def spell(cell: object) -> str:
@@ -72,13 +104,12 @@ class Cells:
         return f"Row {self.series.index[row] + 1} of column {self.name!r} holds {text}"
 
 
-def cells_at(
-    frame: pd.DataFrame, position: int, name: str, origin: Origin, missing: tuple[str, ...] = ()
-) -> Cells:
+def cells_at(frame: pd.DataFrame, position: int, name: str, origin: Origin, missing: Missing = ()) -> Cells:
     series = frame.iloc[:, position].reset_index(drop=True)
     if isinstance(series.dtype, pd.SparseDtype):
         series = pd.Series(series.to_numpy())
-    return Cells(name, series.infer_objects() if series.dtype == object else series, origin, missing)
+    series = series.infer_objects() if series.dtype == object else series
+    return Cells(name, series, origin, missing_in(missing, name))
 
 
 def matches(texts: pd.Series, pattern: str) -> Mask:

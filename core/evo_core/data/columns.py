@@ -9,14 +9,13 @@ import pandas as pd
 from evo_core.data.categories import find_categories, find_slips, index_categories, likeness
 from evo_core.data.cells import BLANKS, Cells
 from evo_core.data.dates import read_dates
+from evo_core.data.limits import FEW_VALUES as FEW_VALUES  # ALIAS
 from evo_core.data.numbers import Reading, read_numbers
 from evo_core.data.schema import Column
 from evo_core.data.settings import Kind
 from evo_core.data.wording import counted, listed
 from evo_core.errors import UserError
 from evo_core.types import Floats
-
-FEW_VALUES = 10
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,11 @@
 """From a table's columns to a network's units and back. All of it is learned from training rows.
 
 A number is one unit, a two-valued category is one unit, and any other category has a unit per value.
-An unknown cell, or a category that the training rows lack, is NaN in all its units.
+A missing value, or a category that the training rows lack, is NaN in all its units.
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Literal, Self
 
@@ -26,19 +27,24 @@ class Coding(Record):
     scale: float
     categories: tuple[int, ...] = ()
     squashed: bool = False
+    # Nothing was learned about other values of a feature that had at most one, so they must have no effect.
+    # In training it held: the one value throughout, that value or none, or no value at all.
+    degenerate: Literal["constant", "flag", "empty"] | None = None
 
     def encode(self, cells: Floats) -> Floats:
-        """(rows,) -> (rows, units)"""
-        values = cells[:, None]
-        if self.categories:
-            holds = values == np.array(self.categories)
-            values = np.where(holds.any(axis=1, keepdims=True), holds[:, -len(self.centres) :], np.nan)
-        with np.errstate(over="ignore"):
-            units = np.clip((values - np.array(self.centres)) / self.scale, -FARTHEST, FARTHEST)
-        return np.asarray(SQUASH * np.arcsinh(units / SQUASH) if self.squashed else units)
+        """One column's units, (rows, units).
+
+        Args:
+            cells: Its values, (rows,).
+        """
+        return _Kernel([self])(cells[:, None])
 
     def decode(self, units: Floats) -> Floats:
-        """(rows, units) -> (rows,): a number, or the likeliest category."""
+        """Each row's number or likeliest category, (rows,).
+
+        Args:
+            units: One column's units, (rows, units).
+        """
         units = SQUASH * np.sinh(units / SQUASH, dtype=float) if self.squashed else units.astype(float)
         values = units * self.scale + np.array(self.centres)
         if not self.categories:
@@ -48,18 +54,77 @@ class Coding(Record):
         return np.asarray(np.array(self.categories, float)[values.argmax(axis=1)])
 
 
+class _Kernel:
+    """Several codings as arrays with an entry for each unit, to encode all columns at once."""
+
+    def __init__(self, codings: Sequence[Coding]) -> None:
+        widths = [len(coding.centres) for coding in codings]
+        self.starts = np.cumsum([0, *widths])
+        self.owners = np.repeat(np.arange(len(codings)), widths)
+        self.centres = np.concatenate([coding.centres for coding in codings])
+        self.scales = np.repeat([coding.scale for coding in codings], widths)
+        self.squashed = np.flatnonzero(np.repeat([coding.squashed for coding in codings], widths))
+        # For each categorical column: a row of units for each category, and a last row for all others.
+        self.tables = {at: self._table(coding) for at, coding in enumerate(codings) if coding.categories}
+        self.numeric = np.flatnonzero(np.repeat([not coding.categories for coding in codings], widths))
+        self.flat = np.array([at for at, coding in enumerate(codings) if coding.degenerate], np.intp)
+        kinds = [codings[at] for at in self.flat]
+        self.usual = np.array([self._usual(coding) for coding in kinds])
+        self.is_flag = np.array([coding.degenerate == "flag" for coding in kinds], bool)
+
+    @staticmethod
+    def _usual(coding: Coding) -> float:
+        return np.nan if coding.degenerate == "empty" else (coding.categories or coding.centres)[0]
+
+    @staticmethod
+    def _table(coding: Coding) -> Floats:
+        table = np.full((max(coding.categories) + 2, len(coding.centres)), np.nan)
+        holds = np.eye(len(coding.categories))[:, -len(coding.centres) :]
+        table[list(coding.categories)] = (holds - np.array(coding.centres)) / coding.scale
+        return table
+
+    def __call__(self, values: Floats) -> Floats:
+        if len(self.flat):
+            values = values.astype(float)
+            values[:, self.flat] = np.where(np.isnan(values[:, self.flat]) & self.is_flag, np.nan, self.usual)
+        units, at = np.empty((len(self.owners), len(values))), self.numeric  # by unit, so rows are contiguous
+        with np.errstate(over="ignore"):
+            scaled = (values.T[self.owners[at]] - self.centres[at, None]) / self.scales[at, None]
+        units[at] = np.clip(scaled, -FARTHEST, FARTHEST)
+        units[self.squashed] = SQUASH * np.arcsinh(units[self.squashed] / SQUASH)
+        for column, table in self.tables.items():
+            cells = values[:, column]
+            indices = np.where((cells >= 0) & (cells < len(table)), cells, len(table) - 1).astype(np.intp)
+            units[self.starts[column] : self.starts[column + 1]] = table[indices].T
+        return units.T
+
+
 class Encoder(Record):
+    """Scales numbers and one-hot encodes categories."""
+
     codings: tuple[Coding, ...]  # features, then targets
 
     @classmethod
     def learn(cls, schema: Schema, values: Floats, rows: Indices, scaling: Scaling) -> Self:
+        """Fit an encoder.
+
+        Args:
+            schema: The table's columns.
+            values: The parsed table, (rows, columns).
+            rows: The training rows; no other is looked at.
+            scaling: By mean and deviation, to -1..1, or by winsorised moments with squashed tails.
+        """
         columns = [*schema.features, *schema.targets]
-        return cls(
-            codings=tuple(
-                _coding(column, values[rows, index], scaling, is_target=index >= len(schema.features))
-                for index, column in enumerate(columns)
-            )
-        )
+        codings = []
+        for index, column in enumerate(columns):
+            cells, is_target = values[rows, index], index >= len(schema.features)
+            coding = _coding(column, cells, scaling, is_target)
+            codings.append(coding if is_target else _marked(coding, cells))
+        return cls(codings=tuple(codings))
+
+    @cached_property
+    def _kernel(self) -> _Kernel:
+        return _Kernel(self.codings)
 
     def spans(self) -> list[slice]:
         """Each column's units."""
@@ -71,18 +136,38 @@ class Encoder(Record):
         return np.repeat(np.arange(len(self.codings)), [len(coding.centres) for coding in self.codings])
 
     def encode(self, values: Floats) -> Floats:
-        """(rows, columns) -> float32 (rows, units). Columns missing at the end, the targets, are unknown."""
-        spans = self.spans()
-        units = np.full((len(values), spans[-1].stop), np.nan, np.float32)
-        for start in range(0, len(values), 8192):  # in blocks, since each column is a strided read
-            block = slice(start, start + 8192)
-            for cells, coding, span in zip(values[block].T, self.codings, spans, strict=False):
-                units[block, span] = coding.encode(cells)
+        """The units of parsed rows: float32, (rows, units).
+
+        Args:
+            values: (rows, columns). Columns that it lacks at the end, the targets, count as missing.
+        """
+        kernel, width = self._kernel, len(self.codings)
+        units = np.empty((len(values), len(kernel.owners)), np.float32)
+        step = max(64, 100_000 // len(kernel.owners))  # blocks that stay in the cache
+        for start in range(0, len(values), step):
+            given = values[start : start + step, :width]
+            block = np.full((len(given), width), np.nan)
+            block[:, : given.shape[1]] = given
+            units[start : start + step] = kernel(block)
+        units[:, kernel.starts[min(width, values.shape[1])] :] = np.nan
         return units
 
     def decode(self, units: Floats) -> Floats:
+        """The values that units stand for, (rows, columns).
+
+        Args:
+            units: (rows, units).
+        """
         pairs = zip(self.codings, self.spans(), strict=True)
         return np.column_stack([coding.decode(units[:, span]) for coding, span in pairs])
+
+
+def _marked(coding: Coding, cells: Floats) -> Coding:
+    known = cells[~np.isnan(cells)]
+    if len(known) and known.min() < known.max():
+        return coding
+    degenerate = "empty" if not len(known) else "constant" if len(known) == len(cells) else "flag"
+    return coding.model_copy(update={"degenerate": degenerate})
 
 
 def _coding(column: Column, cells: Floats, scaling: Scaling, is_target: bool) -> Coding:

@@ -13,6 +13,29 @@ from evo_core.errors import DataWarning, UserError
 from evo_core.types import Floats
 
 
+def to_pandas(table: object) -> pd.DataFrame | None:
+    """A pandas, Polars or Arrow table as a pandas DataFrame; None for anything else, such as an array.
+
+    Args:
+        table: What the user passed.
+    """
+    if isinstance(table, pd.DataFrame):
+        return table
+    if type(table).__module__.startswith("polars") and hasattr(table, "collect"):
+        table = table.collect()
+    if not (hasattr(table, "__arrow_c_stream__") and hasattr(table, "schema")):
+        return None
+    try:
+        import pyarrow as pa
+    except ImportError:
+        raise UserError("Polars and Arrow tables need pyarrow: install `causal-evo[files]`.") from None
+    # Nullable types, or one missing value would turn long IDs into floats and flags into objects.
+    nullable = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
+    arrow = pa.table(table)
+    frame: pd.DataFrame = arrow.to_pandas(types_mapper=nullable.get)
+    return frame
+
+
 def prediction_frame(
     schema: Schema, table: pd.DataFrame, predict: Callable[[Floats], Floats]
 ) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """From a frame to a table of numbers with a schema."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,7 @@ from evo_core.data.columns import Understood, as_categories, read_quantities, un
 from evo_core.data.limits import MIN_ROWS, check_size
 from evo_core.data.names import resolve, unique_names
 from evo_core.data.origin import Origin
+from evo_core.data.parse import parse_rows
 from evo_core.data.schema import Column, Schema, Table
 from evo_core.data.screening import cautions, reason_to_ignore
 from evo_core.data.settings import TableSettings
@@ -61,7 +63,11 @@ def infer_schema(
         notes += [*target.notes, *check_target(target, tidy)]
 
     features, ignored = [], []
-    reserved = {*target_names, *dropped, *aside_names.values()}
+    weight = resolve([settings.weight] if settings.weight else [], names, "data.weight")
+    weights = read_quantities(cells(weight[0], rows)).values if weight else None
+    if weights is not None and (bad := ~(np.isfinite(weights) & (weights > 0))).any():
+        raise UserError(f"{cells(weight[0], rows).point_at(bad)}, but a weight must be a positive number.")
+    reserved = {*weight, *target_names, *dropped, *aside_names.values()}
     for name in (name for name in names if name not in reserved):
         feature = understand_column(cells(name, rows), types.get(name), settings.not_missing)
         if tidy and not keep_columns and (reason := reason_to_ignore(feature, chosen=name in types)):
@@ -82,7 +88,12 @@ def infer_schema(
         features=columns[: len(features)], targets=columns[len(features) :], notes=(*notes, *ignored)
     )
     ranks = {asked: _ranks(cells(name, rows)) for asked, name in aside_names.items()}
-    return Table(schema, values, rows, ranks)
+    others = np.setdiff1d(np.arange(len(frame)), rows)
+    unlabelled = None
+    if targets and len(others):
+        with suppress(UserError):
+            unlabelled = parse_rows(frame.iloc[others], schema.features)[0]
+    return Table(schema, values, rows, ranks, weights, unlabelled)
 
 
 def describe(schema: Schema) -> list[tuple[str, str]]:

@@ -1,6 +1,6 @@
 """How large and how small a table may be."""
 
-from evo_core.errors import UserError
+from evo_core.errors import Fix, UserError
 
 MIN_ROWS = 10
 MAX_ROWS = 5_000_000
@@ -9,10 +9,17 @@ MAX_CELLS = 200_000_000
 MAX_UNITS = 10_000  # a number is one unit, and a category has one for each of its values
 MAX_CODED_CELLS = 500_000_000
 MAX_CLASSES = 100
-MAX_CATEGORIES = 32  # per feature; rarer ones count as unknown
+MAX_CATEGORIES = 32  # per one-hot feature; rarer ones count as missing
+FEW_VALUES = 10  # whole numbers with no more values than this may be classes or levels
 
 
 def check_size(rows: int, columns: int) -> None:
+    """Refuse a table that is too large.
+
+    Args:
+        rows: How many rows it has, at least.
+        columns: How many columns.
+    """
     for count, limit, what, fix in (
         (rows, MAX_ROWS, "rows", "Use a sample of the rows."),
         (columns, MAX_COLUMNS, "columns", "Save it with fewer columns."),
@@ -23,8 +30,15 @@ def check_size(rows: int, columns: int) -> None:
 
 
 def check_coded_size(rows: int, units: int) -> None:
+    """Refuse a table that is too large once it is one-hot encoded.
+
+    Args:
+        rows: How many rows it has.
+        units: How many encoded columns.
+    """
     if units > MAX_UNITS or rows * units > MAX_CODED_CELLS:
         raise UserError(
             f"With a unit for each category, the table has {rows:,} rows of {units:,} units; the limits are "
-            f"{MAX_UNITS:,} units and {MAX_CODED_CELLS:,} cells. Use --drop on columns with many categories."
+            f"{MAX_UNITS:,} units and {MAX_CODED_CELLS:,} cells.",
+            Fix("leave out columns with many categories", "data.drop"),
         )

@@ -13,6 +13,7 @@ from evo_core.data.names import loose_name, unique_names
 from evo_core.data.numbers import Reading, read_numbers
 from evo_core.data.origin import Origin
 from evo_core.data.schema import Column
+from evo_core.data.settings import missing_in
 from evo_core.data.wording import counted, listed
 from evo_core.errors import UserError
 from evo_core.types import Floats
@@ -56,7 +57,9 @@ def locate(
         yield (
             column,
             position,
-            cells_at(frame, position, column.name, origin, column.missing + origin.missing),
+            cells_at(
+                frame, position, column.name, origin, column.missing + missing_in(origin.missing, column.name)
+            ),
         )
 
 

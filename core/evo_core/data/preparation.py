@@ -5,61 +5,160 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from evo_core.data.copies import equal_rows, find_copies
+from evo_core.data.frames import to_pandas
 from evo_core.data.inference import infer_schema
+from evo_core.data.parse import parse_rows
 from evo_core.data.schema import Table
+from evo_core.data.settings import ReadOptions
 from evo_core.data.sources import default_targets, read_source
-from evo_core.data.splits import Fold, hold_out, positions
-from evo_core.errors import UserError
+from evo_core.data.splits import COPY_SHIFT, Fold, hold_out, positions
+from evo_core.errors import Fix, UserError, counted
 from evo_core.families.interface import TableTask
 from evo_core.randomness import stream
-from evo_core.types import Floats, Indices
+from evo_core.types import Indices
+
+FEWEST_GROUPS = 10  # joining the groups that share a copy must leave this many, or all that there were
 
 
 def split_table(task: TableTask, given: object = None, *, keep_columns: bool = False) -> tuple[Table, Fold]:
-    """The table with its cells blanked, and its rows for the search and for the test."""
-    table = given if isinstance(given, Table) else _read(task, given, keep_columns)
-    position = positions(split_keys(table, task), task.split, stream(task.seed, "test"))
-    parts = hold_out(position, task.split.test)
-    if not len(parts.train) or (task.split.test and not len(parts.validation)):
-        raise UserError(too_few(task))
-    return replace(table, values=_blanked(table, task)), parts
+    """Read a run's table and set its test rows aside.
+
+    Args:
+        task: The run's settings.
+        given: A DataFrame or a `Table`, in place of `data.source`.
+        keep_columns: Keep constant columns too, as an image's pixels need.
+
+    Returns:
+        The table, with `data.blank` applied, and its rows for the search (`train`) and the test
+        (`validation`). The rows of `split.test_source` come last.
+    """
+    table = _with_copies(given if isinstance(given, Table) else _read(task, given, keep_columns), task)
+    if task.split.test_source is None:
+        position = positions(split_keys(table, task), task.split, stream(task.seed, "test"))
+        parts = hold_out(position, task.split.test)
+        if not len(parts.train) or (task.split.test and not len(parts.validation)):
+            raise UserError(too_few(task))
+    else:
+        count, table = len(table.values), _with_test_rows(table, task.split.test_source)
+        parts = Fold(np.arange(count), np.arange(count, len(table.values)))
+    return _blanked(table, task), parts
 
 
-def _read(task: TableTask, frame: object, keep_columns: bool) -> Table:
+def split_keys(table: Table, task: TableTask) -> Indices:
+    """What `positions` needs to split any of a table's rows, (rows,). Keys are not class labels.
+
+    Args:
+        table: From `split_table`.
+        task: The run's settings.
+    """
+    if column := task.split.group or task.split.time:
+        return table.aside[column]
+    keys = np.zeros(len(table.values), np.intp)
+    if table.schema.task == "classification":
+        keys = table.values[:, -1].astype(np.intp)
+    return keys if table.copies is None else keys + ((table.copies + 1) << COPY_SHIFT)
+
+
+def too_few(task: TableTask) -> str:
+    """The message for a table that cannot fill every part of a split.
+
+    Args:
+        task: The run's settings.
+    """
+    column = task.split.group or task.split.time
+    what = f"distinct values in {column!r}" if column else "rows"
+    return f"There are too few {what} to fill the training, validation and test parts. See split.test."
+
+
+def _read(task: TableTask, given: object, keep_columns: bool) -> Table:
     data = task.data
-    if frame is None:
+    if given is None:
         if data.source is None:
-            raise UserError("No data is named. Set data.source in the config, or give --data.")
-        frame = read_source(data.source, data, task.seed, data.target)
+            raise UserError("No data is named.", Fix("name a table", "data.source"))
+        given = read_source(data.source, data, task.seed, data.target)
         if not data.target and data.task != "completion":
-            data = data.model_copy(update={"target": default_targets(data.source, frame)})
-    if not isinstance(frame, pd.DataFrame):
-        raise UserError(f"The data must be a pandas DataFrame, not {type(frame).__name__}.")
+            data = data.model_copy(update={"target": default_targets(data.source, given)})
+    if (frame := to_pandas(given)) is None:
+        raise UserError(f"The data must be a pandas DataFrame or the like, not {type(given).__name__}.")
     if not data.target and data.task != "completion":
-        names = ", ".join(repr(str(name)) for name in frame.columns[:40])
-        raise UserError(f"Name the column to predict with --target, or use --no-target. There are: {names}.")
+        raise UserError(
+            "No target is named.",
+            Fix("name the column to predict", "data.target", tuple(map(str, frame.columns))),
+            Fix("fill missing values instead", "data.task", ("completion",)),
+        )
     aside = [name for name in (task.split.group, task.split.time) if name]
     return infer_schema(frame, data, aside=aside, keep_columns=keep_columns)
 
 
-def _blanked(table: Table, task: TableTask) -> Floats:
+def _noted(table: Table, *notes: str) -> Table:
+    return replace(table, schema=table.schema.model_copy(update={"notes": (*table.schema.notes, *notes)}))
+
+
+def _with_copies(table: Table, task: TableTask) -> Table:
+    split = task.split
+    if split.copies == "ignore" or (copies := find_copies(table.values, split.copies == "auto")) is None:
+        return table
+    found = f"The table has {counted(len(copies) - int(copies.max()) - 1, 'duplicate row')} (copies)"
+    if split.time:  # a copy tells nothing that was not known when the row first came
+        earliest = pd.Series(table.aside[split.time]).groupby(copies).transform("min").to_numpy()
+        table = replace(table, aside=table.aside | {split.time: earliest})
+    elif split.group:
+        groups = table.aside[split.group]
+        joined = _joined(groups, copies)
+        if joined.max() < min(FEWEST_GROUPS - 1, groups.max()) and split.copies == "auto":
+            return _noted(table, f"{found}, some in other groups, which may flatter the scores.")
+        table = replace(table, aside=table.aside | {split.group: joined})
+    note = f"{found}. Equal rows stay on one side of every split; `split.copies: ignore` lets them part."
+    return _noted(replace(table, copies=copies), note)
+
+
+def _joined(groups: Indices, copies: Indices) -> Indices:
+    """Groups that share a copy become one."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    firsts = groups[np.unique(copies, return_index=True)[1]][copies]
+    links = coo_array((np.ones(len(groups)), (groups, firsts)), shape=(groups.max() + 1,) * 2)
+    return np.asarray(connected_components(links, directed=False)[1][groups], np.intp)
+
+
+def _with_test_rows(table: Table, source: str) -> Table:
+    schema, count = table.schema, len(table.values)
+    try:
+        values, notes = parse_rows(read_source(source, ReadOptions()), schema.columns)
+    except UserError as error:
+        raise UserError(f"In the test file (split.test_source): {error.cause}") from None
+    rows = np.flatnonzero(~np.isnan(values[:, len(schema.features) :]).any(axis=1))
+    if not len(rows):
+        raise UserError("The test file (split.test_source) has no row with a known target.")
+    if len(rows) < len(values):
+        notes.append(f"Left out {counted(len(values) - len(rows), 'row')} without a known target.")
+    values = np.vstack([table.values, values[rows]])
+    sets = equal_rows(values)
+    if (shared := int(np.isin(sets[count:], sets[:count]).sum())) and find_copies(values) is not None:
+        notes.append(f"Found {counted(shared, 'row')} of the training table, which may flatter the scores.")
+
+    def extended(keys: Indices) -> Indices:
+        return np.append(keys, keys.max() + 1 + np.arange(len(rows)))
+
+    table = replace(
+        table,
+        values=values,
+        rows=np.append(table.rows, rows),
+        aside={name: extended(ranks) for name, ranks in table.aside.items()},
+        weights=None if table.weights is None else np.append(table.weights, np.ones(len(rows))),
+        copies=None if table.copies is None else extended(table.copies),
+    )
+    return _noted(table, *(f"In the test file: {note}" for note in notes))
+
+
+def _blanked(table: Table, task: TableTask) -> Table:
     if not task.data.blank:
-        return table.values
-    values = table.values.copy()
-    features = values[:, : len(table.schema.features)]
-    features[stream(task.seed, "blank").random(features.shape, np.float32) < task.data.blank] = np.nan
-    return values
-
-
-def split_keys(table: Table, task: TableTask) -> Indices:
-    if column := task.split.group or task.split.time:
-        return table.aside[column]
-    if table.schema.task == "classification":
-        return table.values[:, -1].astype(np.intp)
-    return np.zeros(len(table.values), np.intp)
-
-
-def too_few(task: TableTask) -> str:
-    column = task.split.group or task.split.time
-    what = f"distinct values in {column!r}" if column else "rows"
-    return f"There are too few {what} to fill the training, validation and test parts. See split.test."
+        return table
+    values, rng = table.values.copy(), stream(task.seed, "blank")
+    unlabelled = None if table.unlabelled is None else table.unlabelled.copy()
+    for features in (values[:, : len(table.schema.features)], unlabelled):
+        if features is not None:
+            features[rng.random(features.shape, np.float32) < task.data.blank] = np.nan
+    return replace(table, values=values, unlabelled=unlabelled)

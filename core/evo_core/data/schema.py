@@ -3,33 +3,56 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from evo_core.data.settings import Kind
+from evo_core.data.settings import DecimalMark, Kind, ReadOptions
 from evo_core.types import Floats, Indices, Record
 
 Task = Literal["classification", "regression", "completion"]
+Clock = Literal["h:m", "m:s"]  # what a time of two parts, such as 12:30, holds
+LabelType = Literal["bool", "int", "float", "str"]
 
 
 class Column(Record):
+    """One column, and how its cells were written in training. Format 1 has the first seven fields."""
+
     name: str
     kind: Kind
-    categories: tuple[str, ...] = ()  # as spelt in the data; numbers by value, then text
+    categories: tuple[str, ...] = ()  # all of them, as spelt in the data; numbers by value, then text
     date_format: str | None = None  # set for dates, whose values are days since 1970 in UTC
     unit: str = ""  # written beside the numbers, such as "$" or "kg"
-    missing: tuple[str, ...] = ()  # the user's own spellings of an unknown cell
+    missing: tuple[str, ...] = ()  # the user's own spellings of a missing value
     headerless_positions: tuple[tuple[int, int], ...] = ()  # (a file's width, this column's index in it)
+
+    decimal: DecimalMark | None = None
+    day_first: bool | None = None
+    last_year: int | None = None  # the latest year that two digits stand for
+    clock: Clock | None = None  # set for durations and times of day, whose values are in days
+    range: tuple[float, float] | None = None  # the least and the greatest number in training
+    whole: bool = False  # every number in training was whole
+    constant: bool = False  # every training row held the same value, so later values are not looked at
+    label_type: LabelType | None = None  # of the categories; None for a text file, where the spelling tells
+
+    @property
+    def is_date(self) -> bool:
+        """Whether the values are days since 1970."""
+        return self.date_format is not None
 
 
 class Schema(Record):
+    """The columns that a model uses, and the notes on how they were inferred."""
+
     features: tuple[Column, ...]
     targets: tuple[Column, ...] = ()
     notes: tuple[str, ...] = ()
+    dialect: ReadOptions = ReadOptions()  # how the training file was written
 
     @property
     def columns(self) -> tuple[Column, ...]:
+        """The features, then the targets."""
         return self.features + self.targets
 
     @property
     def task(self) -> Task:
+        """What the targets ask for."""
         if not self.targets:
             return "completion"
         return "classification" if self.targets[0].kind == "categorical" else "regression"
@@ -37,7 +60,12 @@ class Schema(Record):
 
 @dataclass(frozen=True)
 class Table:
+    """A table as numbers."""
+
     schema: Schema
-    values: Floats  # (rows, features + targets); NaN is unknown, and a category is its index
+    values: Floats  # (rows, features + targets); NaN is missing, and a category is its index
     rows: Indices  # (rows,) each row's position in the frame that it came from
     aside: dict[str, Indices] = field(default_factory=dict)  # (rows,) dense ranks of groups or times
+    weights: Floats | None = None  # (rows,) positive
+    unlabelled: Floats | None = None  # (other rows, features): the rows without a target, if there are any
+    copies: Indices | None = None  # (rows,) equal for copies of a row; `split_table` sets it

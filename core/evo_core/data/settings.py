@@ -1,6 +1,9 @@
 """The `data:` section of a config."""
 
 import io
+import os
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, field_validator
@@ -26,18 +29,47 @@ def _as_several(value: object) -> object:
 
 Text = Annotated[str, BeforeValidator(_as_text)]
 Texts = Annotated[tuple[Text, ...], BeforeValidator(_as_several)]
+Missing = Texts | dict[Text, Texts]
+
+
+def missing_in(missing: Missing, name: str) -> tuple[str, ...]:
+    """The spellings of a missing value that apply to one column.
+
+    Args:
+        missing: The setting `data.missing`.
+        name: The column's name.
+    """
+    return (*missing.get("*", ()), *missing.get(name, ())) if isinstance(missing, Mapping) else missing
+
+
+def user_path(typed: str | os.PathLike[str]) -> Path:
+    """A path with `~` expanded. Unlike `Path.expanduser`, it leaves a name such as `~$book.xlsx` alone.
+
+    Args:
+        typed: The path as the user gave it.
+    """
+    return Path(os.path.expanduser(typed))  # noqa: PTH111
 
 
 class ReadOptions(Record):
     """How one file is written. None means that it is worked out from the file."""
 
-    encoding: str = "utf-8"
-    separator: str | None = None
-    decimal: DecimalMark | None = None
-    header: bool | None = None
-    sheet: Text | None = None
-    day_first: bool | None = None  # whether 01/02/2024 is in February
-    missing: Texts = ()  # further spellings of an unknown cell
+    encoding: str = Field(default="utf-8", description="The encoding of a text file.")
+    separator: str | None = Field(
+        default=None, description="One character, or `tab`, `space`, `comma` or `semicolon`."
+    )
+    decimal: DecimalMark | None = Field(default=None, description="The decimal mark.")
+    header: bool | None = Field(default=None, description="Whether the table's first row names the columns.")
+    sheet: Text | None = Field(default=None, description="The name of a workbook's sheet.")
+    day_first: bool | None = Field(default=None, description="Whether 01/02/2024 is in February.")
+    last_year: int | None = Field(
+        default=None, ge=100, le=9999, description="The latest year that a two-digit year stands for."
+    )
+    missing: Missing = Field(
+        default=(),
+        description="Further spellings of a missing value: a list for all columns, or a list for each "
+        "column by name, where `*` stands for all.",
+    )
 
     @field_validator("encoding")
     @classmethod
@@ -62,9 +94,18 @@ class ReadOptions(Record):
 class TableSettings(DataSettings, ReadOptions):
     """Which table to learn from, and what its columns mean."""
 
-    target: Texts = ()
-    task: Literal["auto", "classification", "regression", "completion"] = "auto"
-    types: dict[Text, Kind] = Field(default_factory=dict)
-    drop: Texts = ()
-    not_missing: Texts = ()  # usual spellings of an unknown cell that are categories here
-    blank: float = Field(default=0.0, ge=0, lt=1)  # share of feature cells to make unknown
+    target: Texts = Field(default=(), description="The column or columns to predict.")
+    task: Literal["auto", "classification", "regression", "completion"] = Field(
+        default="auto", description="What to learn. `completion` has no target, and fills missing values."
+    )
+    types: dict[Text, Kind] = Field(
+        default_factory=dict, description="A type for each named column, in place of the inferred one."
+    )
+    drop: Texts = Field(default=(), description="Columns to leave out.")
+    weight: Text | None = Field(default=None, description="A column of row weights. It is not a feature.")
+    not_missing: Texts = Field(
+        default=(), description="Usual spellings of a missing value, such as `N/A`, that are categories here."
+    )
+    blank: float = Field(
+        default=0.0, ge=0, lt=1, description="The share of feature cells to make missing, for experiments."
+    )

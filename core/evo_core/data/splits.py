@@ -1,22 +1,38 @@
-"""Which rows learn, validate and test.
+"""Which rows train, validate and test.
 
 Every kind of split gives each row a position in [0, 1), and a part is a range of positions.
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
 from evo_core.types import Floats, Indices, Record
 
+COPY_SHIFT = 32  # a key holds a row's class in its low bits, and its set of copies, if any, above them
+
 
 class SplitSettings(Record):
-    test: float = Field(0.2, ge=0, le=0.9)  # the share of rows that only the final score sees
-    stratify: bool = True  # keep the classes' shares equal across parts
-    group: str | None = None  # rows with the same value in this column stay together
-    time: str | None = None  # later rows by this column never help to predict earlier ones
+    """The `split:` section of a config."""
+
+    test: float = Field(
+        default=0.2, ge=0, le=0.9, description="The share of rows that only the final score sees."
+    )
+    test_source: str | None = Field(
+        default=None, description="A file that holds the test rows. `test` then has no effect."
+    )
+    stratify: bool = Field(default=True, description="Keep the classes' shares equal across parts.")
+    group: str | None = Field(default=None, description="Rows with one value in this column stay together.")
+    time: str | None = Field(
+        default=None, description="Later rows by this column never help to predict earlier ones."
+    )
+    copies: Literal["auto", "together", "ignore"] = Field(
+        default="auto",
+        description="Whether equal rows stay on one side of every split. `auto` keeps them together where "
+        "there are more than chance explains.",
+    )
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
@@ -27,12 +43,27 @@ class SplitSettings(Record):
 
 @dataclass(frozen=True)
 class Fold:
+    """The rows to train on, and those to score on."""
+
     train: Indices
     validation: Indices
 
 
 def positions(keys: Indices, settings: SplitSettings, rng: np.random.Generator) -> Floats:
-    """`keys` holds each row's group, its rank in time, or else its class (0 where there is none)."""
+    """Each row's position in [0, 1), (rows,). Rows of one group, time or set of copies share theirs.
+
+    Args:
+        keys: (rows,) from `split_keys`: each row's group, its rank in time, or else its class and copies.
+        settings: The kind of split.
+        rng: Draws the order.
+
+    Example:
+        >>> position = positions(np.array([0, 0, 1, 1]), SplitSettings(group="g"), np.random.default_rng(0))
+        >>> hold_out(position, 0.5).validation
+        array([2, 3])
+    """
+    if len(keys) and keys.max() >> COPY_SHIFT:
+        return _positions_of_copies(keys, settings.stratify, rng)
     counts = np.bincount(keys)
     if settings.time is not None or settings.group is not None:
         order = np.arange(len(counts)) if settings.time is not None else rng.permutation(len(counts))
@@ -47,15 +78,39 @@ def positions(keys: Indices, settings: SplitSettings, rng: np.random.Generator) 
     return np.asarray((rank_in_class + offsets[keys]) / counts[keys])
 
 
+def _positions_of_copies(keys: Indices, stratify: bool, rng: np.random.Generator) -> Floats:
+    """Within each class, the sets of copies lie end to end in a random order."""
+    sets, owners, sizes = np.unique(keys, return_inverse=True, return_counts=True)
+    classes = (sets & ((1 << COPY_SHIFT) - 1)) * stratify
+    order = np.lexsort((rng.random(len(sets)), classes))
+    totals = np.bincount(classes, sizes)
+    before = np.empty(len(sets))
+    before[order] = np.cumsum(sizes[order]) - sizes[order]
+    before -= (np.cumsum(totals) - totals)[classes]
+    offsets = rng.random(len(totals)) * (np.bincount(classes) > 1)
+    return np.asarray(((before + offsets[classes] * sizes) / totals[classes])[owners])
+
+
 def hold_out(position: Floats, share: float) -> Fold:
-    """With a few large groups the share cannot be met, but each part gets at least one."""
+    """One split. With a few large groups the share cannot be met, but each part gets at least one.
+
+    Args:
+        position: (rows,) from `positions`.
+        share: How much to hold out.
+    """
     held = position >= min(1 - share, position.max()) if share else np.zeros(len(position), bool)
     held &= position > position.min()
     return Fold(np.flatnonzero(~held), np.flatnonzero(held))
 
 
 def folds(position: Floats, count: int, in_time: bool) -> list[Fold]:
-    """Cross-validation. In time, each block of the later half is predicted from all rows before it."""
+    """The folds of a cross-validation, without any that has an empty part.
+
+    Args:
+        position: (rows,) from `positions`.
+        count: How many folds.
+        in_time: Predict each block of the later half from all rows before it.
+    """
     if in_time:
         block = np.floor((position - 0.5) * 2 * count)
         parts = [Fold(np.flatnonzero(block < k), np.flatnonzero(block == k)) for k in range(count)]
