@@ -138,28 +138,26 @@ def against_pgmpy(folder: Path) -> Section:
         network = fit_pgmpy(as_frame(dataset, dataset.rows, actions), most_parents)
         return pgmpy_log_prob(network, as_frame(dataset, test, actions))
 
+    like_pgmpy = {"prior": "flat", "max_actions": 3}
     rows = []
-    for actions, pooling, more in (
-        ("ignored", "ignore", 0),
-        ("a column each", "conditional", 3),
-        ("one column", "independent", 1),
+    for actions, pooling, more, variants in (
+        ("ignored", "ignore", 0, {"as pgmpy's": like_pgmpy}),
+        ("a column each", "conditional", 3, {"as pgmpy's": like_pgmpy, "defaults": {}}),
+        ("one column", "independent", 1, {"as pgmpy's": like_pgmpy}),
     ):
-        genome = Genome(pooling=pooling, average=False, prior="flat", max_actions=3)  # pgmpy's prior is flat
-        fits = {"evo": partial(ours, genome), "pgmpy": partial(theirs, actions, genome.max_parents + more)}
-        (our_time, our_logs), (their_time, their_logs) = fastest(fits).values()
-        losses = (f"{-logs.mean():.3f}" for logs in (our_logs, their_logs))
-        rows.append(
-            [
-                pooling,
-                actions,
-                *losses,
-                f"{our_time:.3f}",
-                f"{their_time:.2f}",
-                f"{their_time / our_time:.0f}",
-            ]
-        )
+        fits = {
+            name: partial(ours, Genome(pooling=pooling, average=False, **genes))
+            for name, genes in variants.items()
+        }
+        timed = fastest(fits | {"pgmpy": partial(theirs, actions, Genome().max_parents + more)})
+        their_time, their_logs = timed.pop("pgmpy")
+        for name, (our_time, our_logs) in timed.items():
+            losses = (f"{-logs.mean():.3f}" for logs in (our_logs, their_logs))
+            times = f"{our_time:.3f}", f"{their_time:.2f}", f"{their_time / our_time:.0f}"
+            rows.append([pooling, name, actions, *losses, *times])
     header = [
         "evo's pooling",
+        "evo's settings",
         "pgmpy's actions",
         "evo's loss",
         "pgmpy's loss",

@@ -32,15 +32,22 @@ class _SharedLimit:
         with self._lock:
             for library in _controller(len(sys.modules)).select(user_api="blas").lib_controllers:
                 self._before.setdefault(library.filepath, (library, library.num_threads))
-                library.set_num_threads(1)
+                _set_threads(library, 1)
             self._callers += 1
 
     def __exit__(self, *exception: object) -> None:
         with self._lock:
             self._callers -= 1
             while self._before and not self._callers:
-                _, (library, threads) = self._before.popitem()
-                library.set_num_threads(threads)
+                _set_threads(*self._before.popitem()[1])
+
+
+def _set_threads(library: LibController, count: int) -> None:
+    """Recent versions of threadpoolctl ignore all threads but the first that set OpenBLAS's count."""
+    release = getattr(library, "clear_controlling_thread", lambda force: None)
+    release(force=True)
+    library.set_num_threads(count)
+    release(force=True)
 
 
 _BLAS_LIMIT = _SharedLimit()

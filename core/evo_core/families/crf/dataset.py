@@ -1,7 +1,7 @@
 """Annotated images: their split, and the bundles that hold the search's scenes and the test set."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from evo_core.bundle import Bundle
+from evo_core.evaluation.serialisation import pack, unpack
 from evo_core.families.crf.regions import Codebooks, Pixels, Scene
 from evo_core.families.crf.settings import CrfSettings, ImageSettings, ImageSplit
 from evo_core.types import Floats, Indices, Mask, Record
@@ -86,7 +87,7 @@ class Dataset:
     seed: int
     classes: Classes
     size: int  # the longer side of every image
-    codebooks: Codebooks
+    codebooks: Codebooks = field(metadata={"key": "codebook"})
     scenes: Sequence[Scene]  # the training images, and then the validation images
     annotations: Sequence[Annotation]
     training: int  # how many are training images
@@ -98,27 +99,16 @@ class Dataset:
         return BY_MASKS if masks >= min(ENOUGH_MASKS, len(held) / 2) else BY_CAPTIONS
 
     def to_bundle(self) -> Bundle:
-        meta = {"seed": self.seed, "size": self.size, "training": self.training}
-        records = {"settings": self.settings.model_dump(mode="json"), "classes": self.classes.model_dump()}
+        own = pack(self, without=["scenes", "annotations"])
         arrays = {name: pack_planes([getattr(s, name) for s in self.scenes]) for name in Scene._fields}
-        arrays |= {f"codebook/{name}": words for name, words in self.codebooks.items()}
         arrays |= pack_annotations(self.annotations, [scene.superpixels.shape for scene in self.scenes])
-        return Bundle(meta | records, arrays)
+        return Bundle(own.meta, {**own.arrays, **arrays})
 
     @classmethod
     def from_bundle(cls, search: Bundle) -> Self:
-        meta, arrays = search.meta, search.arrays
-        planes = [unpack_planes(arrays[name], arrays["shapes"]) for name in Scene._fields]
-        return cls(
-            CrfSettings.model_validate(meta["settings"]),
-            meta["seed"],
-            Classes.model_validate(meta["classes"]),
-            meta["size"],
-            search.arrays_under("codebook/"),
-            [Scene(*parts) for parts in zip(*planes, strict=True)],
-            unpack_annotations(arrays),
-            meta["training"],
-        )
+        planes = [unpack_planes(search.arrays[name], search.arrays["shapes"]) for name in Scene._fields]
+        scenes = [Scene(*parts) for parts in zip(*planes, strict=True)]
+        return unpack(cls, search, scenes=scenes, annotations=unpack_annotations(search.arrays))
 
 
 def pack_test(images: Sequence[Pixels], annotations: Sequence[Annotation]) -> Bundle:

@@ -250,7 +250,7 @@ class CrfFamily(Family):
 
         return CrfModel(Field.from_bundle(model))
 
-    def pictures(self, findings: Findings) -> Sequence[Topic]:
+    def plots(self, findings: Findings) -> Sequence[Topic]:
         _require_extra()
         from evo_core.families.crf.plots import topics
 

@@ -1,12 +1,13 @@
 """A trained field, and how it labels an image and its pixels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from evo_core.bundle import Bundle
+from evo_core.evaluation.serialisation import pack, unpack
 from evo_core.families.crf.dataset import BACKGROUND, Classes
 from evo_core.families.crf.features import Embedding, Regions, describe_leaves, pooled
 from evo_core.families.crf.inference import Exclusion, Forest, infer
@@ -66,7 +67,7 @@ class Field:
     size: int  # the longer side of the images that it takes
     leaves: int
     genome: CrfGenome
-    codebooks: Codebooks
+    codebooks: Codebooks = field(metadata={"key": "codebook"})
     embedding: Embedding
     parameters: Parameters
 
@@ -84,26 +85,13 @@ class Field:
             return label([regions], self.parameters, genome, self.classes.background, self.outlined)[0]
 
     def to_bundle(self) -> Bundle:
-        records = {"classes": self.classes.model_dump(), "genome": self.genome.model_dump()}
-        parts = {
-            "codebook": self.codebooks,
-            "embedding": self.embedding._asdict(),
-            "parameters": self.parameters._asdict(),
-        }
+        parts = {"embedding": self.embedding._asdict(), "parameters": self.parameters._asdict()}
+        own = pack(self, without=parts)
         arrays = {f"{part}/{name}": array for part, named in parts.items() for name, array in named.items()}
-        return Bundle(
-            {"size": self.size, "leaves": self.leaves, **records}, {"outlined": self.outlined, **arrays}
-        )
+        return Bundle(own.meta, {**own.arrays, **arrays})
 
     @classmethod
     def from_bundle(cls, bundle: Bundle) -> Self:
-        return cls(
-            Classes.model_validate(bundle.meta["classes"]),
-            bundle.arrays["outlined"],
-            bundle.meta["size"],
-            bundle.meta["leaves"],
-            CrfGenome.model_validate(bundle.meta["genome"]),
-            bundle.arrays_under("codebook/"),
-            Embedding(**bundle.arrays_under("embedding/")),
-            Parameters(**bundle.arrays_under("parameters/")),
-        )
+        embedding = Embedding(**bundle.arrays_under("embedding/"))
+        parameters = Parameters(**bundle.arrays_under("parameters/"))
+        return unpack(cls, bundle, embedding=embedding, parameters=parameters)

@@ -8,15 +8,12 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from evo_core.data.cells import cells_at
+from evo_core.data.cells import Origin, cells_at
 from evo_core.data.limits import MAX_CLASSES
 from evo_core.data.names import loose_name, tidy_name
-from evo_core.data.origin import Origin
-from evo_core.data.paths import user_path
-from evo_core.data.settings import ReadOptions
+from evo_core.data.settings import ReadOptions, user_path
 from evo_core.data.sources import read_source
-from evo_core.data.wording import listed, quoted
-from evo_core.errors import UserError
+from evo_core.errors import UserError, listed, quoted
 from evo_core.families.crf.dataset import VOID
 
 LABELS, CLASSES = "labels.csv", "classes.csv"

@@ -13,10 +13,8 @@ from numpy.typing import NDArray
 
 from evo_core.bundle import Bundle
 from evo_core.data.output import to_csv
-from evo_core.data.paths import user_path
-from evo_core.data.settings import ReadOptions
-from evo_core.data.wording import counted, listed
-from evo_core.errors import DataWarning, UserError
+from evo_core.data.settings import ReadOptions, user_path
+from evo_core.errors import DataWarning, UserError, counted, listed
 from evo_core.families.crf import shapes
 from evo_core.families.crf.field import Field
 from evo_core.families.crf.images import (

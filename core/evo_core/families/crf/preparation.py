@@ -8,10 +8,9 @@ from typing import NamedTuple, cast
 import numpy as np
 import pandas as pd
 
+from evo_core.data.cells import Origin
 from evo_core.data.names import loose_name
-from evo_core.data.origin import Origin
-from evo_core.data.wording import counted, listed, quoted
-from evo_core.errors import UserError, suggest
+from evo_core.errors import Fix, UserError, counted, listed, quoted, suggest
 from evo_core.families.crf import shapes
 from evo_core.families.crf.dataset import (
     BACKGROUND,
@@ -277,7 +276,7 @@ def _collect(data: ImageSettings, settings: CrfSettings, seed: int, given: objec
     elif given is not None:
         raise UserError("Give the images as a DataFrame with the columns of a labels.csv.")
     elif data.source is None:
-        raise UserError("Name a folder of images that has a labels.csv, with --data FOLDER.")
+        raise UserError("No images are named.", Fix("name a folder with a labels.csv", "data.source"))
     elif shapes.is_generated(data.source):
         if data.background is False:
             raise UserError("The generated scenes have a background, so data.background cannot be false.")

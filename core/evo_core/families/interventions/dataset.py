@@ -10,6 +10,7 @@ from numpy.random import Generator
 from evo_core.bundle import Bundle
 from evo_core.data.splits import Fold, SplitSettings, hold_out, positions
 from evo_core.errors import UserError
+from evo_core.evaluation.serialisation import pack, unpack
 from evo_core.families.interventions.layout import Layout
 from evo_core.families.interventions.rows import Rows, distinct
 from evo_core.families.interventions.settings import InterventionsSettings, InterventionsSplit
@@ -40,21 +41,13 @@ class Dataset:
         ]
 
     def to_bundle(self) -> Bundle:
-        meta = {
-            "settings": self.settings.model_dump(mode="json"),
-            "seed": self.seed,
-            "layout": self.layout.model_dump(mode="json"),
-        }
-        return Bundle(meta, {**self.rows.to_arrays(), "fold": self.fold, "final_fold": self.final_fold})
+        own = pack(self, without=["rows"])
+        return Bundle(own.meta, {**self.rows.to_arrays(), **own.arrays})
 
     @classmethod
     def from_bundle(cls, bundle: Bundle) -> Self:
-        meta = bundle.meta
-        settings = InterventionsSettings.model_validate(meta["settings"])
-        layout = Layout.model_validate(meta["layout"])
-        fold = bundle.arrays["fold"]
-        final_fold = bundle.arrays.get("final_fold", fold)  # format 1 has none
-        return cls(settings, meta["seed"], layout, Rows.from_arrays(bundle.arrays), fold, final_fold)
+        final_fold = bundle.arrays.get("final_fold", bundle.arrays["fold"])  # format 1 has none
+        return unpack(cls, bundle, rows=Rows.from_arrays(bundle.arrays), final_fold=final_fold)
 
 
 SINGLE_FOLD_PARTS = 5

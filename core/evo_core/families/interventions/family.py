@@ -165,7 +165,7 @@ class InterventionsFamily(Family):
 
         return InterventionsModel.from_bundle(model)
 
-    def pictures(self, findings: Findings) -> Sequence[Topic]:
+    def plots(self, findings: Findings) -> Sequence[Topic]:
         from evo_core.families.interventions.plots import topics
 
         return topics(findings)

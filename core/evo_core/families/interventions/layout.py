@@ -10,8 +10,7 @@ import numpy as np
 from evo_core.data.cells import spell
 from evo_core.data.limits import MAX_CATEGORIES
 from evo_core.data.schema import Column
-from evo_core.data.wording import listed
-from evo_core.errors import UserError
+from evo_core.errors import Fix, UserError, listed
 from evo_core.families.interventions.rows import UNKNOWN, Levels, starts
 from evo_core.types import Floats, Indices, Mask, Record
 
@@ -94,13 +93,15 @@ class Layout(Record):
 def learn_variable(column: Column, training: Floats, bins: int) -> Variable:
     known = np.sort(training[~np.isnan(training)])
     has_unknown = len(known) < len(training)
+    drop = Fix("leave it out", "data.drop", (column.name,))
     if len(column.categories) > MAX_CATEGORIES:
         raise UserError(
             f"Column {column.name!r} has {len(column.categories):,} categories; the limit is "
-            f"{MAX_CATEGORIES}. Merge some, or leave it out with --drop."
+            f"{MAX_CATEGORIES}. Merge some.",
+            drop,
         )
     if not len(known):
-        raise UserError(f"Column {column.name!r} is empty in every training row. Leave it out with --drop.")
+        raise UserError(f"Column {column.name!r} is empty in every training row.", drop)
     values, cuts, labels = np.unique(known).tolist(), [], list(column.categories)
     if column.kind == "categorical":
         values = []

@@ -4,8 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from evo_core.data.wording import listed
-from evo_core.errors import UserError
+from evo_core.errors import UserError, listed
 from evo_core.families.interventions.crf import MOST_CELLS, is_summable
 from evo_core.families.interventions.dag_posterior import MOST_UNWEIGHTED_VARIABLES
 from evo_core.families.interventions.layout import Layout

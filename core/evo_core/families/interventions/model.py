@@ -10,10 +10,9 @@ import numpy as np
 import pandas as pd
 
 from evo_core.bundle import Bundle
-from evo_core.data.origin import Origin
+from evo_core.data.cells import Origin
 from evo_core.data.parse import parse_rows
-from evo_core.data.wording import listed
-from evo_core.errors import DataWarning, UserError
+from evo_core.errors import DataWarning, UserError, listed
 from evo_core.families.interface import Model
 from evo_core.families.interventions.dataset import Dataset
 from evo_core.families.interventions.ensemble import BaseEstimator, Ensemble, edge_probabilities
@@ -90,7 +89,7 @@ class InterventionsModel(Model):
         if len(names) > MOST_DAG_VARIABLES:
             raise UserError(
                 f"Edge probabilities take at most {MOST_DAG_VARIABLES} measurements, and this model has "
-                f"{len(names)}. Run again with --drop on some."
+                f"{len(names)}. Run again with some in data.drop."
             )
         return pd.DataFrame(self.edges, [*names, *self.layout.action_labels], names).dropna()
 

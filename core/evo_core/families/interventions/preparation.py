@@ -7,10 +7,11 @@ import pandas as pd
 
 from evo_core.bundle import Bundle
 from evo_core.data.categories import likeness
+from evo_core.data.frames import to_pandas
 from evo_core.data.names import resolve
 from evo_core.data.sources import read_source
-from evo_core.data.wording import counted, listed
-from evo_core.errors import UserError, suggest
+from evo_core.errors import Fix, UserError, counted, listed, suggest
+from evo_core.evaluation.validation import fold_stream
 from evo_core.families.interface import Prepared
 from evo_core.families.interventions.dataset import Dataset, regime_folds, row_folds, tested_rows
 from evo_core.families.interventions.layout import Action, Layout, Variable, code, code_rows, learn_variable
@@ -46,7 +47,7 @@ def prepare(task: InterventionsTask, given: object) -> Prepared:
 
     layout = _layout(experiment, ~is_test, task.data)
     units = sum(layout.levels)
-    check_count(units, MAX_UNITS, "levels in all", "Use fewer data.bins, or --drop.")
+    check_count(units, MAX_UNITS, "levels in all", "Use fewer data.bins, or data.drop.")
     check_count(len(is_test) * units, MAX_CODED_CELLS, "rows times levels", "Use a sample of the rows.")
     x, notes = code_rows(layout.variables, experiment.values)
     rows, test = Rows(x, experiment.actions)[~is_test], Rows(x, experiment.actions)[is_test]
@@ -54,7 +55,7 @@ def prepare(task: InterventionsTask, given: object) -> Prepared:
     size = Size(layout.levels, len(layout.actions), len(regimes), len(rows))
     asked = InterventionsSettings.model_validate(task.model)
     settings, left_out = narrowed(asked, layout, size, split.holds_out_regimes)
-    streams = stream(task.seed, "folds"), stream(task.seed, "final folds")
+    streams = [fold_stream(task.seed, final) for final in (False, True)]
     if split.holds_out_regimes:
         fold, final_fold = (regime_folds(rows.actions, test.actions, settings.folds, rng) for rng in streams)
         notes += _on_regimes(layout, {"tests": test.actions, "validates": rows.actions[fold >= 0]})
@@ -68,12 +69,12 @@ def prepare(task: InterventionsTask, given: object) -> Prepared:
 
 
 def _frame(task: InterventionsTask, given: object) -> pd.DataFrame:
-    if isinstance(given, pd.DataFrame):
-        return given
+    if (frame := to_pandas(given)) is not None:
+        return frame
     if given is not None:
-        raise UserError(f"The data must be a pandas DataFrame, not {type(given).__name__}.")
+        raise UserError(f"The data must be a DataFrame, not {type(given).__name__}.")
     if task.data.source is None:
-        raise UserError("No data is named. Set data.source in the config, or give --data.")
+        raise UserError("No data is named.", Fix("name a table", "data.source"))
     return read_source(task.data.source, task.data, task.seed)
 
 

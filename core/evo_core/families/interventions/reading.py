@@ -13,15 +13,13 @@ import numpy as np
 import pandas as pd
 
 from evo_core.data.categories import identity, likeness
-from evo_core.data.cells import Cells, cells_at
+from evo_core.data.cells import Cells, Origin, cells_at
 from evo_core.data.inference import infer_schema
 from evo_core.data.names import loose_name, resolve, unique_names
-from evo_core.data.origin import Origin
 from evo_core.data.parse import locate
 from evo_core.data.schema import Column
 from evo_core.data.settings import TableSettings
-from evo_core.data.wording import counted, listed, quoted
-from evo_core.errors import UserError, suggest
+from evo_core.errors import Fix, UserError, counted, listed, quoted, suggest
 from evo_core.families.interventions.layout import NO_ACTION, Layout
 from evo_core.families.interventions.limits import MAX_ACTIONS, MAX_ROWS, MAX_VARIABLES, check_count
 from evo_core.families.interventions.settings import InterventionsData
@@ -124,13 +122,13 @@ class Experiment:
 def read_experiment(frame: pd.DataFrame, data: InterventionsData) -> Experiment:
     header, notes = unique_names(frame.columns)
     own, has_condition = _action_columns(data, header)
-    dropped = resolve(data.drop, header, "--drop")
+    dropped = resolve(data.drop, header, "data.drop")
     if both := [name for name in own if name in dropped]:
         raise UserError(f"{listed(both)} holds actions, so it cannot be dropped.")
     if not (count := len(header) - len(own) - len(dropped)):
         raise UserError("The table has no column of measurements beside its actions.")
     check_count(len(frame), MAX_ROWS, "rows", "Use a sample of the rows.")
-    check_count(count, MAX_VARIABLES, "measurements", "Leave some out with --drop.")
+    check_count(count, MAX_VARIABLES, "measurements", "Leave some out with data.drop.")
 
     shared = data.model_dump(include=set(TableSettings.model_fields))
     shared["types"] = {name: kind for name, kind in data.types.items() if name not in own}
@@ -199,7 +197,8 @@ def with_header(table: pd.DataFrame, layout: Layout) -> pd.DataFrame:
             return origin.model_copy(update={"headerless": False}).stamp(table.set_axis(list(names), axis=1))
     raise UserError(
         f"The file has no header and {counted(table.shape[1], 'column')}. Add a header that names "
-        f"{listed(layout.action_columns)} or, if it has one, use --set data.header=true."
+        f"{listed(layout.action_columns)}.",
+        Fix("read its first row as a header", "data.header", (True,)),
     )
 
 
