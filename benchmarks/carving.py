@@ -21,10 +21,10 @@ from benchmarks.common import find, parser, publish
 from evo import RunConfig
 from evo.running import prepare, run_in_memory
 from evo.sweep.summary import Section
-from evo_core.families.carving.dataset import Dataset
-from evo_core.families.carving.recipe import realise
+from evo_core.families.carving.dataset import CarvingDataset
 from evo_core.families.carving.space import CarvingSpace
 from evo_core.families.carving.trainer import CarvingTrainer
+from evo_core.families.carving.training import fit_network
 from evo_core.randomness import stream
 from evo_core.threads import one_blas_thread
 from evo_core.types import Floats, Indices
@@ -38,7 +38,7 @@ STEPS = [2**power for power in range(5, 13)]
 class Contest:
     """Both sides get the same rows to learn from, to validate on and to be tested on."""
 
-    problem: Dataset
+    dataset: CarvingDataset
     x_test: Floats
     y_test: Indices
 
@@ -48,9 +48,9 @@ class Contest:
 
 def contest_of(config: RunConfig) -> Contest:
     prepared = prepare(config)
-    problem, test = Dataset.from_bundle(prepared.search), prepared.test.arrays["values"].astype(float)
-    x_test = problem.inputs.of(problem.inputs.units.encoder.encode(test))
-    return Contest(problem, x_test, test[:, -1].astype(np.intp))
+    dataset, test = CarvingDataset.open(prepared.search), prepared.test.arrays["values"].astype(float)
+    x_test = dataset.inputs.of(dataset.encoded.encoder.encode(test))
+    return Contest(dataset, x_test, test[:, -1].astype(np.intp))
 
 
 def mlp(trial: optuna.trial.BaseTrial) -> Pipeline:
@@ -70,8 +70,8 @@ def mlp(trial: optuna.trial.BaseTrial) -> Pipeline:
 
 def tuned_mlp(contest: Contest, seconds: float) -> tuple[float, float, float, str]:
     """Its test error, its time in all and for its last fit, and its choice. It may overrun `seconds`."""
-    problem, began = contest.problem, time.process_time()
-    x, y, [fold] = problem.inputs.of(problem.rows), problem.inputs.units.labels(problem.rows), problem.folds()
+    dataset, began = contest.dataset, time.process_time()
+    x, y, [fold] = dataset.inputs.of(dataset.rows), dataset.encoded.labels(dataset.rows), dataset.folds(1)
 
     def validate(trial: optuna.Trial) -> float:
         predicted = mlp(trial).fit(x[fold.train], y[fold.train]).predict(x[fold.validation])
@@ -96,13 +96,13 @@ def first_to_reach(contest: Contest, error: float, config: RunConfig) -> tuple[i
     There is no search. The time includes reading the file, the principal axes and the carving.
     """
     began = time.process_time()
-    problem = Dataset.from_bundle(prepare(config).search)
-    training_set = CarvingTrainer(problem).training_set(np.arange(len(problem.rows)))
-    plain, preparing = CarvingSpace(problem).plain(), time.process_time() - began
+    dataset = CarvingDataset.open(prepare(config).search)
+    training_set = CarvingTrainer(dataset).training_set(np.arange(len(dataset.rows)))
+    plain, preparing = CarvingSpace(dataset).plain(), time.process_time() - began
     x_test = training_set.basis.project(contest.x_test, plain.components)
     for steps in STEPS:
         began = time.process_time()
-        trained = realise(
+        trained = fit_network(
             plain.model_copy(update={"steps": steps}), training_set, stream(config.seed, "network")
         )
         seconds = preparing + time.process_time() - began

@@ -19,14 +19,13 @@ from evo.sweep.statistics import compare
 from evo.sweep.summary import Section
 from evo_core.families.carving.carve import Rule, carve
 from evo_core.families.carving.trainer import group_labels
-from evo_core.families.causal.crossval import CrossValidator
-from evo_core.families.causal.dataset import open_dataset
-from evo_core.families.causal.design import FeatureExpansion
-from evo_core.families.causal.genome import RichGenome
 from evo_core.families.causal.minibatch import Wiring
 from evo_core.families.causal.networks import Networks
-from evo_core.families.causal.rich_space import RichSpace
-from evo_core.families.causal.training import TrainingSet, train
+from evo_core.families.causal.shallow.estimator import FeatureExpansion
+from evo_core.families.causal.shallow.family import ShallowFamily, ShallowTrainer
+from evo_core.families.causal.shallow.settings import ShallowGenome
+from evo_core.families.causal.shallow.space import ShallowSpace
+from evo_core.families.causal.shallow.training import TrainingSet, train
 from evo_core.randomness import stream
 from evo_core.threads import one_blas_thread
 
@@ -40,9 +39,9 @@ STARTS = {
 def carve_and_train(
     start: str,
     networks: Networks,
-    genomes: Sequence[RichGenome],
+    genomes: Sequence[ShallowGenome],
     wiring: Wiring,
-    design: FeatureExpansion,
+    expansion: FeatureExpansion,
     training_set: TrainingSet,
     rng: Generator,
 ) -> Networks:
@@ -50,20 +49,21 @@ def carve_and_train(
     supervised, rule = STARTS[start]
     for k, is_input in enumerate(networks.is_input):
         rows = training_set.rows[training_set.replicas[k % len(training_set.replicas)]]
-        labels = group_labels(training_set.units, rows) if supervised else None
-        x, units = design.expand(rows)[:, is_input], networks.hidden_bias.shape[1]
+        labels = group_labels(training_set.encoded, rows) if supervised else None
+        x, units = expansion.expand(rows)[:, is_input], networks.hidden_bias.shape[1]
         networks.weights[k, is_input], networks.hidden_bias[k] = carve(x, units, rule, stream(k), labels)
-    return train(networks, genomes, wiring, design, training_set, rng)
+    return train(networks, genomes, wiring, expansion, training_set, rng)
 
 
 def losses(folder: Path, table: str, seed: int) -> dict[str, float]:
     """For each start, the best of the forward networks that a search begins with."""
-    problem = open_dataset(prepare(config_for(folder, table, 0.1, seed)).search)
-    genomes = [genome for genome in RichSpace(problem).founders() if genome.direction == "forward"]
-    trainer = CrossValidator(problem)
+    config = config_for(folder, table, 0.1, seed, preset="shallow")
+    dataset = ShallowFamily().dataset(prepare(config).search)
+    genomes = [genome for genome in ShallowSpace(dataset).founders() if genome.direction == "forward"]
+    trainer = ShallowTrainer(dataset)
     best = {"random": min(trainer.score(genomes))}
     for start in STARTS:
-        with patch("evo_core.families.causal.crossval.train", partial(carve_and_train, start)):
+        with patch("evo_core.families.causal.shallow.training.train", partial(carve_and_train, start)):
             best[start] = min(trainer.score(genomes))
     return best
 

@@ -14,9 +14,8 @@ import numpy as np
 from benchmarks.carving_images import DATA_HELP, FILES, ROWS, TUNING_SEED, USUAL, Sample, paired
 from benchmarks.common import parser, publish
 from evo.sweep.summary import Section
-from evo_core.families.carving.genome import Genome
-from evo_core.families.carving.growth import ROUNDS
-from evo_core.families.carving.recipe import realise
+from evo_core.families.carving.settings import Genome
+from evo_core.families.carving.training import ROUNDS, fit_network
 from evo_core.randomness import stream
 from evo_core.threads import one_blas_thread
 
@@ -40,7 +39,7 @@ def best_of(genomes: Sequence[Genome], tunings: Sequence[Sample]) -> tuple[Genom
         losses, rounds = [], []
         for tuning in tunings:
             loss = partial(tuning.loss, genome=genome)
-            trained = realise(genome, tuning.training_set, stream(TUNING_SEED, "network"), loss)
+            trained = fit_network(genome, tuning.training_set, stream(TUNING_SEED, "network"), loss)
             losses.append(loss(trained.network))
             rounds.append(trained.best_round)
         return mean(losses), genome, median_high(rounds)
@@ -55,7 +54,7 @@ def compare(folder: Path, name: str, seeds: int) -> list[list[str]]:
     errors, losses, sizes = (defaultdict[str, list](list) for _ in range(3))
 
     def measure(label: str, genome: Genome, sample: Sample, seed: int) -> int:
-        network = realise(genome, sample.training_set, stream(seed, "network"), rounds).network
+        network = fit_network(genome, sample.training_set, stream(seed, "network"), rounds).network
         errors[label].append(sample.error(network, genome))
         losses[label].append(sample.loss(network, genome))
         sizes[label].append((network.widths[0], network.size))

@@ -11,10 +11,10 @@ from scipy.stats import sem, t
 from benchmarks.common import find
 from evo_core.evaluation.calibration import fit_inverse_temperature, softmax
 from evo_core.evaluation.metrics import log_loss
-from evo_core.families.carving.basis import Basis
-from evo_core.families.carving.effort import batch_size_for
-from evo_core.families.carving.feed import TrainingSet
-from evo_core.families.carving.genome import Genome
+from evo_core.families.carving.batches import TrainingSet
+from evo_core.families.carving.dataset import Basis
+from evo_core.families.carving.preparation import batch_size_for
+from evo_core.families.carving.settings import Genome
 from evo_core.families.carving.space import FOR_IMAGES
 from evo_core.nn.layers import Network
 from evo_core.randomness import stream

@@ -20,9 +20,9 @@ from numpy.random import Generator
 from benchmarks.carving_images import DATA_HELP, FILES, ROWS, TUNING_SEED, USUAL, Sample, paired
 from benchmarks.common import parser, publish
 from evo.sweep.summary import Section
-from evo_core.families.carving.effort import batch_size_for
-from evo_core.families.carving.genome import Genome
-from evo_core.families.carving.recipe import realise
+from evo_core.families.carving.preparation import batch_size_for
+from evo_core.families.carving.settings import Genome
+from evo_core.families.carving.training import fit_network
 from evo_core.nn.layers import Layer, Network
 from evo_core.randomness import stream
 from evo_core.threads import one_blas_thread
@@ -73,7 +73,7 @@ def scaled_random(genome: Genome, rng: Generator, x: Floats, units: int) -> Laye
 def started(genome: Genome, start: str, rate: float, sample: Sample, seed: int) -> Network:
     genome = genome.model_copy(update={**STARTS[start], "learning_rate": rate})
     control = partial(scaled_random, genome, stream(seed, "control")) if start == "scaled random" else None
-    return realise(genome, sample.training_set, stream(seed, "network"), starter=control).network
+    return fit_network(genome, sample.training_set, stream(seed, "network"), starter=control).network
 
 
 def tuned_rates(genome: Genome, sample: Sample) -> dict[str, float]:

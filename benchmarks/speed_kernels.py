@@ -5,19 +5,17 @@ from collections.abc import Callable
 
 import numpy as np
 
+from benchmarks.plain_network import PlainNetwork
 from benchmarks.speed_peers import BATCH, mlp
 from evo import RunConfig
 from evo.running import prepare
-from evo_core.families.causal.dataset import open_dataset
-from evo_core.families.causal.family import CausalFamily
-from evo_core.families.causal.holdout import HoldoutTrainer
-from evo_core.families.causal.inference import RATE, STEPS, infer
 from evo_core.families.causal.minibatch import Adam, Wiring, plain_adam, train_in_batches
 from evo_core.families.causal.networks import Networks
-from evo_core.families.causal.online import train_online
-from evo_core.families.causal.training import initial_networks
+from evo_core.families.causal.paper.family import PaperFamily
+from evo_core.families.causal.paper.inference import RATE, STEPS, infer
+from evo_core.families.causal.paper.online import train_online
+from evo_core.families.causal.shallow.training import initial_networks
 from evo_core.threads import one_blas_thread
-from tests.core.causal.plain_network import PlainNetwork
 
 NETWORKS, HIDDEN, EPOCHS = 90, 8, 10
 
@@ -41,16 +39,16 @@ class Bench:
             preset="paper", data={"source": source, "target": "class"}, model={"hidden": HIDDEN}
         )
         search = prepare(config).search
-        space, self.trainer = CausalFamily().space(search), HoldoutTrainer(open_dataset(search))
+        space, self.trainer = PaperFamily().space(search), PaperFamily().trainer(search)
         rng, restarts = np.random.default_rng(0), np.arange(NETWORKS) % 3
         genomes = [genome for _ in range(NETWORKS // 3) for genome in [space.sample(rng)] * 3]
         forward = genomes[0].model_copy(update={"roles": "i" * len(genomes[0].roles), "sides": "o"})
         self.evolving = self.trainer.initial(genomes, restarts, HIDDEN)
         self.forward = self.trainer.initial([forward] * NETWORKS, restarts, HIDDEN)
         self.rates = np.array([genome.learning_rate for genome in genomes])
-        self.rows, self.train = self.trainer.problem.rows, self.trainer.fold.train
+        self.rows, self.train = self.trainer.dataset.rows, self.trainer.fold.train
         self.order = np.concatenate([rng.permutation(self.train) for _ in range(EPOCHS)])
-        self.is_target = self.trainer.units.is_target
+        self.is_target = self.trainer.encoded.is_target
 
     def online(self) -> dict[str, float]:
         """The plain network is timed on the first 200 examples of each network, and scaled."""
@@ -68,7 +66,7 @@ class Bench:
     def inference(self) -> dict[str, float]:
         """Trained networks on the validation rows. The plain network does one row each, and is scaled."""
         trained = train_online(self.evolving, self.rows, self.order, self.rates)
-        rows, targets = self.rows[self.trainer.fold.validation], self.trainer.units.targets
+        rows, targets = self.rows[self.trainer.fold.validation], self.trainer.encoded.targets
 
         def plain() -> None:
             for index in range(NETWORKS):

@@ -1,10 +1,17 @@
-"""Weighing the finalists by greedy selection (Caruana, Niculescu-Mizil, Crew and Ksikes, 2004)."""
+"""Choosing the finalists of a search, and weighing them into an ensemble.
+
+The weights come from greedy selection (Caruana, Niculescu-Mizil, Crew and Ksikes, 2004).
+"""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.random import Generator
 
 from evo_core.evaluation.calibration import fit_inverse_temperature, logarithm
 from evo_core.evaluation.metrics import true_probability
+from evo_core.randomness import stream
 from evo_core.types import Floats, Indices
 
 BAGS = 20
@@ -12,31 +19,91 @@ PICKS = 8
 MOST_ROWS = 5000
 HALF_TRUST_ROWS = 500  # the finalists were chosen on these very rows, which flatters them on a small table
 
+Genome = TypeVar("Genome")
 
-def blend(held_out: Floats, truth: Floats | Indices, rng: Generator) -> tuple[Floats, float]:
-    """The members' weights, and the sharpness that calibrates their average."""
-    weights = weigh(held_out, truth, rng)
-    if truth.ndim > 1:
-        return weights, 1.0
-    # An average of calibrated members is less sure than it should be.
-    average = (weights[:, None, None] * held_out).sum(axis=0)
-    trust = len(truth) / (len(truth) + HALF_TRUST_ROWS)
-    return weights, fit_inverse_temperature(logarithm(average), truth.astype(np.intp)) ** trust
+
+def best_of_each(ranked: Sequence[Genome], kind: Callable[[Genome], Hashable]) -> list[int]:
+    """The position of the best genome of each kind, in rising order.
+
+    Args:
+        ranked: Genomes, best first.
+        kind: Gives equal values for genomes that are alike.
+    """
+    firsts: dict[Hashable, int] = {}
+    for position, genome in enumerate(ranked):
+        firsts.setdefault(kind(genome), position)
+    return list(firsts.values())
+
+
+def shortlist(
+    ranked: Sequence[Genome], most: int, *kinds: Callable[[Genome], Hashable], first: Iterable[int] = (0,)
+) -> list[int]:
+    """Choose finalists. An ensemble gains from variety, so the best of each kind goes before the rest.
+
+    Args:
+        ranked: Genomes, best first.
+        most: The number of places.
+        *kinds: Ways to sort genomes into kinds, from the broadest to the narrowest.
+        first: Positions that get a place before all others.
+
+    Returns:
+        Positions in `ranked`, in rising order.
+
+    >>> shortlist(["relu 64", "relu 32", "relu 16", "tanh 64"], 3, lambda genome: genome[:4])
+    [0, 1, 3]
+    """
+    leaders = [position for kind in kinds for position in best_of_each(ranked, kind)]
+    chosen = [at for at in dict.fromkeys([*first, *leaders, *range(len(ranked))]) if at < len(ranked)]
+    return sorted(chosen[:most])
+
+
+class Blend(NamedTuple):
+    """The finalists that an ensemble keeps."""
+
+    kept: list[int]  # their positions; the best finalist stays even without a weight, for `Model.best`
+    weights: list[float]
+    inverse_temperature: float  # calibrates the weighted mean of their probabilities
+
+
+def blend(out_of_fold: Sequence[Floats], truth: Floats | Indices, seed: int) -> Blend:
+    """Weigh the finalists, and calibrate their average.
+
+    Args:
+        out_of_fold: Each finalist's predictions (classes or targets, rows), the best one's first.
+        truth: Class indices (rows,), or values (targets, rows).
+        seed: The run's seed.
+    """
+    held_out, inverse_temperature = np.array(out_of_fold), 1.0
+    weights = weigh(held_out, truth, stream(seed, "ensemble"))
+    if truth.ndim == 1:  # an average of calibrated estimators is less sure than it should be
+        average = (weights[:, None, None] * held_out).sum(axis=0)
+        trust = len(truth) / (len(truth) + HALF_TRUST_ROWS)
+        inverse_temperature = fit_inverse_temperature(logarithm(average), truth.astype(np.intp)) ** trust
+    kept = [0, *(np.flatnonzero(weights[1:]) + 1).tolist()]
+    return Blend(kept, weights[kept].tolist(), inverse_temperature)
 
 
 def weigh(held_out: Floats, truth: Floats | Indices, rng: Generator) -> Floats:
-    """A weight per member, from its held-out predictions (members, classes or targets, rows).
+    """Bagged greedy selection.
 
-    Each bag sees a bootstrap sample of the rows and half of the members. On a small table the bags
+    Each bag sees a bootstrap sample of the rows and half of the estimators. On a small table the bags
     disagree and the weights come out nearly even; on a large one they follow the evidence.
+
+    Args:
+        held_out: Out-of-fold predictions, (estimators, classes or targets, rows).
+        truth: Class indices (rows,), or values (targets, rows).
+        rng: Draws the bags.
+
+    Returns:
+        (estimators,) weights that sum to 1.
     """
     has_classes = truth.ndim == 1
-    # What averages linearly over members: the true class's probability, or the error.
+    # What averages linearly over estimators: the true class's probability, or the error.
     outcomes = true_probability(held_out, truth.astype(np.intp))[:, None] if has_classes else held_out - truth
-    members, _, rows = outcomes.shape
-    counts = np.zeros(members)
+    estimators, _, rows = outcomes.shape
+    counts = np.zeros(estimators)
     for _ in range(BAGS):
-        offered = rng.permutation(members)[: -(-members // 2)]
+        offered = rng.permutation(estimators)[: -(-estimators // 2)]
         sample = outcomes[offered][:, :, rng.integers(rows, size=min(rows, MOST_ROWS))]
         total = np.zeros(sample.shape[1:])
         for _ in range(PICKS):

@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     from evo_core.plots import Plot
 
 BLOCK_ROWS, BLOCK_CELLS = 8192, 2_000_000  # the most that are encoded at a time
-INVERSE_TEMPERATURE = {"key": "sharpness"}  # the field's name in stored models
 
 
 class BaseEstimator(Protocol):
@@ -64,7 +63,7 @@ class TableModel(Model, Generic[Estimator]):
     encoded: EncodedSchema
     estimators: Sequence[Estimator]
     weights: Sequence[float]
-    inverse_temperature: float = field(default=1.0, metadata=INVERSE_TEMPERATURE)
+    inverse_temperature: float = field(default=1.0, metadata={"key": "sharpness"})  # as format 1 has it
 
     @property
     def schema(self) -> Schema:

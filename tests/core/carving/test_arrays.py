@@ -10,7 +10,7 @@ from numpy.lib import format as npy
 
 import evo
 from evo.running import prepare
-from evo_core.families.carving.dataset import Dataset
+from evo_core.families.carving.dataset import CarvingDataset
 
 X = np.random.default_rng(0).integers(256, size=(60, 5, 6), dtype=np.uint8)
 Y = np.arange(60) % 3
@@ -36,8 +36,8 @@ def prepared(file):
     return prepared
 
 
-def problem_of(prepared):
-    return Dataset.from_bundle(prepared.search)
+def dataset_of(prepared):
+    return CarvingDataset.open(prepared.search)
 
 
 @pytest.mark.parametrize(
@@ -56,10 +56,10 @@ def problem_of(prepared):
     ids=lambda arrays: " ".join(arrays),
 )
 def test_other_spellings_and_layouts_give_the_same_problem(prepared, arrays):
-    clean, other = problem_of(prepared({"x": X, "y": Y})), problem_of(prepared(arrays))
+    clean, other = dataset_of(prepared({"x": X, "y": Y})), dataset_of(prepared(arrays))
     np.testing.assert_allclose(other.rows, clean.rows, atol=1e-6)
     assert other.inputs.image_shape == (5, 6, 1)
-    assert other.inputs.units.schema.targets[0].categories == ("0", "1", "2")
+    assert other.encoded.schema.targets[0].categories == ("0", "1", "2")
 
 
 def test_flat_rows_and_a_table_of_pixels_are_images_once_their_shape_is_given(prepared, tmp_path):
@@ -67,10 +67,10 @@ def test_flat_rows_and_a_table_of_pixels_are_images_once_their_shape_is_given(pr
     x = X * (np.arange(6) > 0)  # a table would drop these constant columns
     x[:, :, 1] = 255 * (x[:, :, 1] > 99)  # and take these for categories
     pd.DataFrame(x.reshape(60, -1)).add_prefix("pixel").assign(label=Y).to_csv(table, index=False)
-    clean = problem_of(prepared({"x": x, "y": Y})).rows
-    assert (problem_of(prepared({"x": x.reshape(60, -1), "y": Y}, shape)).rows == clean).all()
+    clean = dataset_of(prepared({"x": x, "y": Y})).rows
+    assert (dataset_of(prepared({"x": x.reshape(60, -1), "y": Y}, shape)).rows == clean).all()
     assert (
-        problem_of(prepared(None, {"source": str(table), "target": "label", **shape})).rows == clean
+        dataset_of(prepared(None, {"source": str(table), "target": "label", **shape})).rows == clean
     ).all()
 
 
@@ -91,17 +91,17 @@ def test_flat_rows_and_a_table_of_pixels_are_images_once_their_shape_is_given(pr
     ],
 )
 def test_labels_keep_their_names(prepared, labels, task, classes):
-    [target] = problem_of(prepared({"x": X, **labels}, {"task": task})).inputs.units.schema.targets
+    [target] = dataset_of(prepared({"x": X, **labels}, {"task": task})).encoded.schema.targets
     assert target.categories == classes
 
 
 def test_the_files_own_parts_are_kept_and_only_training_rows_are_sampled(prepared):
     made = prepared(PARTS, {"train_rows": 12})
-    problem = problem_of(made)
-    [fold], pixels = problem.folds(), (problem.rows[:, :30] * 255).round()
+    dataset = dataset_of(made)
+    [fold], pixels = dataset.folds(1), (dataset.rows[:, :30] * 255).round()
     assert (pixels[fold.validation] == X[30:50].reshape(20, -1)).all()
     assert {tuple(row) for row in pixels[fold.train]} < {tuple(row.ravel()) for row in X[:30]}
-    assert np.bincount(problem.keys[fold.train]).tolist() == [4, 4, 4]
+    assert np.bincount(dataset.keys[fold.train]).tolist() == [4, 4, 4]
     assert (made.test.arrays["values"] == np.c_[X[50:].reshape(10, -1), Y[50:]]).all()
 
 

@@ -8,9 +8,17 @@ from scipy.stats import special_ortho_group
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neighbors import NearestNeighbors
 
-from evo_core.families.carving.carve import Rule, carve, hyperplanes, pair_planes
-from evo_core.families.carving.groups import clusters, draw_anchors, k_means, neighbourhoods
-from evo_core.families.carving.solvers import logistic_planes
+from evo_core.families.carving.carve import (
+    Rule,
+    carve,
+    clusters,
+    draw_anchors,
+    hyperplanes,
+    k_means,
+    logistic_planes,
+    neighbourhoods,
+    pair_planes,
+)
 
 CARVED = ("ridge", "logistic", "pair")
 RULES = [Rule(*each) for each in itertools.product(CARVED, ("neighbours", "clusters"))]

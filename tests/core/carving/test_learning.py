@@ -7,14 +7,12 @@ import numpy as np
 import pytest
 from scipy.special import expit, log_softmax, logsumexp
 
-from evo_core.families.carving.basis import Basis
+from evo_core.families.carving.batches import BatchLoader, TrainingSet
 from evo_core.families.carving.carve import Rule, carve
-from evo_core.families.carving.feed import BatchLoader, TrainingSet, hidden_cells
-from evo_core.families.carving.genome import Genome
-from evo_core.families.carving.growth import pulls, widen, with_units
+from evo_core.families.carving.dataset import Basis, hidden_cells
 from evo_core.families.carving.pretraining import Machine, ridge_readout, train_autoencoder, train_rbm
-from evo_core.families.carving.pruning import prune, settle, shrink
-from evo_core.families.carving.recipe import realise
+from evo_core.families.carving.settings import Genome
+from evo_core.families.carving.training import fit_network, prune, pulls, settle, shrink, widen, with_units
 from evo_core.nn.activations import ACTIVATIONS
 from evo_core.nn.adam import schedule
 from evo_core.nn.backprop import Backprop, row_losses
@@ -57,7 +55,7 @@ def central_differences(loss, parameters):
     return pytest.approx(slopes, abs=1e-6)
 
 
-def lessons_of(x, labels, batch_size=16, **more):
+def training_set_of(x, labels, batch_size=16, **more):
     x, y = x.astype(np.float32), np.eye(labels.max() + 1, dtype=np.float32)[labels]
     return TrainingSet(x, y, labels, True, Basis.learn(x, 0), batch_size, **more)
 
@@ -222,9 +220,9 @@ def test_pruning_reaches_down_and_keeps_a_unit_in_each_layer(rng):
 
 def test_one_unit_grows_to_solve_xor():
     labels = np.array([0, 1, 1, 0] * 4)
-    training_set = lessons_of(np.tile(states(2), (4, 1)), labels)
+    training_set = training_set_of(np.tile(states(2), (4, 1)), labels)
     genome = GENOME.model_copy(update={"width": 7, "steps": 320, "growth": True, "sparsity": 0.003})
-    restarts = [realise(genome, training_set, np.random.default_rng(seed)) for seed in range(3)]
+    restarts = [fit_network(genome, training_set, np.random.default_rng(seed)) for seed in range(3)]
     x = training_set.basis.project(training_set.x, 0)
     assert all(trained.history[0] == [1] for trained in restarts)
     assert any((trained.network.outputs(x).argmax(axis=1) == labels).all() for trained in restarts)
@@ -233,16 +231,16 @@ def test_one_unit_grows_to_solve_xor():
 def test_growth_stops_after_three_rounds_without_gain_and_keeps_the_best(rng):
     x, losses = rng.normal(size=(60, 2)), iter([3, 1, 2, 2, 2, 0])
     genome = GENOME.model_copy(update={"growth": True, "sparsity": 1e-4})
-    trained = realise(genome, lessons_of(x, 1 * (x.prod(axis=1) > 0)), rng, lambda _: next(losses))
+    trained = fit_network(genome, training_set_of(x, 1 * (x.prod(axis=1) > 0)), rng, lambda _: next(losses))
     assert (trained.best_round, len(trained.history)) == (2, 6)
     assert trained.network.widths == trained.history[2] != trained.history[-1]
 
 
 def test_a_layer_that_is_far_too_wide_shrinks(rng):
     x = rng.normal(size=(100, 2))
-    training_set = lessons_of(x, 1 * (x[:, 0] > 0))
+    training_set = training_set_of(x, 1 * (x[:, 0] > 0))
     genome = GENOME.model_copy(update={"width": 128, "steps": 400, "growth": True, "sparsity": 0.03})
-    trained = realise(genome, training_set, rng)
+    trained = fit_network(genome, training_set, rng)
     assert trained.network.widths[0] <= trained.history[0][0] / 4
     assert (
         trained.network.outputs(training_set.basis.project(x, 0)).argmax(axis=1) == training_set.labels
@@ -252,7 +250,7 @@ def test_a_layer_that_is_far_too_wide_shrinks(rng):
 def test_a_shift_moves_an_image_by_at_most_its_reach(rng):
     image = np.zeros((5, 7, 2))
     image[2, 3, 1] = 1
-    training_set = lessons_of(image.reshape(1, -1), np.array([1]), 200, image_shape=image.shape)
+    training_set = training_set_of(image.reshape(1, -1), np.array([1]), 200, image_shape=image.shape)
     [(x, _, _)] = BatchLoader(training_set, GENOME.model_copy(update={"shift": 1}), rng).batches(1, [])
     lit = np.argwhere((x + training_set.basis.centre).reshape(-1, *image.shape))[:, 1:]
     assert set(map(tuple, lit)) == set(itertools.product([1, 2, 3], [2, 3, 4], [1]))

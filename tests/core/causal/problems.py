@@ -29,7 +29,7 @@ def curves(rows=150, seed=0):
     return pd.DataFrame({"x": x, "z": z, "total": 100 + 10 * (x + z), "gap": x - z})
 
 
-def config_for(target, preset="default", **sections):
+def config_for(target, preset="shallow", **sections):
     quick = {"epochs": 6} if preset == "paper" else {"steps": 96, "hidden": [8, 16]}
     return RunConfig(
         preset=preset,

@@ -11,12 +11,12 @@ from evo_core.bundle import Bundle
 from evo_core.errors import DataWarning, UserError
 from evo_core.evaluation.calibration import fit_inverse_temperature
 from evo_core.evaluation.ensemble import weigh
-from evo_core.families.causal.evidence import drive, explain
 from evo_core.families.causal.networks import Networks
+from evo_core.families.causal.shallow.estimator import drive, explain
 from tests.core.causal.problems import FAMILY, config_for, curves, fitted, patients
 
 
-@pytest.mark.parametrize("preset", ["paper", "default"])
+@pytest.mark.parametrize("preset", ["paper", "shallow"])
 @pytest.mark.parametrize("direction", ["forward", "backward"])
 @pytest.mark.parametrize("classes", [("flu", "none"), ("flu", "measles", "none")])
 def test_classes_are_learned_in_both_directions(preset, direction, classes):
@@ -32,7 +32,7 @@ def test_classes_are_learned_in_both_directions(preset, direction, classes):
     assert predicted.equals(FAMILY.load(Bundle.from_bytes(model.to_bundle().to_bytes())).predict(new))
 
 
-@pytest.mark.parametrize(("preset", "training"), [("paper", {"epochs": 60}), ("default", {"steps": 512})])
+@pytest.mark.parametrize(("preset", "training"), [("paper", {"epochs": 60}), ("shallow", {"steps": 512})])
 @pytest.mark.parametrize(
     "structure", ["forward", "backward", {"x": "input", "z": "output", "total": "input", "gap": "output"}]
 )
@@ -45,7 +45,7 @@ def test_values_are_learned_in_every_direction(preset, training, structure):
     assert (result.generations, result.evaluations) == (1, 1)
 
 
-@pytest.mark.parametrize("preset", ["paper", "default"])
+@pytest.mark.parametrize("preset", ["paper", "shallow"])
 def test_test_rows_decide_nothing(preset):
     frame = patients()
     spoilt = frame.copy()
@@ -67,7 +67,9 @@ def test_a_new_category_counts_as_unknown_and_wild_values_stay_finite():
 
 def test_the_best_single_network_stays_available():
     model, result = fitted(patients(), "illness")
-    assert [len(member.networks) for member in model.best().members] == [1] and len(model.members) > 1
+    assert [len(estimator.networks) for estimator in model.best().estimators] == [1] and len(
+        model.estimators
+    ) > 1
     assert result.details["best_network"]["error"] < result.baseline["error"]
 
 
@@ -88,8 +90,8 @@ def test_a_run_in_which_everything_diverges_says_so():
 @pytest.mark.parametrize(
     ("target", "preset", "sections"),
     [
-        ([], "default", {"data": {"task": "completion"}}),
-        ("gap", "default", {}),
+        ([], "shallow", {"data": {"task": "completion"}}),
+        ("gap", "shallow", {}),
         (
             "gap",
             "paper",
@@ -145,7 +147,7 @@ def test_the_ensemble_favours_members_whose_errors_cancel():
     assert weights.sum() == pytest.approx(1) and weights[:4].min() > 0.1 and weights[4:].sum() < 0.02
 
 
-@pytest.mark.parametrize("preset", ["paper", "default"])
+@pytest.mark.parametrize("preset", ["paper", "shallow"])
 def test_the_smallest_and_oddest_table_still_gives_a_model(preset):
     frame = pd.DataFrame({"only": [1.5, None, 2, 9, 8, 1, 7, 2, 8, 5], "kind": [*"aaabbababc"]})
     model, _ = fitted(frame, "kind", preset)
@@ -153,7 +155,7 @@ def test_the_smallest_and_oddest_table_still_gives_a_model(preset):
     assert list(model.predict(frame[:0])) == ["kind", "p_a", "p_b", "p_c"]
 
 
-@pytest.mark.parametrize("preset", ["paper", "default"])
+@pytest.mark.parametrize("preset", ["paper", "shallow"])
 def test_a_time_column_keeps_the_latest_rows_for_the_test(preset):
     frame = curves(60).assign(day=pd.date_range("2024-01-01", periods=60)[::-1])
     split = {"time": "day", "test": 0.2}

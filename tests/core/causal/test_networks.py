@@ -6,11 +6,11 @@ from itertools import product
 import numpy as np
 import pytest
 
-from evo_core.families.causal.inference import TOLERANCE, infer
+from benchmarks.plain_network import PlainNetwork
 from evo_core.families.causal.networks import SILENT, Networks
-from evo_core.families.causal.online import train_online
-from evo_core.families.causal.structure import fault
-from tests.core.causal.plain_network import PlainNetwork
+from evo_core.families.causal.paper.inference import TOLERANCE, infer
+from evo_core.families.causal.paper.online import train_online
+from evo_core.families.causal.roles import fault
 
 pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered in exp")  # a silent unit's, by design
 

@@ -14,7 +14,7 @@ def offspring(space, count=300):
     return [*space.founders(), *genomes]
 
 
-@pytest.mark.parametrize("preset", ["paper", "default"])
+@pytest.mark.parametrize("preset", ["paper", "shallow"])
 def test_every_genome_is_valid_and_all_directions_occur(preset):
     space, _ = parts(
         curves(), ["total", "gap"], preset, model={"hidden": [3, 20], "learning_rate": [0.01, 0.1]}

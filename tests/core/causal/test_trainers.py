@@ -5,10 +5,10 @@ import math
 import numpy as np
 import pytest
 
+from benchmarks.plain_network import PlainNetwork
 from evo_core.errors import UserError
-from evo_core.families.causal.genome import Genome
 from evo_core.families.causal.networks import Networks
-from tests.core.causal.plain_network import PlainNetwork
+from evo_core.families.causal.roles import Genome
 from tests.core.causal.problems import curves, parts, patients
 
 THREE = ("flu", "measles", "none")
@@ -16,8 +16,8 @@ CASES = {
     "paper": (patients(), "illness", "paper", {"direction": "any"}),
     "paper, Adam": (patients(classes=THREE), "illness", "paper", {"direction": "any", "batch_size": 8}),
     "paper, values": (curves(), ["total", "gap"], "paper", {"hidden": [2, 12]}),
-    "default": (patients(classes=THREE), "illness", "default", {}),
-    "default, values": (curves(), ["total", "gap"], "default", {}),
+    "shallow": (patients(classes=THREE), "illness", "shallow", {}),
+    "shallow, values": (curves(), ["total", "gap"], "shallow", {}),
 }
 
 
@@ -45,8 +45,8 @@ def test_the_papers_fitness_is_the_kept_networks_validation_error(roles, sides):
     _, trainer = parts(patients(rows=90), "illness", "paper")
     genome = Genome(roles=roles, sides=sides, hidden=3, learning_rate=0.05)
     plain = PlainNetwork.copy_of(Networks.from_arrays(trainer.fit([genome])[0].arrays), 0, hidden=3)
-    rows = trainer.problem.rows[trainer.fold.validation].astype(float)
-    inferred = np.array([plain.infer(row, trainer.units.is_target, 0.1, 400)[-1] for row in rows])
+    rows = trainer.dataset.rows[trainer.fold.validation].astype(float)
+    inferred = np.array([plain.infer(row, trainer.encoded.is_target, 0.1, 400)[-1] for row in rows])
     assert len(rows) == len(trainer.fold.train) == 30
     assert trainer.score([genome]) == [np.mean(np.sign(inferred) != rows[:, -1])]
 
@@ -67,7 +67,7 @@ def test_each_departure_from_the_plain_roles_is_charged(metric):
     def score(cost):
         space, trainer = parts(patients(), "illness", model={"role_cost": cost, "metric": metric})
         return trainer.score([space.plain().model_copy(update={"roles": "i--"})])[0], len(
-            trainer.problem.rows
+            trainer.dataset.rows
         )
 
     (free, rows), (charged, _) = score(0), score(3)
@@ -84,7 +84,7 @@ def test_unused_columns_are_free_where_the_user_asked_for_them(model):
 
 def test_one_group_is_never_both_learned_and_validated():
     sites = patients().assign(site=np.arange(150) % 3)
-    [fold] = parts(sites, "illness", split={"group": "site"}, model={"folds": 1})[1].folds
+    [fold] = parts(sites, "illness", split={"group": "site"}, model={"folds": 1})[1].validation.folds
     assert len(fold.train) == len(fold.validation) == 50 and not set(fold.train) & set(fold.validation)
     with pytest.raises(UserError, match="too few distinct values in 'site'"):
         parts(sites.assign(site=np.arange(150) % 2), "illness", split={"group": "site"})

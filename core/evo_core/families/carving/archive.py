@@ -67,8 +67,8 @@ class Archive:
         with _explained(source):
             zipped = zipfile.ZipFile(path)
         with zipped:
-            members = [name for name in zipped.namelist() if name.endswith(".npy")]
-            yield cls(source, {name.removesuffix(".npy"): partial(zipped.open, name) for name in members})
+            estimators = [name for name in zipped.namelist() if name.endswith(".npy")]
+            yield cls(source, {name.removesuffix(".npy"): partial(zipped.open, name) for name in estimators})
 
     def contents(self) -> str:
         return f"It holds {listed(self._openers, 12) or 'no array'}."

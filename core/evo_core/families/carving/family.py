@@ -1,4 +1,4 @@
-"""Carved networks behind the family seam.
+"""The family `carving`.
 
 Workers import this module, so pandas, which only the driver needs, is imported where it is used.
 """
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from pydantic import JsonValue
 
 from evo_core.bundle import Bundle
-from evo_core.families.carving.dataset import Dataset
+from evo_core.families.carving.dataset import CarvingDataset
 from evo_core.families.carving.settings import PRESETS, CarvingTask
 from evo_core.families.carving.space import CarvingSpace
 from evo_core.families.carving.trainer import CarvingTrainer
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 
 class CarvingFamily(Family):
+    """Deep networks whose units start as hyperplanes that split off groups of rows."""
+
     presets = PRESETS
 
     def prepare(self, task: CarvingTask, given: object = None) -> Prepared:
@@ -31,20 +33,20 @@ class CarvingFamily(Family):
         return prepare(task, given)
 
     def space(self, search: Bundle) -> CarvingSpace:
-        return CarvingSpace(Dataset.from_bundle(search))
+        return CarvingSpace(CarvingDataset.open(search))
 
     def trainer(self, search: Bundle) -> CarvingTrainer:
-        return CarvingTrainer(Dataset.from_bundle(search))
+        return CarvingTrainer(CarvingDataset.open(search))
 
     def assemble(self, search: Bundle, fitted: Sequence[Bundle]) -> CarvingModel:
         from evo_core.families.carving.model import CarvingModel
 
-        return CarvingModel.assemble(Dataset.from_bundle(search), fitted)
+        return CarvingModel.assemble(CarvingDataset.open(search), fitted)
 
     def assess(self, model: CarvingModel, search: Bundle, test: Bundle) -> dict[str, JsonValue]:
-        from evo_core.families.carving.assessment import assess
+        from evo_core.families.carving.model import assess
 
-        return assess(model, Dataset.from_bundle(search), test.arrays["values"].astype(float))
+        return assess(model, CarvingDataset.open(search), test.arrays["values"].astype(float))
 
     def load(self, model: Bundle) -> CarvingModel:
         from evo_core.families.carving.model import CarvingModel

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from evo_core.evaluation.assessment import prediction_plots
+from evo_core.evaluation.model import prediction_plots
 from evo_core.families.carving.carve import carve
-from evo_core.families.carving.dataset import Dataset
-from evo_core.families.carving.genome import Genome
+from evo_core.families.carving.dataset import CarvingDataset
 from evo_core.families.carving.model import CarvingModel
+from evo_core.families.carving.settings import Genome
 from evo_core.families.carving.space import STARTS
 from evo_core.families.carving.trainer import CarvingTrainer
 from evo_core.families.interface import Findings
@@ -23,25 +23,23 @@ SHADES = "Grey is zero, and light is positive."
 
 
 def topics(findings: Findings) -> list[Topic]:
-    problem, model = Dataset.from_bundle(findings.search), findings.model
-    schema, shown, networks = problem.inputs.units.schema, [], list[Plot]()
+    dataset, model = CarvingDataset.open(findings.search), findings.model
+    schema, shown, networks = dataset.encoded.schema, [], list[Plot]()
     if model is not None and findings.test is not None and schema.targets:
         test = findings.test.arrays["values"].astype(float)
-        shown.append(
-            Topic("Test rows", prediction_plots(schema, test, model.predict_values) if len(test) else [])
-        )
-    if problem.inputs.image_shape and findings.best is not None:
+        shown.append(Topic("Test rows", prediction_plots(model, test)))
+    if dataset.inputs.image_shape and findings.best is not None:
         with one_blas_thread():
-            networks.append(_first_layer(model) if model else _starting_layer(problem, findings.best))
+            networks.append(_first_layer(model) if model else _starting_layer(dataset, findings.best))
     if model is not None:
-        networks += [_members(model), *([_rounds(model.growth)] if model.growth else [])]
+        networks += [_ensemble(model), *([_rounds(model.growth)] if model.growth else [])]
     if findings.traits:
         networks += _population(findings.traits)
     return [*shown, Topic("Networks", networks)]
 
 
 def _first_layer(model: CarvingModel) -> Images:
-    best = model.members[0]
+    best = model.estimators[0]
     first, second = best.network.layers[:2]
     weight = np.linalg.norm(first.weights, axis=0) * np.linalg.norm(second.weights, axis=1)
     chosen = np.argsort(-weight, kind="stable")[:SHOWN_UNITS].tolist()
@@ -49,14 +47,14 @@ def _first_layer(model: CarvingModel) -> Images:
     images = [
         (f"unit {k}", _image(p, model.inputs.image_shape)) for k, p in zip(chosen, patterns, strict=True)
     ]
-    caption = f"The {len(chosen)} weightiest of the best network's {len(weight):,} first units. {SHADES}"
+    caption = f"The {len(chosen)} strongest of the best network's {len(weight):,} first units. {SHADES}"
     return Images("First-layer weights", images, caption=caption)
 
 
-def _starting_layer(problem: Dataset, genome: Genome) -> Images:
+def _starting_layer(dataset: CarvingDataset, genome: Genome) -> Images:
     """No trained network is kept before the end, but carving a few units takes no time."""
-    rng, basis = stream(problem.seed, "picture"), problem.inputs.basis
-    training_set = CarvingTrainer(problem).training_set(rng.permutation(len(problem.rows))[:CARVED_ROWS])
+    rng, basis = stream(dataset.seed, "picture"), dataset.inputs.basis
+    training_set = CarvingTrainer(dataset).training_set(rng.permutation(len(dataset.rows))[:CARVED_ROWS])
     x, labels = (
         basis.project(training_set.x, genome.components),
         training_set.labels if genome.supervised else None,
@@ -65,7 +63,7 @@ def _starting_layer(problem: Dataset, genome: Genome) -> Images:
         carve(x, min(genome.width, SHOWN_UNITS), genome.rule, rng, labels), genome.components
     )
     images = [
-        (f"unit {k}", _image(pattern, problem.inputs.image_shape)) for k, pattern in enumerate(patterns)
+        (f"unit {k}", _image(pattern, dataset.inputs.image_shape)) for k, pattern in enumerate(patterns)
     ]
     caption = f"Units as the best genome so far starts them ({genome.start}), before any training. {SHADES}"
     return Images("First-layer weights", images, caption=caption)
@@ -77,16 +75,16 @@ def _image(pattern: Floats, shape: Sequence[int]) -> Floats:
     return np.asarray(0.5 + pixels / (2 * np.abs(pixels).max() or 1))
 
 
-def _members(model: CarvingModel) -> Table:
+def _ensemble(model: CarvingModel) -> Table:
     rows: list[list[Cell]] = [
         [
-            ", ".join(map(str, member.network.widths)),
-            member.network.activation,
-            member.components or "all inputs",
-            member.network.size + member.components * model.inputs.count,
+            ", ".join(map(str, estimator.network.widths)),
+            estimator.network.activation,
+            estimator.components or "all inputs",
+            estimator.network.size + estimator.components * model.inputs.count,
             weight,
         ]
-        for member, weight in zip(model.members, model.weights, strict=True)
+        for estimator, weight in zip(model.estimators, model.weights, strict=True)
     ]
     header = ["widths", "activation", "components", "parameters", "weight"]
     return Table("The ensemble", header, rows, caption="The best genome's network comes first.")

@@ -1,4 +1,4 @@
-"""From a config's table or arrays to a problem for the workers and test rows for the end."""
+"""From a config's table or arrays to a dataset for the workers and test rows for the end."""
 
 import math
 from dataclasses import replace
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evo_core.bundle import Bundle
-from evo_core.data.encoded_schema import EncodedSchema
+from evo_core.data.encoded_schema import EncodedSchema, with_indicators
 from evo_core.data.encoding import Coding, Encoder
 from evo_core.data.inference import describe
 from evo_core.data.limits import check_coded_size
@@ -17,12 +17,9 @@ from evo_core.data.schema import Schema, Table
 from evo_core.data.splits import positions
 from evo_core.data.wording import listed
 from evo_core.errors import UserError
-from evo_core.evaluation.metrics import check_metric
 from evo_core.families.carving.archive import is_archive
 from evo_core.families.carving.arrays import PARTS, Arrays, Shape, described, read_arrays
-from evo_core.families.carving.basis import Basis
-from evo_core.families.carving.dataset import Dataset, Inputs, with_marks
-from evo_core.families.carving.effort import adapt
+from evo_core.families.carving.dataset import Basis, CarvingDataset, Inputs
 from evo_core.families.carving.settings import MAX_INPUTS, CarvingSettings, CarvingTask
 from evo_core.families.interface import Prepared
 from evo_core.nn.batches import column_means
@@ -34,21 +31,21 @@ TRAIN, VALIDATION, TEST = range(len(PARTS))
 
 
 def prepare(task: CarvingTask, given: object) -> Prepared:
-    divided = _divided(task, given)
-    table, schema, keys = divided.table, divided.table.schema, split_keys(divided.table, task)
-    training, own, tested = (np.flatnonzero(divided.parts == part) for part in (TRAIN, VALIDATION, TEST))
+    parted = _split(task, given)
+    table, schema, keys = parted.table, parted.table.schema, split_keys(parted.table, task)
+    training, own, tested = (np.flatnonzero(parted.parts == part) for part in (TRAIN, VALIDATION, TEST))
     searched = np.concatenate([_sampled(training, keys[training], task), own])
     if (task.split.group or task.split.time) and np.ptp(keys[searched]) == 0:
         raise UserError(too_few(task))
     settings = _settled(CarvingSettings.model_validate(task.model), schema, len(searched), len(own) > 0)
-    image_shape = _image_shape(divided, task.data.image_shape)
+    image_shape = _image_shape(parted, task.data.image_shape)
     if 0 not in settings.shift and not (image_shape and schema.targets):
         raise UserError("model.shift needs labelled images. If the rows are images, set data.image_shape.")
-    units = EncodedSchema(schema, _encoder(table, searched, bool(image_shape)))
-    check_coded_size(len(searched), len(units.owners))
-    rows = units.encoder.encode(table.values[searched])
-    inputs = _inputs(units, rows, image_shape, settings)
-    problem = Dataset(settings, task.split, task.seed, inputs, rows, keys[searched], len(own))
+    encoded = EncodedSchema(schema, _encoder(table, searched, bool(image_shape)))
+    check_coded_size(len(searched), len(encoded.owners))
+    rows = encoded.encoder.encode(table.values[searched])
+    inputs = _inputs(encoded, rows, image_shape, settings)
+    dataset = CarvingDataset(settings, task.split, task.seed, encoded, rows, keys[searched], inputs, len(own))
     test = Bundle({}, {"values": _compact(table.values[tested]), "rows": table.rows[tested]})
     columns = describe(schema)
     if image_shape:
@@ -57,10 +54,10 @@ def prepare(task: CarvingTask, given: object) -> Prepared:
     notes = list(schema.notes)
     if (task.data.train_rows or 0) > len(training):
         notes.append(f"data.train_rows is {task.data.train_rows:,}, but there are only {len(training):,}.")
-    return Prepared(problem.to_bundle(), test, columns, notes)
+    return Prepared(dataset.to_bundle(), test, columns, notes)
 
 
-def _divided(task: CarvingTask, given: object) -> Arrays:
+def _split(task: CarvingTask, given: object) -> Arrays:
     source = task.data.source
     if given is not None or source is None or not is_archive(source):
         table, fold = split_table(task, given, keep_columns=task.data.image_shape is not None)
@@ -86,12 +83,15 @@ def _sampled(rows: Indices, keys: Indices, task: CarvingTask) -> Indices:
 
 
 def _settled(settings: CarvingSettings, schema: Schema, rows: int, has_own: bool) -> CarvingSettings:
-    has_classes = schema.task == "classification"
     if has_own and (settings.folds or 1) > 1:
         raise UserError("The file has its own validation part, so leave model.folds out.")
-    settings = adapt(settings.model_copy(update={"folds": 1}) if has_own else settings, rows, has_classes)
-    check_metric(settings.metric, schema.task)
-    return settings
+    settings = settings.model_copy(update={"folds": 1}) if has_own else settings
+    return settings.with_defaults(rows, schema.task, batch_size=batch_size_for(rows))
+
+
+def batch_size_for(rows: int) -> int:
+    """The default batch size for a dataset of this many rows."""
+    return 32 if rows <= 500 else 64 if rows <= 2000 else 128
 
 
 def _image_shape(arrays: Arrays, asked: Shape | None) -> Shape:
@@ -117,7 +117,7 @@ def _encoder(table: Table, rows: Indices, are_pixels: bool) -> Encoder:
     schema, count = table.schema, len(table.schema.features)
     features = table.values[rows, :count]
     if np.isnan(features).all():
-        raise UserError("Every feature of the training rows is unknown.")
+        raise UserError("Every feature of the training rows is missing.")
     if not are_pixels:
         return Encoder.learn(schema, table.values.astype(float, copy=False), rows, "robust")
     low, high = float(np.nanmin(features)), float(np.nanmax(features))
@@ -127,20 +127,19 @@ def _encoder(table: Table, rows: Indices, are_pixels: bool) -> Encoder:
     return Encoder(codings=(pixel,) * count + targets.codings)
 
 
-def _inputs(units: EncodedSchema, rows: Floats, image_shape: Shape, settings: CarvingSettings) -> Inputs:
-    features = rows[:, : units.targets.start]
+def _inputs(encoded: EncodedSchema, rows: Floats, image_shape: Shape, settings: CarvingSettings) -> Inputs:
+    features = rows[:, : encoded.targets.start]
     if features.shape[1] > MAX_INPUTS:
         raise UserError(
             f"With a unit for each category, the table has {features.shape[1]:,} inputs; the limit is "
             f"{MAX_INPUTS:,}. Use --drop on columns with many categories."
         )
-    is_first = np.diff(units.owners[: features.shape[1]], prepend=-1) > 0
-    marks_holes = bool(units.schema.targets) and not image_shape
-    watched = np.flatnonzero(is_first & np.isnan(features).any(axis=0) & marks_holes)
-    x = with_marks(features, watched, column_means(features, np.arange(len(rows))))
+    has_indicators = bool(encoded.schema.targets) and not image_shape
+    watched = encoded.indicator_units(rows) if has_indicators else np.empty(0, np.intp)
+    x = with_indicators(features, watched, column_means(features, np.arange(len(rows))))
     with one_blas_thread():
         basis = Basis.learn(x, max((k for k in settings.components if k < x.shape[1]), default=0))
-    return Inputs(units, watched, basis, image_shape)
+    return Inputs(watched, basis, image_shape)
 
 
 def _compact(values: Floats) -> NDArray[Any]:

@@ -1,4 +1,4 @@
-"""Teaching one layer the shape of its inputs, without labels, as an auto-encoder or an RBM."""
+"""Pre-training one layer without labels, as an auto-encoder or an RBM."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.random import Generator
 
-from evo_core.families.carving.feed import Draws, batch_rows, uniform
+from evo_core.families.carving.batches import Draws, batch_rows, uniform
 from evo_core.nn.activations import ACTIVATIONS, Activation
 from evo_core.nn.backprop import Backprop
 from evo_core.nn.layers import Layer, Network, packed
@@ -80,27 +80,27 @@ class Machine:
         return flat, type(self)(weights, bias, back_bias, self.bounded)
 
 
-def train_rbm(layer: Layer, x: Floats, course: Schedule, size: int, rng: Generator) -> Machine:
+def train_rbm(layer: Layer, x: Floats, schedule: Schedule, size: int, rng: Generator) -> Machine:
     parameters, machine = Machine.around(layer, x, "sigmoid").flattened()
     gradient, into = machine.flattened()
-    optimiser = Optimiser(parameters, layer.weights.size, course, size)
+    optimiser = Optimiser(parameters, layer.weights.size, schedule, size)
     (inputs, units), draws = layer.weights.shape, Draws(uniform(size * max(layer.weights.shape), rng), rng)
-    for rows in batch_rows(len(x), size, course.steps, rng):
+    for rows in batch_rows(len(x), size, schedule.steps, rng):
         machine.divergence(x.take(rows, axis=0), draws.take(size, units), draws.take(size, inputs), into)
         optimiser.step(gradient)
     return machine
 
 
 def train_autoencoder(
-    layer: Layer, x: Floats, activation: Activation, course: Schedule, size: int, rng: Generator
+    layer: Layer, x: Floats, activation: Activation, schedule: Schedule, size: int, rng: Generator
 ) -> Layer:
     """Bounded inputs get a tied decoder, and others a linear one that starts from ridge regression."""
     kept = Draws((uniform(size * x.shape[1], rng) >= CORRUPTION).astype(x.dtype), rng)
-    batches = (x.take(rows, axis=0) for rows in batch_rows(len(x), size, course.steps, rng))
+    batches = (x.take(rows, axis=0) for rows in batch_rows(len(x), size, schedule.steps, rng))
     if is_bounded(x):
         parameters, machine = Machine.around(layer, x, activation).flattened()
         gradient, into = machine.flattened()
-        optimiser = Optimiser(parameters, layer.weights.size, course, size)
+        optimiser = Optimiser(parameters, layer.weights.size, schedule, size)
         for batch in batches:
             machine.reconstruction(batch * kept.take(*batch.shape), batch, activation, into)
             optimiser.step(gradient)
@@ -108,7 +108,7 @@ def train_autoencoder(
     sample = x[:: -(-len(x) // SAMPLED_ROWS)]
     decoder = ridge_readout(layer.respond(sample, activation), sample)
     backprop = Backprop(Network([layer, decoder], activation), size, has_classes=False)
-    optimiser = Optimiser(backprop.parameters, 2 * layer.weights.size, course, size)
+    optimiser = Optimiser(backprop.parameters, 2 * layer.weights.size, schedule, size)
     for batch in batches:
         optimiser.step(backprop.gradient(batch * kept.take(*batch.shape), batch))
     return backprop.network.layers[0]

@@ -1,17 +1,24 @@
-"""The genomes of one problem."""
+"""The genomes of a carving search, and their cost."""
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import Any, get_args
 
 from pydantic import JsonValue
 
-from evo_core.families.carving.carve import Start
-from evo_core.families.carving.dataset import Dataset
-from evo_core.families.carving.effort import PRETRAINING_STEPS, STEPS, CostModel
-from evo_core.families.carving.genome import Genome
+from evo_core.evaluation.cost import CostModel
+from evo_core.evaluation.ensemble import shortlist
+from evo_core.families.carving.carve import LOGISTIC_STEPS, MOST_ROWS, Start
+from evo_core.families.carving.dataset import CarvingDataset
+from evo_core.families.carving.settings import Genome
 from evo_core.families.interface import Survey
 from evo_core.genes.kinds import Gene, Pick, Scale
 from evo_core.genes.space import GeneSpace
+
+STEPS, PRETRAINING_STEPS = (128, 4096), (64, 512)
+SECONDS_PER_GENOME = 0.5  # at 1,000 rows of 100 inputs, on a nominal core
+# Seconds on that core for a multiply-add in a matrix product, a pass over a number, and a layer's calls.
+PRODUCT, PASS, CALLS = 3.3e-11, 1.5e-10, 2e-5
 
 STARTS: tuple[Start, ...] = get_args(Start)
 FOR_TABLES = {
@@ -39,9 +46,55 @@ VARIATIONS: tuple[dict[str, Any], ...] = (
 )
 
 
-def genes_of(problem: Dataset) -> dict[str, Gene]:
-    settings, inputs = problem.settings, problem.inputs
-    has_target, allows_rbm = bool(inputs.units.schema.targets), "sigmoid" in settings.activation
+class CarvingCost(CostModel[Genome]):
+    """The time that carving, pre-training and training take."""
+
+    def __init__(self, dataset: CarvingDataset) -> None:
+        self._settings, self._rows, self._folds = (
+            dataset.settings,
+            len(dataset.rows),
+            dataset.settings.folds or 1,
+        )
+        self._inputs, self._outputs = dataset.inputs.count, dataset.encoded.outputs
+        super().__init__(SECONDS_PER_GENOME, max(self._rows, 1000), self._inputs)
+
+    def parameters(self, genome: Genome) -> int:
+        """With those of the projection. A growing network counts as if it reached its caps."""
+        layers = sum((inputs + 1) * units for inputs, units in self._shapes(genome))
+        return layers + genome.components * self._inputs
+
+    def seconds(self, genome: Genome) -> float:
+        """A rough fit to measured times."""
+        size, shapes = self._settings.batch_size or 1, self._shapes(genome)
+        steps = [CALLS + (3 * size * PRODUCT + 10 * PASS) * i * u + 12 * size * u * PASS for i, u in shapes]
+        shifting = bool(genome.shift) * size * self._inputs * (8 * PASS + genome.components * PRODUCT)
+        total = (sum(steps) + shifting) * genome.steps * (1.3 if genome.growth else 1)
+        if genome.pretraining != "none":
+            total += 2.5 * sum(steps[:-1]) * genome.pretraining_steps
+        if genome.start in ("ridge", "logistic"):
+            passes = 2 * LOGISTIC_STEPS if genome.start == "logistic" else 3
+            each = sum(units * (inputs * PRODUCT + 20 * PASS) for inputs, units in shapes[:-1])
+            total += passes * min(self._rows, MOST_ROWS) * each
+        return total * self._folds
+
+    def affordable(self, genome: Genome) -> Genome:
+        """With the steps that the settings leave open halved until the allowance covers them."""
+        lowest = {"steps": STEPS[0], "pretraining_steps": PRETRAINING_STEPS[0]}
+        open_genes = [name for name in lowest if getattr(self._settings, name) is None]
+        while self.excess(genome) > 1:
+            halved = {name: max(lowest[name], getattr(genome, name) // 2) for name in open_genes}
+            if (shorter := genome.model_copy(update=halved)) == genome:
+                break
+            genome = shorter
+        return genome
+
+    def _shapes(self, genome: Genome) -> list[tuple[int, int]]:
+        return list(pairwise([genome.components or self._inputs, *genome.widths, self._outputs]))
+
+
+def genes_of(dataset: CarvingDataset) -> dict[str, Gene]:
+    settings, inputs = dataset.settings, dataset.inputs
+    has_target, allows_rbm = bool(dataset.encoded.schema.targets), "sigmoid" in settings.activation
     return {
         "depth": Pick(tuple(range(settings.depth[0], settings.depth[1] + 1))),
         "width": Scale(*settings.width, "doubling"),
@@ -68,17 +121,19 @@ def genes_of(problem: Dataset) -> dict[str, Gene]:
 
 
 class CarvingSpace(GeneSpace[Genome]):
-    def __init__(self, problem: Dataset) -> None:
-        super().__init__(Genome, genes_of(problem))
-        self.second_objective = "parameters" if problem.settings.pareto else None
-        self._effort, self._ensemble = CostModel(problem), problem.settings.ensemble
-        self._usual = FOR_IMAGES if problem.inputs.image_shape else FOR_TABLES
+    """The genomes that a dataset's settings allow and its cost model affords."""
+
+    def __init__(self, dataset: CarvingDataset) -> None:
+        super().__init__(Genome, genes_of(dataset))
+        self.second_objective = "parameters" if dataset.settings.pareto else None
+        self._cost, self._ensemble = CarvingCost(dataset), dataset.settings.ensemble
+        self._usual = FOR_IMAGES if dataset.inputs.image_shape else FOR_TABLES
 
     def build(self, values: Mapping[str, Any]) -> Genome:
         genome = Genome(**values)
         if genome.pretraining == "rbm":
             genome = genome.model_copy(update={"activation": "sigmoid"})
-        genome = self._effort.affordable(genome)
+        genome = self._cost.affordable(genome)
         resting = {name: self.genes[name].middle() for name in genome.idle_genes()}
         return Genome(**genome.model_dump() | resting)
 
@@ -86,19 +141,18 @@ class CarvingSpace(GeneSpace[Genome]):
         return list(dict.fromkeys(self.near(**self._usual | variation) for variation in VARIATIONS))
 
     def size(self, genome: Genome) -> int:
-        return self._effort.parameters(genome)
+        return self._cost.parameters(genome)
 
     def workload(self, genome: Genome) -> tuple[tuple[object, ...], float]:
-        return (), self._effort.seconds(genome)
+        return (), self._cost.seconds(genome)
 
     def shortlist(self, ranked: Sequence[Genome]) -> Sequence[int]:
         """The best half of an ensemble by rank and, since variety pays, the best of each kind."""
-        kinds: dict[object, int] = {}
-        for position, genome in enumerate(ranked):
-            kinds.setdefault(genome.growth or (genome.depth > 1, genome.pretraining != "none"), position)
-        by_rank = range(len(ranked))
-        chosen = dict.fromkeys([*by_rank[: self._ensemble // 2], *kinds.values(), *by_rank])
-        return sorted(list(chosen)[: self._ensemble])
+
+        def kind(genome: Genome) -> object:
+            return genome.growth or (genome.depth > 1, genome.pretraining != "none")
+
+        return shortlist(ranked, self._ensemble, kind, first=range(self._ensemble // 2))
 
     def survey(self, population: Sequence[Genome]) -> Survey:
         units = sorted(sum(genome.widths) for genome in population)

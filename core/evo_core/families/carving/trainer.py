@@ -1,24 +1,25 @@
-"""A genome's fitness is its loss on validation rows, after calibration. Finalists learn from all the rows."""
+"""Scoring genomes by cross-validation, and training the finalists into base estimators."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from statistics import median_high
+from typing import Self
 
 import numpy as np
+from numpy.random import Generator
 
 from evo_core.bundle import Bundle
 from evo_core.data.encoded_schema import EncodedSchema
-from evo_core.evaluation.calibration import fit_inverse_temperature, softmax
-from evo_core.evaluation.metrics import FOR_CLASSES, FOR_VALUES
-from evo_core.families.carving.dataset import Dataset
-from evo_core.families.carving.feed import TrainingSet, hidden_cells
-from evo_core.families.carving.genome import Genome
-from evo_core.families.carving.member import Member
-from evo_core.families.carving.recipe import realise
+from evo_core.data.splits import Fold
+from evo_core.evaluation.calibration import softmax
+from evo_core.evaluation.validation import CrossValidation, OutOfFold, draw_folds
+from evo_core.families.carving.batches import TrainingSet
+from evo_core.families.carving.dataset import MOST_VALIDATION_ROWS, Basis, CarvingDataset
+from evo_core.families.carving.settings import Genome
+from evo_core.families.carving.training import Trained, fit_network
 from evo_core.families.interface import Fitness
 from evo_core.nn.backprop import row_losses
-from evo_core.nn.layers import Network
+from evo_core.nn.layers import Layer, Network
 from evo_core.randomness import stream
 from evo_core.types import Floats, Indices
 
@@ -26,110 +27,127 @@ BANDS = 8
 
 
 @dataclass(frozen=True)
-class Validation:
-    """What a genome's networks made of their folds' validation rows."""
+class CarvedEstimator:
+    """One trained network of the final model."""
 
-    predicted: Floats  # (classes or outputs, rows), in the table's own measure
-    inverse_temperature: float | None
-    rounds: int  # of growth that did best
+    network: Network
+    basis: Basis
+    components: int
+    inverse_temperature: float | None  # calibrates the class scores; None without classes
+
+    def predict(self, x: Floats) -> Floats:
+        """Probabilities (classes, rows), or encoded values (outputs, rows)."""
+        scores = self.network.outputs(self.basis.project(x, self.components)).T
+        return scores if self.inverse_temperature is None else softmax(self.inverse_temperature * scores)
+
+    def features(self, x: Floats) -> Floats:
+        """(rows, units of the last hidden layer)"""
+        return self.network.hidden(self.basis.project(x, self.components), len(self.network.widths))
+
+    def to_bundle(self) -> Bundle:
+        meta = {
+            "activation": self.network.activation,
+            "widths": self.network.widths,
+            "components": self.components,
+            "sharpness": self.inverse_temperature,
+        }
+        arrays = {
+            f"{name}{depth}": np.ascontiguousarray(array)
+            for depth, layer in enumerate(self.network.layers)
+            for name, array in layer._asdict().items()
+        }
+        return Bundle(meta, arrays)
+
+    @classmethod
+    def from_bundle(cls, bundle: Bundle, basis: Basis) -> Self:
+        meta, arrays = bundle.meta, bundle.arrays
+        layers = [Layer(arrays[f"weights{k}"], arrays[f"bias{k}"]) for k in range(len(meta["widths"]) + 1)]
+        return cls(Network(layers, meta["activation"]), basis, meta["components"], meta["sharpness"])
 
 
 class CarvingTrainer:
-    def __init__(self, problem: Dataset) -> None:
-        self.problem, self.inputs, self.units = problem, problem.inputs, problem.inputs.units
-        self.folds = problem.folds()
-        self._x = self.inputs.of(problem.rows)
-        self._quizzes = [quiz(problem, fold.validation) for fold in self.folds]
-        self.truth = truth_of(problem)
+    """A fitness is the cross-validated loss, after calibration. Finalists then train on all the rows."""
+
+    def __init__(self, dataset: CarvingDataset) -> None:
+        self.dataset, self.inputs, self.encoded = dataset, dataset.inputs, dataset.encoded
+        self.validation = dataset.cross_validation(dataset.settings.folds)
+        self._x = self.inputs.of(dataset.rows)
 
     def score(self, genomes: Sequence[Genome]) -> list[Fitness]:
-        """All genomes meet the same folds and random streams, so luck separates them less."""
-        measure = (FOR_CLASSES | FOR_VALUES)[self.problem.settings.metric or ""]
-        validations = (self._validate(genome, "search") for genome in genomes)
-        return [measure(each.predicted, self.truth) if each else np.inf for each in validations]
+        """All genomes meet the same folds and random streams, so chance separates them less."""
+        predictions = (self._validate(genome, self.validation, "search")[0] for genome in genomes)
+        return [self.validation.loss(each, self.dataset.settings.metric) for each in predictions]
 
     def fit(self, genomes: Sequence[Genome]) -> list[Bundle | None]:
-        return [self._fit(genome) for genome in genomes]
+        """On fresh folds and random streams: the search's would flatter its winners, and make them alike."""
+        final = self.dataset.cross_validation(self.dataset.settings.folds, final=True)
+        return [self._fit(genome, final) for genome in genomes]
 
     def training_set(self, chosen: Indices) -> TrainingSet:
-        units, rows = self.units, self.problem.rows[chosen]
-        has_target = bool(units.schema.targets)
+        """The chosen rows of the dataset, as a network trains on them."""
+        encoded, rows = self.encoded, self.dataset.rows[chosen]
+        has_target = bool(encoded.schema.targets)
         return TrainingSet(
             x=self._x[chosen],
-            y=wanted(self.problem, rows),
-            labels=group_labels(units, rows) if has_target else None,
-            has_classes=bool(units.classes),
+            y=self.dataset.targets(rows),
+            labels=group_labels(encoded, rows) if has_target else None,
+            has_classes=bool(encoded.classes),
             basis=self.inputs.basis,
-            batch_size=self.problem.settings.batch_size or 1,
+            batch_size=self.dataset.settings.batch_size or 1,
             image_shape=self.inputs.image_shape,
-            owners=None if has_target else units.owners,
+            owners=None if has_target else encoded.owners,
         )
 
-    def _fit(self, genome: Genome) -> Bundle | None:
-        """On fresh random streams: the search's own would flatter its winners, and make them alike."""
+    def _fit(self, genome: Genome, final: CrossValidation) -> Bundle | None:
         seed_key = genome.model_dump_json()
-        if (validation := self._validate(genome, seed_key)) is None:
+        out_of_fold, rounds = self._validate(genome, final, seed_key)
+        if out_of_fold is None:
             return None
         training_set = self.training_set(np.arange(len(self._x)))
-        trained = realise(genome, training_set, stream(self.problem.seed, seed_key, "all"), validation.rounds)
+        trained = fit_network(genome, training_set, stream(self.dataset.seed, seed_key, "all"), rounds)
         if not trained.network.is_finite():
             return None
-        member = Member(trained.network, genome.components, validation.inverse_temperature).to_bundle()
-        held_out = validation.predicted.astype(np.float32 if self.units.classes else float)
-        return Bundle({**member.meta, "growth": trained.history}, {**member.arrays, "held_out": held_out})
+        inverse_temperature = out_of_fold.inverse_temperature if self.encoded.classes else None
+        own = CarvedEstimator(trained.network, self.inputs.basis, genome.components, inverse_temperature)
+        bundle = own.to_bundle()
+        held_out = out_of_fold.predicted.astype(np.float32 if self.encoded.classes else float)
+        return Bundle({**bundle.meta, "growth": trained.history}, {**bundle.arrays, "held_out": held_out})
 
-    def _validate(self, genome: Genome, seed_key: str) -> Validation | None:
-        parts, rounds = [], []
-        with np.errstate(all="ignore"):
-            for number, (fold, (x, y)) in enumerate(zip(self.folds, self._quizzes, strict=True)):
-                x = self.inputs.basis.project(x, genome.components)
-                rng = stream(self.problem.seed, seed_key, number)
-                trained = realise(genome, self.training_set(fold.train), rng, partial(self._loss, x, y))
-                outputs = trained.network.outputs(x)
-                if not np.isfinite(outputs).all():
-                    return None
-                parts.append(outputs if self.units.schema.targets else outputs[~np.isnan(y)][:, None])
-                rounds.append(trained.best_round)
-        scores, best_round = np.vstack(parts).T.astype(float), median_high(rounds)
-        if not self.units.classes:
-            return Validation(
-                self.units.unscale(scores) if self.units.schema.targets else scores, None, best_round
-            )
-        inverse_temperature = fit_inverse_temperature(scores, self.truth.astype(np.intp))
-        return Validation(softmax(inverse_temperature * scores), inverse_temperature, best_round)
+    def _validate(
+        self, genome: Genome, validation: CrossValidation, seed_key: str
+    ) -> tuple[OutOfFold | None, int]:
+        """The genome's predictions, and the median over the folds of its best round of growth."""
+        rounds = []
 
-    def _loss(self, x: Floats, y: Floats, network: Network) -> float:
-        return float(row_losses(network.outputs(x), y, bool(self.units.classes)).mean())
+        def scores_of(number: int, fold: Fold) -> Floats:
+            trained = self._train(genome, fold.train, stream(self.dataset.seed, seed_key, number))
+            rounds.append(trained.best_round)
+            x, y = self.dataset.validation_set(fold.validation)
+            outputs = trained.network.outputs(self.inputs.basis.project(x, genome.components)).astype(float)
+            return outputs.T if self.encoded.schema.targets else outputs[~np.isnan(y)][None]
 
+        return validation.predict(scores_of), median_high(rounds)
 
-def wanted(problem: Dataset, rows: Floats) -> Floats:
-    units = problem.inputs.units
-    if units.classes:
-        return np.eye(units.classes, dtype=np.float32)[units.labels(rows)]
-    return np.ascontiguousarray(rows[:, units.targets]) if units.schema.targets else rows
+    def _train(self, genome: Genome, rows: Indices, rng: Generator) -> Trained:
+        """A growing network picks its round on a part of `rows`, never on the fold that scores it."""
+        dataset = self.dataset
+        if not genome.growth:
+            return fit_network(genome, self.training_set(rows), rng)
+        [inner] = draw_folds(dataset.keys[rows], 1, dataset.split, stream(dataset.seed, "stopping rows"))
+        stride = -(-len(inner.validation) // MOST_VALIDATION_ROWS)
+        x, y = dataset.validation_set(rows[inner.validation[::stride]])
+        x = self.inputs.basis.project(x, genome.components)
 
+        def loss(network: Network) -> float:
+            return float(row_losses(network.outputs(x), y, bool(self.encoded.classes)).mean())
 
-def quiz(problem: Dataset, chosen: Indices) -> tuple[Floats, Floats]:
-    """Inputs and wanted outputs. Without a target, some cells are hidden, and only those are wanted."""
-    inputs, rows = problem.inputs, problem.rows[chosen]
-    if inputs.units.schema.targets:
-        return inputs.of(rows), wanted(problem, rows)
-    hidden = hidden_cells(rows, inputs.units.owners, stream(problem.seed, "hidden cells"))
-    return inputs.of(np.where(hidden, np.nan, rows)), np.where(hidden, rows, np.nan)
+        growth_set = self.training_set(rows[inner.train])
+        return fit_network(genome, self.training_set(rows), rng, loss, growth_set=growth_set)
 
 
-def truth_of(problem: Dataset) -> Floats | Indices:
-    """For the validation rows of all the folds, as `evo_core.evaluation.metrics` takes it."""
-    units, parts = problem.inputs.units, [fold.validation for fold in problem.folds()]
-    if units.schema.targets:
-        return units.truth(problem.rows[np.concatenate(parts)])
-    cells = np.vstack([quiz(problem, part)[1] for part in parts])
-    return np.asarray(cells[~np.isnan(cells)][None])
-
-
-def group_labels(units: EncodedSchema, rows: Floats) -> Indices:
+def group_labels(encoded: EncodedSchema, rows: Floats) -> Indices:
     """What supervised carving keeps its groups within: classes, or bands of the first numeric target."""
-    if units.classes:
-        return units.labels(rows)
-    first = rows[:, units.targets.start]
+    if encoded.classes:
+        return encoded.labels(rows)
+    first = rows[:, encoded.targets.start]
     return np.searchsorted(np.quantile(first, np.arange(1, BANDS) / BANDS), first)

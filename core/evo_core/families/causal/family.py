@@ -1,7 +1,4 @@
-"""Causal networks behind the family seam.
-
-Workers import this module, so pandas, which only the driver needs, is imported where it is used.
-"""
+"""The family `causal`. It hands each call to the protocol that the preset or the stored bundle names."""
 
 from __future__ import annotations
 
@@ -11,54 +8,56 @@ from typing import TYPE_CHECKING, Any
 from pydantic import JsonValue
 
 from evo_core.bundle import Bundle
-from evo_core.families.causal.completion import CompletionTrainer
-from evo_core.families.causal.crossval import CrossValidator
-from evo_core.families.causal.dataset import open_dataset
-from evo_core.families.causal.holdout import HoldoutTrainer
-from evo_core.families.causal.rich_space import RichSpace
-from evo_core.families.causal.settings import PRESETS, PaperSettings
-from evo_core.families.causal.space import paper_space
-from evo_core.families.interface import Family, Findings, Prepared, Space, TableTask, Trainer
+from evo_core.families.causal.paper.family import PaperFamily
+from evo_core.families.causal.shallow.family import ShallowFamily
+from evo_core.families.interface import Family, Findings, Model, Prepared, Space, TableTask, Trainer
 
 if TYPE_CHECKING:
-    from evo_core.families.causal.model import CausalModel
     from evo_core.plots import Topic
+
+# By the `protocol` in their bundles. Of two presets with one name, the later one counts.
+PROTOCOLS: dict[str, Family] = {
+    "shallow": ShallowFamily(),
+    "paper": PaperFamily(),
+}
+PRESETS = {name: preset for each in PROTOCOLS.values() for name, preset in each.presets.items()}
+
+
+def protocol_of(bundle: Bundle) -> Family:
+    """The protocol that made a bundle.
+
+    Args:
+        bundle: A dataset or a model. In format 1, only a model's parts name their protocol, and `shallow`
+            is called `default`.
+    """
+    name = bundle.meta.get("protocol") or bundle.meta["parts"][0]["kind"]
+    return PROTOCOLS["shallow" if name == "default" else name]
 
 
 class CausalFamily(Family):
+    """Networks in which any column may be an input, an output or unused."""
+
     presets = PRESETS
 
     def prepare(self, task: TableTask, given: object = None) -> Prepared:
-        from evo_core.families.causal.preparation import prepare
-
-        return prepare(task, given)
+        by_settings = {p.settings: each for each in PROTOCOLS.values() for p in each.presets.values()}
+        protocol = next(by_settings[kind] for kind in type(task.model).__mro__ if kind in by_settings)
+        return protocol.prepare(task, given)
 
     def space(self, search: Bundle) -> Space[Any]:
-        problem = open_dataset(search)
-        return paper_space(problem) if isinstance(problem.settings, PaperSettings) else RichSpace(problem)
+        return protocol_of(search).space(search)
 
     def trainer(self, search: Bundle) -> Trainer[Any]:
-        problem = open_dataset(search)
-        if isinstance(problem.settings, PaperSettings):
-            return HoldoutTrainer(problem)
-        return CrossValidator(problem) if problem.units.schema.targets else CompletionTrainer(problem)
+        return protocol_of(search).trainer(search)
 
-    def assemble(self, search: Bundle, fitted: Sequence[Bundle]) -> CausalModel:
-        from evo_core.families.causal.assembly import assemble
+    def assemble(self, search: Bundle, fitted: Sequence[Bundle]) -> Model:
+        return protocol_of(search).assemble(search, fitted)
 
-        return assemble(open_dataset(search), fitted)
+    def assess(self, model: Any, search: Bundle, test: Bundle) -> dict[str, JsonValue]:
+        return protocol_of(search).assess(model, search, test)
 
-    def assess(self, model: CausalModel, search: Bundle, test: Bundle) -> dict[str, JsonValue]:
-        from evo_core.families.causal.assessment import assess
-
-        return assess(model, search.arrays["rows"], test.arrays["values"])
-
-    def load(self, model: Bundle) -> CausalModel:
-        from evo_core.families.causal.model import CausalModel
-
-        return CausalModel.from_bundle(model)
+    def load(self, model: Bundle) -> Model:
+        return protocol_of(model).load(model)
 
     def pictures(self, findings: Findings) -> Sequence[Topic]:
-        from evo_core.families.causal.plots import topics
-
-        return topics(findings)
+        return protocol_of(findings.search).pictures(findings)

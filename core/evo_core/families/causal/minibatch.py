@@ -36,7 +36,7 @@ def span(used: Mask, is_target: Mask) -> Indices:
 class Batches:
     x: Floats  # (steps, replicas, batch, inputs + 1), the last column all ones
     y: Floats  # (steps, replicas, outputs, batch)
-    known: Floats | None  # like y: 0 where an output is left out of the error
+    known: Floats | None  # like y: each output's weight in the error, and 0 where it is missing
 
 
 def with_ones(rows: Floats, inputs: Indices) -> Floats:

@@ -4,9 +4,10 @@ Every network has all the table's units, and masks give them their roles, so tha
 A unit is on one side only, so one row of `weights` is its W_ih if it is an input and its W_ho if not.
 """
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -15,6 +16,8 @@ from evo_core.types import Floats, Indices, Mask
 
 # A sigmoid unit with this bias is exactly 0 and so never learns: it pads a narrow network to its stack.
 SILENT = -1e4
+
+Key = TypeVar("Key", bound=Hashable)
 
 
 @dataclass(frozen=True)
@@ -61,3 +64,13 @@ def chosen_units(mask: Mask, count: int) -> tuple[Indices, Mask]:
     padded = np.pad(mask, ((0, 0), (0, max(0, count - mask.shape[1]))))
     order = np.argsort(~padded, axis=1, kind="stable")[:, :count]  # (networks, count)
     return np.minimum(order, mask.shape[1] - 1), np.take_along_axis(padded, order, axis=1)
+
+
+def stacks(keys: Sequence[Key], capacity: Callable[[Key], int]) -> Iterator[tuple[Key, Indices]]:
+    """The positions that share each key, in even pieces of at most `capacity(key)`."""
+    by_key: dict[Key, list[int]] = defaultdict(list)
+    for position, key in enumerate(keys):
+        by_key[key].append(position)
+    for key, members in by_key.items():
+        for piece in np.array_split(members, -(-len(members) // max(1, capacity(key)))):
+            yield key, piece

@@ -1,4 +1,4 @@
-"""How causal genomes are drawn, crossed and mutated under the paper's protocol."""
+"""How causal genomes are drawn, crossed and mutated."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Generic, TypeVar
@@ -8,12 +8,20 @@ import numpy as np
 from numpy.random import Generator
 from pydantic import JsonValue
 
-from evo_core.families.causal.dataset import Dataset
-from evo_core.families.causal.genome import INPUT, OUTPUT, ROLES, UNUSED, Genome
-from evo_core.families.causal.settings import CausalSettings, PaperSettings
-from evo_core.families.causal.structure import fixed_structure, plain_role, repair
+from evo_core.evaluation.dataset import Dataset
+from evo_core.families.causal.roles import (
+    INPUT,
+    OUTPUT,
+    ROLES,
+    UNUSED,
+    CausalSettings,
+    Genome,
+    fixed_structure,
+    plain_role,
+    repair,
+)
 from evo_core.families.interface import Survey
-from evo_core.genes.kinds import Gene, Scale
+from evo_core.genes.kinds import Gene
 from evo_core.genes.space import agreeing_pairs, mutated
 
 G = TypeVar("G", bound=Genome)
@@ -21,8 +29,16 @@ ALL_ROLES = INPUT + OUTPUT + UNUSED
 
 
 class CausalSpace(Generic[G]):
-    def __init__(self, problem: Dataset[CausalSettings], genome: type[G], genes: Mapping[str, Gene]) -> None:
-        schema, settings = problem.units.schema, problem.settings
+    """Roles and further genes, with the paper's operators.
+
+    Args:
+        dataset: Gives the columns, and the settings that limit their roles.
+        genome: The class of the genomes.
+        genes: Its fields other than the roles.
+    """
+
+    def __init__(self, dataset: Dataset[CausalSettings], genome: type[G], genes: Mapping[str, Gene]) -> None:
+        schema, settings = dataset.encoded.schema, dataset.settings
         self.genome, self.genes = genome, genes
         self.second_objective = "columns" if settings.pareto else None
         self.names = [column.name for column in (*schema.features, *schema.targets)]
@@ -89,12 +105,6 @@ class CausalSpace(Generic[G]):
     def describe(self, genome: G) -> dict[str, JsonValue]:
         letters = zip(self.names, genome.roles + genome.sides, strict=True)
         return {"direction": genome.direction, "roles": {name: ROLES[letter] for name, letter in letters}}
-
-
-def paper_space(problem: Dataset[PaperSettings]) -> CausalSpace[Genome]:
-    settings = problem.settings
-    genes = {"hidden": Scale(*settings.hidden, "whole"), "learning_rate": Scale(*settings.learning_rate)}
-    return CausalSpace(problem, Genome, genes)
 
 
 def draw(alphabet: str, length: int, rng: Generator) -> str:

@@ -1,13 +1,58 @@
-"""The rules that a network's roles must keep."""
+"""The role of each column in a causal network (Wiering, 2002): genes, settings and rules."""
 
+from collections.abc import Sequence
+from typing import Annotated, Literal
+
+import numpy as np
 from numpy.random import Generator
+from pydantic import Field
 
+from evo_core.data.encoded_schema import EncodedSchema
 from evo_core.data.schema import Schema
 from evo_core.errors import UserError, suggest
-from evo_core.families.causal.genome import INPUT, LETTERS, OUTPUT, UNUSED
-from evo_core.families.causal.settings import CausalSettings
+from evo_core.types import Mask, Record
+
+INPUT, OUTPUT, UNUSED = "i", "o", "-"
+Role = Literal["input", "output", "unused"]
+LETTERS: dict[Role, str] = {"input": INPUT, "output": OUTPUT, "unused": UNUSED}
+ROLES = {letter: role for role, letter in LETTERS.items()}
+Direction = Literal["forward", "backward", "any"]
+DIRECTION = "Where the targets may lie: among the outputs (forward), among the inputs (backward), or any."
+Width = Annotated[int, Field(ge=1, le=1024)]
 
 OPPOSITE = str.maketrans({INPUT: OUTPUT, OUTPUT: INPUT})
+
+
+class Genome(Record):
+    """The paper's genes."""
+
+    roles: str  # a letter per feature: FI is "i", FO is "o", and "-" is unused
+    sides: str  # a letter per target: TI is "i" and TO is "o"
+    hidden: int
+    learning_rate: float
+
+    @property
+    def direction(self) -> Literal["forward", "backward", "mixed"]:
+        if INPUT not in self.sides:
+            return "forward"
+        return "mixed" if OUTPUT in self.sides else "backward"
+
+
+class CausalSettings(Record):
+    """The keys of the `model` section that every preset has."""
+
+    direction: Direction | None = Field(None, description=DIRECTION)
+    structure: Literal["forward", "backward"] | dict[str, Role] | None = Field(
+        None, description="Fixes all roles: forward, backward, or a role for each column that is used."
+    )
+    pareto: bool = Field(False, description="Minimise the number of columns used as well as the loss.")
+
+
+def sides(encoded: EncodedSchema, genomes: Sequence[Genome]) -> tuple[Mask, Mask]:
+    """Which units are inputs and which are outputs, each (genomes, units)."""
+    text = "".join(genome.roles + genome.sides for genome in genomes)
+    letters = np.frombuffer(text.encode(), np.uint8).reshape(len(genomes), -1)[:, encoded.owners]
+    return letters == ord(INPUT), letters == ord(OUTPUT)
 
 
 def fault(roles: str, sides: str) -> str | None:

@@ -7,14 +7,13 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.random import Generator
 
-from evo_core.families.carving.basis import Basis
-from evo_core.families.carving.genome import Genome
+from evo_core.families.carving.dataset import Basis, hidden_cells
+from evo_core.families.carving.settings import Genome
 from evo_core.nn.batches import shuffled
-from evo_core.types import Floats, Indices, Mask
+from evo_core.types import Floats, Indices
 
 SHUFFLED_STEPS = 1024  # whose rows are drawn at a time
 SPARE_DRAWS = 2**16
-HIDDEN_SHARE = 0.2  # of the cells, when a network learns to fill holes
 PATTERNS = 1024  # of hidden cells
 
 
@@ -22,7 +21,7 @@ PATTERNS = 1024  # of hidden cells
 class TrainingSet:
     """The rows that one network learns from."""
 
-    x: Floats  # (rows, inputs), without holes
+    x: Floats  # (rows, inputs), without missing values
     y: Floats  # (rows, outputs), as `backprop` wants it
     labels: Indices | None  # (rows,) for supervised carving: classes, or bands of a numeric target
     has_classes: bool
@@ -55,11 +54,12 @@ def batch_rows(rows: int, size: int, steps: int, rng: Generator) -> Iterator[Ind
 
 
 class BatchLoader:
+    """Serves a training set in batches, with a genome's augmentations."""
+
     def __init__(self, training_set: TrainingSet, genome: Genome, rng: Generator) -> None:
         self.training_set, self._genome, self._rng = training_set, genome, rng
-        self.plain = training_set.basis.project(
-            training_set.x, genome.components
-        )  # (rows, inputs or components)
+        # (rows, inputs or components)
+        self.plain = training_set.basis.project(training_set.x, genome.components)
         size, inputs = training_set.batch_size, self.plain.shape[1]
         if genome.noise:
             self._noise = Draws(
@@ -110,12 +110,3 @@ class BatchLoader:
                 self._hidden[self._rng.integers(PATTERNS, size=len(rows))], training_set.basis.centre, x
             )
         return training_set.basis.project(x, self._genome.components)
-
-
-def hidden_cells(rows: Floats, owners: Indices, rng: Generator) -> Mask:
-    """Known cells of coded rows to hide and ask for: a fixed share of each row's, and one at least."""
-    is_first = np.diff(owners, prepend=-1) > 0
-    is_known = ~np.isnan(rows[:, is_first])
-    ranks = np.where(is_known, rng.random(is_known.shape), 2).argsort(axis=1).argsort(axis=1)
-    hidden = is_known & (ranks < np.ceil(HIDDEN_SHARE * is_known.sum(axis=1, keepdims=True)))
-    return np.asarray(hidden[:, owners])

@@ -1,4 +1,4 @@
-"""The default preset's genomes.
+"""The genomes of the shallow preset, and their cost.
 
 Roles are by far the easiest genes with which to overfit a small table. So genomes start at or near the
 plain forward and backward networks, and the fitness charges for each step away from those.
@@ -9,16 +9,19 @@ from typing import Any
 
 from numpy.random import Generator
 
-from evo_core.families.causal.crossval import stack_key
-from evo_core.families.causal.dataset import Dataset
-from evo_core.families.causal.design import FeatureExpansion
-from evo_core.families.causal.effort import LONGEST, CostModel
-from evo_core.families.causal.genome import INPUT, OUTPUT, UNUSED, RichGenome
-from evo_core.families.causal.settings import DefaultSettings
+from evo_core.evaluation.cost import CostModel
+from evo_core.evaluation.dataset import Dataset
+from evo_core.evaluation.ensemble import shortlist
+from evo_core.families.causal.roles import INPUT, OPPOSITE, OUTPUT, UNUSED, plain_role
+from evo_core.families.causal.shallow.estimator import FeatureExpansion
+from evo_core.families.causal.shallow.settings import ShallowGenome, ShallowSettings
+from evo_core.families.causal.shallow.training import stack_key
 from evo_core.families.causal.space import ALL_ROLES, CausalSpace, change, draw
-from evo_core.families.causal.structure import OPPOSITE, plain_role
 from evo_core.genes.kinds import Gene, Pick, Scale
 from evo_core.genes.space import MUTATION_TRIES
+
+LONGEST = 4096  # steps
+SECONDS_PER_GENOME = 0.14  # at 1,000 rows, on a nominal core
 
 SMALL_TABLE = 300  # rows
 FORWARD_SHARE = 0.85
@@ -55,9 +58,35 @@ PRECISE = USUAL | {
 }
 
 
-class RichSpace(CausalSpace[RichGenome]):
-    def __init__(self, problem: Dataset[DefaultSettings]) -> None:
-        settings, design = problem.settings, FeatureExpansion.learn(problem.units, problem.rows)
+class ShallowCost(CostModel[ShallowGenome]):
+    """The time that the stacked kernel takes."""
+
+    def __init__(self, dataset: Dataset[ShallowSettings], expansion: FeatureExpansion) -> None:
+        encoded, settings = dataset.encoded, dataset.settings
+        self.replicas = settings.folds or 1
+        self.batch_size = settings.batch_size or 32
+        self.target_units = int(encoded.is_target.sum())
+        self.feature_units = len(encoded.owners) - self.target_units
+        self.indicators, self.bins = len(expansion.watched), len(expansion.binned) + len(expansion.tailed)
+        super().__init__(SECONDS_PER_GENOME, len(dataset.rows), self.feature_units)
+
+    def seconds(self, genome: ShallowGenome) -> float:
+        """A rough fit to measured times."""
+        extras = genome.indicators * self.indicators + genome.bins * self.bins
+        inputs = (INPUT in genome.roles) * (self.feature_units + extras) + (
+            INPUT in genome.sides
+        ) * self.target_units
+        outputs = (OUTPUT in genome.roles) * self.feature_units + (OUTPUT in genome.sides) * self.target_units
+        per_row = genome.hidden * (0.07 * inputs + 0.1 * outputs + 1.8) + 1.5 * inputs + 2 * outputs
+        nanoseconds = self.batch_size * per_row + 2.5 * genome.hidden * (inputs + outputs)
+        return genome.steps * (30_000 + self.replicas * nanoseconds) * 1e-9
+
+
+class ShallowSpace(CausalSpace[ShallowGenome]):
+    """The shallow genomes that a dataset's settings allow and its cost model affords."""
+
+    def __init__(self, dataset: Dataset[ShallowSettings]) -> None:
+        settings, expansion = dataset.settings, FeatureExpansion.learn(dataset.encoded, dataset.rows)
         genes: dict[str, Gene] = {
             "hidden": Scale(*settings.hidden, "doubling"),
             "learning_rate": Scale(*settings.learning_rate),
@@ -67,48 +96,43 @@ class RichSpace(CausalSpace[RichGenome]):
             "sparsity": Scale(*settings.sparsity),
             "noise": Pick(settings.noise),
             "dropout": Pick(settings.dropout),
-            "indicators": Pick(settings.indicators if len(design.watched) else (False,)),
-            "bins": Pick(settings.bins if len(design.binned) else (False,)),
+            "indicators": Pick(settings.indicators if len(expansion.watched) else (False,)),
+            "bins": Pick(settings.bins if len(expansion.binned) else (False,)),
         }
-        super().__init__(problem, RichGenome, genes)
-        self.settings, self.effort = settings, CostModel(problem, design)
+        super().__init__(dataset, ShallowGenome, genes)
+        self.settings, self.cost = settings, ShallowCost(dataset, expansion)
         if not self.targets:  # every column takes its turn as an output: see completion.py
             self.fixed = INPUT * self.features, ""
         # On a small table the search may fit noise, so the genomes that it began with stay in the running.
-        self.hedges = set(self.founders() if self.targets and len(problem.rows) <= SMALL_TABLE else ())
+        self.baselines = set(self.founders() if self.targets and len(dataset.rows) <= SMALL_TABLE else ())
 
-    def build(self, roles: str, sides: str, genes: Mapping[str, Any], rng: Generator) -> RichGenome:
+    def build(self, roles: str, sides: str, genes: Mapping[str, Any], rng: Generator) -> ShallowGenome:
         return self._affordable(super().build(roles, sides, genes, rng))
 
-    def _affordable(self, genome: RichGenome) -> RichGenome:
+    def _affordable(self, genome: ShallowGenome) -> ShallowGenome:
         changes: dict[str, Any] = {}
-        if INPUT not in genome.roles:
-            changes = {
-                "indicators": False,
-                "bins": False,
-                "dropout": 0.0,
-                "noise": 0.0,
-            }  # they would have no effect
+        if INPUT not in genome.roles:  # these genes would have no effect
+            changes = {"indicators": False, "bins": False, "dropout": 0.0, "noise": 0.0}
         if self.settings.steps is None:
-            excess = self.effort.seconds(genome) / self.effort.allowance
+            excess = self.cost.excess(genome)
             if excess > 1:  # to the next lower of 32, 48, 64, 96, 128, ...
                 limit = max(32, int(genome.steps / excess))
                 changes["steps"] = limit >> (limit.bit_length() - 2) << (limit.bit_length() - 2)
         return genome.model_copy(update=changes) if changes else genome
 
-    def plain(self) -> RichGenome:
+    def plain(self) -> ShallowGenome:
         return self.founders()[0]
 
-    def founders(self) -> Sequence[RichGenome]:
+    def founders(self) -> Sequence[ShallowGenome]:
         """The plain network of each allowed direction, with genes that often do well."""
         plain = [(plain_role(side) * self.features, side * self.targets) for side in self.allowed_sides]
         structures = [self.fixed] if self.fixed else plain
         starts = [(each, USUAL) for each in structures] + [(structures[0], BINNED), (structures[0], PRECISE)]
-        return [self._founder(roles, sides, wishes) for (roles, sides), wishes in starts]
+        return [self._initial(roles, sides, wishes) for (roles, sides), wishes in starts]
 
-    def _founder(self, roles: str, sides: str, wishes: Mapping[str, Any]) -> RichGenome:
+    def _initial(self, roles: str, sides: str, wishes: Mapping[str, Any]) -> ShallowGenome:
         genes = {name: gene.nearest(wishes.get(name, gene.middle())) for name, gene in self.genes.items()}
-        return self._affordable(RichGenome(roles=roles, sides=sides, **genes))
+        return self._affordable(ShallowGenome(roles=roles, sides=sides, **genes))
 
     def sample_structure(self, rng: Generator) -> tuple[str, str]:
         is_forward = OUTPUT in self.allowed_sides and rng.random() < FORWARD_SHARE
@@ -122,36 +146,31 @@ class RichSpace(CausalSpace[RichGenome]):
             return roles, sides
         return change(roles, ALL_ROLES, rng.uniform(0.01, 0.3), rng), sides
 
-    def cross(self, mother: RichGenome, father: RichGenome, rng: Generator) -> RichGenome:
+    def cross(self, mother: ShallowGenome, father: ShallowGenome, rng: Generator) -> ShallowGenome:
         if mother.sides != father.sides:  # roles mean something only beside their own sides
             father = father.model_copy(update={"roles": mother.roles, "sides": mother.sides})
         return super().cross(mother, father, rng)
 
-    def mutate(self, genome: RichGenome, rng: Generator) -> RichGenome:
+    def mutate(self, genome: ShallowGenome, rng: Generator) -> ShallowGenome:
         """Generations are few and small, so a child that equals its parent gets further tries."""
         for _ in range(MUTATION_TRIES):
             if (child := super().mutate(genome, rng)) != genome:
                 break
         return child
 
-    def mutate_structure(self, genome: RichGenome, rng: Generator) -> tuple[str, str]:
+    def mutate_structure(self, genome: ShallowGenome, rng: Generator) -> tuple[str, str]:
         roles, sides = genome.roles, change(genome.sides, self.allowed_sides, SIDE_MUTATION, rng)
         if plain_role(sides) != plain_role(genome.sides):
             roles = roles.translate(OPPOSITE)
         rate = (1 if self.second_objective else ROLE_MUTATION) / self.features
         return change(roles, ALL_ROLES, rate, rng), sides
 
-    def workload(self, genome: RichGenome) -> tuple[tuple[object, ...], float]:
-        return stack_key(genome), self.effort.seconds(genome)
+    def workload(self, genome: ShallowGenome) -> tuple[tuple[object, ...], float]:
+        return stack_key(genome), self.cost.seconds(genome)
 
-    def shortlist(self, ranked: Sequence[RichGenome]) -> Sequence[int]:
-        """An ensemble gains from variety: the best of each broad kind, then of each narrow kind, then any."""
-        broad: dict[object, int] = {}
-        narrow: dict[object, int] = {}
-        for position, genome in enumerate(ranked):
-            is_forward = genome.direction == "forward"
-            broad.setdefault((genome.activation, genome.bins) if is_forward else None, position)
-            narrow.setdefault(stack_key(genome), position)
-        hedges = [position for position, genome in enumerate(ranked) if genome in self.hedges]
-        chosen = dict.fromkeys([0, *hedges, *broad.values(), *narrow.values(), *range(len(ranked))])
-        return sorted(list(chosen)[: self.settings.ensemble])
+    def shortlist(self, ranked: Sequence[ShallowGenome]) -> Sequence[int]:
+        def broad_kind(genome: ShallowGenome) -> object:
+            return (genome.activation, genome.bins) if genome.direction == "forward" else None
+
+        baselines = [position for position, genome in enumerate(ranked) if genome in self.baselines]
+        return shortlist(ranked, self.settings.ensemble, broad_kind, stack_key, first=[0, *baselines])

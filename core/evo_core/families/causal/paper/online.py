@@ -51,8 +51,8 @@ class _Lanes:
         w_ih, w_ho, mean, rates = self.w_ih, self.w_ho, self.mean, self.rates
         dtype, count = w_ih.dtype, len(rates)
         examples = np.hstack([examples, np.tile([0, 1], (len(examples), 1))], dtype=dtype)
-        holes = np.isnan(examples)[:, :, None]
-        has_holes = bool(holes.any())
+        missing = np.isnan(examples)[:, :, None]
+        has_missing = bool(missing.any())
 
         values = np.empty(self.sources.shape, dtype)
         x, error = values[: len(w_ih)], values[len(w_ih) :]
@@ -65,8 +65,8 @@ class _Lanes:
         output_rates = np.tile(rates, (len(error), 1))
         own_cells = self.sources * count + np.arange(count)
 
-        for example, unknown in zip(examples, holes, strict=True):
-            if has_holes:
+        for example, unknown in zip(examples, missing, strict=True):
+            if has_missing:
                 filled[:] = example[:, None]
                 np.copyto(filled, mean, where=unknown)
                 filled.take(own_cells, out=values, mode="wrap")
@@ -84,7 +84,7 @@ class _Lanes:
             delta *= slope
             w_ho += np.multiply(h_column, error, change_ho)
             w_ih += np.multiply(x_column, delta, change_ih)
-        if not has_holes:
+        if not has_missing:
             self._advance_mean(examples)
 
     def _advance_mean(self, examples: Floats) -> None:

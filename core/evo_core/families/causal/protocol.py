@@ -1,0 +1,128 @@
+"""What the protocols of the causal family share: the preparation of a table, and a model that imputes.
+
+Workers import this module, so pandas, which only the driver needs, is imported where it is used.
+"""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+from pydantic import JsonValue
+
+from evo_core.bundle import Bundle
+from evo_core.data.encoded_schema import EncodedSchema
+from evo_core.data.encoding import Encoder
+from evo_core.data.schema import Schema
+from evo_core.errors import UserError
+from evo_core.evaluation.dataset import Dataset
+from evo_core.evaluation.model import Estimator, TableModel, evaluate
+from evo_core.families.causal.networks import Networks
+from evo_core.families.causal.roles import CausalSettings
+from evo_core.families.interface import Family, Findings, Prepared, TableTask
+from evo_core.types import Floats, Indices
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from evo_core.plots import Topic
+
+
+class CausalModel(TableModel[Estimator]):
+    """An ensemble that can also fill in missing values."""
+
+    def impute(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Fill in missing values.
+
+        Args:
+            table: Holds the feature columns, with or without the targets.
+
+        Returns:
+            A copy, in which the known cells are unchanged.
+        """
+        from evo_core.data.frames import filled_frame
+
+        return filled_frame(self.schema, table, self.complete_values)
+
+    def complete_values(self, values: Floats) -> Floats:
+        """Like `impute`, on parsed rows.
+
+        Args:
+            values: (rows, features + targets)
+        """
+        decode = self.encoded.encoder.decode
+        return self.in_blocks(lambda rows: decode(self.complete(rows)), values, values.shape[1])
+
+    @abstractmethod
+    def complete(self, rows: Floats) -> Floats:
+        """Like `impute`, on encoded rows.
+
+        Args:
+            rows: (rows, units)
+        """
+
+    @abstractmethod
+    def best_network(self) -> tuple[Networks, Indices]:
+        """A stack that begins with the network for a report to draw, and the column of each of its units."""
+
+
+class CausalProtocol(Family):
+    """One way to search, train and blend causal networks. `CausalFamily` picks among them."""
+
+    name: ClassVar[str]  # stored with the dataset
+    settings: ClassVar[type[CausalSettings]]
+
+    @abstractmethod
+    def settle(self, task: TableTask, schema: Schema, keys: Indices) -> CausalSettings:
+        """Fill in the settings that depend on the table, and refuse a table that does not suit.
+
+        Args:
+            task: The config.
+            schema: The table's columns.
+            keys: The split keys of the rows of the search.
+        """
+
+    def learn_encoder(self, task: TableTask, schema: Schema, values: Floats, keys: Indices) -> Encoder:
+        """Choose how columns become units.
+
+        Args:
+            task: The config.
+            schema: The table's columns.
+            values: The parsed rows of the search.
+            keys: Their split keys.
+        """
+        return Encoder.learn(schema, values, np.arange(len(values)), "robust")
+
+    def prepare(self, task: TableTask, given: object = None) -> Prepared:
+        from evo_core.data.inference import describe
+        from evo_core.data.limits import check_coded_size
+        from evo_core.data.preparation import split_keys, split_table, too_few
+
+        table, parts = split_table(task, given)
+        schema, values, keys = table.schema, table.values[parts.train], split_keys(table, task)[parts.train]
+        if (task.split.group or task.split.time) and keys.min() == keys.max():
+            raise UserError(too_few(task))
+        settings = self.settle(task, schema, keys)
+        encoded = EncodedSchema(schema, self.learn_encoder(task, schema, values, keys))
+        check_coded_size(len(values), len(encoded.owners))
+        dataset = Dataset(settings, task.split, task.seed, encoded, encoded.encoder.encode(values), keys)
+        test = Bundle({}, {"values": table.values[parts.validation], "rows": table.rows[parts.validation]})
+        return Prepared(dataset.to_bundle(protocol=self.name), test, describe(schema), schema.notes)
+
+    def dataset(self, search: Bundle) -> Dataset[Any]:
+        """Open the dataset of a search.
+
+        Args:
+            search: The bundle that `prepare` made for the workers.
+        """
+        return Dataset.from_bundle(search, self.settings)
+
+    def assess(self, model: Any, search: Bundle, test: Bundle) -> dict[str, JsonValue]:
+        return evaluate(model, search.arrays["rows"], test.arrays["values"])
+
+    def pictures(self, findings: Findings) -> Sequence[Topic]:
+        from evo_core.families.causal.plots import topics
+
+        return topics(findings, self.dataset(findings.search))
