@@ -59,7 +59,7 @@ def losses(folder: Path, table: str, seed: int) -> dict[str, float]:
     """For each start, the best of the forward networks that a search begins with."""
     config = config_for(folder, table, 0.1, seed, preset="shallow")
     dataset = ShallowFamily().dataset(prepare(config).search)
-    genomes = [genome for genome in ShallowSpace(dataset).founders() if genome.direction == "forward"]
+    genomes = [genome for genome in ShallowSpace(dataset).initial_genomes() if genome.direction == "forward"]
     trainer = ShallowTrainer(dataset)
     best = {"random": min(trainer.score(genomes))}
     for start in STARTS:

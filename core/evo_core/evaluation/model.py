@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Generic, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -59,6 +59,12 @@ class TableModel(Model, Generic[Estimator]):
         weights: Each one's share of the average.
         inverse_temperature: Calibrates the averaged probabilities.
     """
+
+    # `evo.Model` offers a model's other public methods to the user.
+    internal_methods: ClassVar[tuple[str, ...]] = (
+        *("predict_numbers", "predict_values", "average", "encode", "in_blocks"),
+        *("complete", "complete_values", "best_network"),
+    )
 
     encoded: EncodedSchema
     estimators: Sequence[Estimator]

@@ -153,7 +153,7 @@ def test_a_pareto_search_trades_parameters_for_loss():
 def test_a_shipped_config_fits_images(name, digits):
     path = Path(__file__).parents[3] / "configs" / f"{name}.yaml"
     shipped = evo.RunConfig.load(path, data={"source": digits})
-    founders = CarvingFamily().space(prepare(shipped).search).founders()
-    assert len(founders) < shipped.search.population
-    assert {genome.growth for genome in founders} == {False, True}
-    assert {genome.pretraining for genome in founders} == {"none", "autoencoder", "rbm"}
+    initial_genomes = CarvingFamily().space(prepare(shipped).search).initial_genomes()
+    assert len(initial_genomes) < shipped.search.population
+    assert {genome.growth for genome in initial_genomes} == {False, True}
+    assert {genome.pretraining for genome in initial_genomes} == {"none", "autoencoder", "rbm"}

@@ -11,7 +11,7 @@ def offspring(space, count=300):
     for _ in range(count):
         mother, father = (genomes[at] for at in rng.integers(len(genomes), size=2))
         genomes += [child := space.cross(mother, father, rng), space.mutate(child, rng)]
-    return [*space.founders(), *genomes]
+    return [*space.initial_genomes(), *genomes]
 
 
 @pytest.mark.parametrize("preset", ["paper", "shallow"])

@@ -30,7 +30,7 @@ def case(name):
 def test_a_score_ignores_the_rest_of_its_batch(name):
     space, trainer = case(name)
     rng = np.random.default_rng(0)
-    genomes = [*space.founders(), *(space.sample(rng) for _ in range(5))]
+    genomes = [*space.initial_genomes(), *(space.sample(rng) for _ in range(5))]
     genomes += [genome.model_copy(update={"learning_rate": 0.03}) for genome in genomes]  # these stack
     wild = [genome.model_copy(update={"learning_rate": 1e30}) for genome in genomes[:4]]
     together = trainer.score([*wild, *genomes])

@@ -13,9 +13,8 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from evo_core.data.limits import MAX_CELLS, MAX_ROWS
-from evo_core.data.paths import user_path
-from evo_core.data.wording import listed, quoted
-from evo_core.errors import UserError
+from evo_core.data.settings import user_path
+from evo_core.errors import UserError, listed, quoted
 
 HEADER_BYTES = 16_384
 MAX_BYTES = 8 * MAX_CELLS

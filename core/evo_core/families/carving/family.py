@@ -53,7 +53,7 @@ class CarvingFamily(Family):
 
         return CarvingModel.from_bundle(model)
 
-    def pictures(self, findings: Findings) -> Sequence[Topic]:
+    def plots(self, findings: Findings) -> Sequence[Topic]:
         from evo_core.families.carving.plots import topics
 
         return topics(findings)

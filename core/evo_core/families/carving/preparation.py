@@ -15,8 +15,7 @@ from evo_core.data.limits import check_coded_size
 from evo_core.data.preparation import split_keys, split_table, too_few
 from evo_core.data.schema import Schema, Table
 from evo_core.data.splits import positions
-from evo_core.data.wording import listed
-from evo_core.errors import UserError
+from evo_core.errors import UserError, listed
 from evo_core.families.carving.archive import is_archive
 from evo_core.families.carving.arrays import PARTS, Arrays, Shape, described, read_arrays
 from evo_core.families.carving.dataset import Basis, CarvingDataset, Inputs

@@ -137,7 +137,10 @@ class CarvingSpace(GeneSpace[Genome]):
         resting = {name: self.genes[name].middle() for name in genome.idle_genes()}
         return Genome(**genome.model_dump() | resting)
 
-    def founders(self) -> Sequence[Genome]:
+    def plain(self) -> Genome:
+        return self.initial_genomes()[0]
+
+    def initial_genomes(self) -> Sequence[Genome]:
         return list(dict.fromkeys(self.near(**self._usual | variation) for variation in VARIATIONS))
 
     def size(self, genome: Genome) -> int:

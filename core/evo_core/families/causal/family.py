@@ -10,7 +10,16 @@ from pydantic import JsonValue
 from evo_core.bundle import Bundle
 from evo_core.families.causal.paper.family import PaperFamily
 from evo_core.families.causal.shallow.family import ShallowFamily
-from evo_core.families.interface import Family, Findings, Model, Prepared, Space, TableTask, Trainer
+from evo_core.families.interface import (
+    CrossValidation,
+    Family,
+    Findings,
+    Model,
+    Prepared,
+    Space,
+    TableTask,
+    Trainer,
+)
 
 if TYPE_CHECKING:
     from evo_core.plots import Topic
@@ -50,6 +59,9 @@ class CausalFamily(Family):
     def trainer(self, search: Bundle) -> Trainer[Any]:
         return protocol_of(search).trainer(search)
 
+    def cross_validation(self, search: Bundle) -> CrossValidation[Any] | None:
+        return protocol_of(search).cross_validation(search)
+
     def assemble(self, search: Bundle, fitted: Sequence[Bundle]) -> Model:
         return protocol_of(search).assemble(search, fitted)
 
@@ -59,5 +71,5 @@ class CausalFamily(Family):
     def load(self, model: Bundle) -> Model:
         return protocol_of(model).load(model)
 
-    def pictures(self, findings: Findings) -> Sequence[Topic]:
-        return protocol_of(findings.search).pictures(findings)
+    def plots(self, findings: Findings) -> Sequence[Topic]:
+        return protocol_of(findings.search).plots(findings)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from evo_core.data.schema import Schema
-from evo_core.data.wording import counted
+from evo_core.errors import counted
 from evo_core.evaluation.dataset import Dataset
 from evo_core.evaluation.metrics import rmse
 from evo_core.evaluation.model import prediction_plots

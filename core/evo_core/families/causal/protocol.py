@@ -122,7 +122,7 @@ class CausalProtocol(Family):
     def assess(self, model: Any, search: Bundle, test: Bundle) -> dict[str, JsonValue]:
         return evaluate(model, search.arrays["rows"], test.arrays["values"])
 
-    def pictures(self, findings: Findings) -> Sequence[Topic]:
+    def plots(self, findings: Findings) -> Sequence[Topic]:
         from evo_core.families.causal.plots import topics
 
         return topics(findings, self.dataset(findings.search))

@@ -57,7 +57,7 @@ class CausalSpace(Generic[G]):
         roles, sides = self.fixed or (plain_role(side) * self.features, side * self.targets)
         return self.genome(roles=roles, sides=sides, **{name: g.middle() for name, g in self.genes.items()})
 
-    def founders(self) -> Sequence[G]:
+    def initial_genomes(self) -> Sequence[G]:
         return ()
 
     def sample(self, rng: Generator) -> G:

@@ -108,7 +108,10 @@ class PaperSettings(CausalSettings):
 
 PAPER = Preset(
     PaperSettings,
-    {"search": {"population": 30, "generations": 50}, "split": {"test": 1 / 3, "stratify": False}},
+    {
+        "search": {"population": 30, "generations": 50},
+        "split": {"test": 1 / 3, "stratify": False, "copies": "ignore"},
+    },
 )
 
 

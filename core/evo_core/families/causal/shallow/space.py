@@ -104,7 +104,9 @@ class ShallowSpace(CausalSpace[ShallowGenome]):
         if not self.targets:  # every column takes its turn as an output: see completion.py
             self.fixed = INPUT * self.features, ""
         # On a small table the search may fit noise, so the genomes that it began with stay in the running.
-        self.baselines = set(self.founders() if self.targets and len(dataset.rows) <= SMALL_TABLE else ())
+        self.baselines = set(
+            self.initial_genomes() if self.targets and len(dataset.rows) <= SMALL_TABLE else ()
+        )
 
     def build(self, roles: str, sides: str, genes: Mapping[str, Any], rng: Generator) -> ShallowGenome:
         return self._affordable(super().build(roles, sides, genes, rng))
@@ -121,9 +123,9 @@ class ShallowSpace(CausalSpace[ShallowGenome]):
         return genome.model_copy(update=changes) if changes else genome
 
     def plain(self) -> ShallowGenome:
-        return self.founders()[0]
+        return self.initial_genomes()[0]
 
-    def founders(self) -> Sequence[ShallowGenome]:
+    def initial_genomes(self) -> Sequence[ShallowGenome]:
         """The plain network of each allowed direction, with genes that often do well."""
         plain = [(plain_role(side) * self.features, side * self.targets) for side in self.allowed_sides]
         structures = [self.fixed] if self.fixed else plain
