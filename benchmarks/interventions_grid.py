@@ -73,8 +73,8 @@ def on_sachs(folder: Path) -> dict[str, list[Losses]]:
 
     def losses(is_test: Mask, is_new: bool) -> Losses:
         test = whole.rows[is_test]
-        members = tuned(whole, whole.rows[~is_test], test.actions if is_new else None)
-        return {cell: -float(estimator.log_prob(test).mean()) for cell, estimator in members}
+        estimators = tuned(whole, whole.rows[~is_test], test.actions if is_new else None)
+        return {cell: -float(estimator.log_prob(test).mean()) for cell, estimator in estimators}
 
     fold, (regimes, regime) = row_folds(whole.rows.actions, FOLDS, stream(0)), distinct(whole.rows.actions)
     return {
@@ -106,8 +106,10 @@ def on_synthetic() -> dict[str, list[Losses]]:
             dataset, test = opened(RunConfig.load(CONFIGS / "interventions.yaml", seed=seed, data=data))
             world, shown = World.draw(np.random.default_rng(seed)), len(dataset.layout.variables)
             for name, regimes, new in (("seen", seen, None), ("new pairs", pairs, test.actions)):
-                members = tuned(dataset, dataset.rows, new)
-                losses = {cell: divergence(estimator, world, regimes, shown) for cell, estimator in members}
+                estimators = tuned(dataset, dataset.rows, new)
+                losses = {
+                    cell: divergence(estimator, world, regimes, shown) for cell, estimator in estimators
+                }
                 columns.setdefault(name + title, []).append(losses)
     return columns
 

@@ -13,6 +13,7 @@ from pydantic import JsonValue
 
 from evo_core.bundle import Bundle
 from evo_core.data.splits import Fold
+from evo_core.evaluation.ensemble import best_of_each
 from evo_core.families.interface import Family, Findings, Fitness, Prepared, Survey
 from evo_core.families.interventions.dataset import Dataset
 from evo_core.families.interventions.ensemble import TrainingSet, candidates, evaluate, graph_source
@@ -81,17 +82,10 @@ class InterventionsSpace(GeneSpace[Genome]):
 
     def shortlist(self, ranked: Sequence[Genome]) -> Sequence[int]:
         """For a diverse ensemble, only the best genome of each model and pooling."""
-        firsts: dict[tuple[str, str], int] = {}
-        for position, genome in enumerate(ranked):
-            firsts.setdefault((genome.kind, genome.pooling), position)
-        leaders = [ranked[position] for position in firsts.values()]
-        is_needed = candidates(leaders, self._ensemble).max(axis=0)
-        source = graph_source(leaders)
-        return [
-            at
-            for at, needed in zip(firsts.values(), is_needed, strict=True)
-            if needed or ranked[at] == source
-        ]
+        firsts = best_of_each(ranked, lambda genome: (genome.kind, genome.pooling))
+        leaders = [ranked[at] for at in firsts]
+        is_needed, source = candidates(leaders, self._ensemble).max(axis=0), graph_source(leaders)
+        return [at for at, needed in zip(firsts, is_needed, strict=True) if needed or ranked[at] == source]
 
     def survey(self, population: Sequence[Genome]) -> Survey:
         traits = {
