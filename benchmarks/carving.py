@@ -68,8 +68,8 @@ def mlp(trial: optuna.trial.BaseTrial) -> Pipeline:
     return make_pipeline(PCA(components, random_state=0) if components else None, network)
 
 
-def tuned_mlp(contest: Contest, seconds: float) -> tuple[float, float, float, str]:
-    """Its test error, its time in all and for its last fit, and its choice. It may overrun `seconds`."""
+def tuned_mlp(contest: Contest, seconds: float) -> tuple[float, float, float, float, str]:
+    """Its validation and test errors, its time in all and for its last fit, and its choice."""
     dataset, began = contest.dataset, time.process_time()
     x, y, [fold] = dataset.inputs.of(dataset.rows), dataset.encoded.labels(dataset.rows), dataset.folds(1)
 
@@ -87,27 +87,31 @@ def tuned_mlp(contest: Contest, seconds: float) -> tuple[float, float, float, st
     model = mlp(study.best_trial).fit(x, y)
     ended, choice = time.process_time(), ", ".join(f"{k} {v:.4g}" for k, v in study.best_params.items())
     error = contest.error(model.predict_proba(contest.x_test))
-    return error, ended - began, ended - tuned, f"{choice} (of {len(study.trials)} trials)"
+    return study.best_value, error, ended - began, ended - tuned, f"{choice} (of {len(study.trials)} trials)"
 
 
-def first_to_reach(contest: Contest, error: float, config: RunConfig) -> tuple[int, float, float] | None:
-    """Steps, test error and CPU time of the shortest course that takes the first genome to `error`.
+def first_to_reach(contest: Contest, goal: float, config: RunConfig) -> tuple[int, float, float] | None:
+    """Steps, test error and CPU time of the first genome, trained just enough to reach a validation error.
 
-    There is no search. The time includes reading the file, the principal axes and the carving.
+    As for the MLP, the validation rows choose and the last fit is on all the rows. Its time includes reading
+    the file, the principal axes and the carving.
     """
     began = time.process_time()
     dataset = CarvingDataset.open(prepare(config).search)
-    training_set = CarvingTrainer(dataset).training_set(np.arange(len(dataset.rows)))
-    plain, preparing = CarvingSpace(dataset).plain(), time.process_time() - began
-    x_test = training_set.basis.project(contest.x_test, plain.components)
+    trainer, plain = CarvingTrainer(dataset), CarvingSpace(dataset).plain()
+    preparing, [fold] = time.process_time() - began, dataset.folds(1)
+    x, y = dataset.validation_set(fold.validation)
+
+    def outputs(steps: int, rows: Indices, inputs: Floats) -> tuple[Floats, float]:
+        began, genome = time.process_time(), plain.model_copy(update={"steps": steps})
+        network = fit_network(genome, trainer.training_set(rows), stream(config.seed, "network")).network
+        seconds = time.process_time() - began
+        return network.outputs(dataset.inputs.basis.project(inputs, plain.components)), seconds
+
     for steps in STEPS:
-        began = time.process_time()
-        trained = fit_network(
-            plain.model_copy(update={"steps": steps}), training_set, stream(config.seed, "network")
-        )
-        seconds = preparing + time.process_time() - began
-        if (reached := contest.error(trained.network.outputs(x_test))) <= error:
-            return steps, reached, seconds
+        if np.mean(outputs(steps, fold.train, x)[0].argmax(axis=1) != y.argmax(axis=1)) <= goal:
+            scores, seconds = outputs(steps, np.arange(len(dataset.rows)), contest.x_test)
+            return steps, contest.error(scores), preparing + seconds
     return None
 
 
@@ -116,7 +120,7 @@ def compare(config: RunConfig) -> dict[str, str]:
     _, result, _ = run_in_memory(config, None)
     seconds, best_network = time.process_time() - began, result.details["best_network"]
     assert isinstance(best_network, dict)
-    error, in_all, last_fit, choice = tuned_mlp(contest, seconds)
+    goal, error, in_all, last_fit, choice = tuned_mlp(contest, seconds)
     figures = {
         "evo's test error": f"{result.test['error']:.2%}",
         "evo's log loss": f"{result.test['log_loss']:.4f}",
@@ -128,11 +132,11 @@ def compare(config: RunConfig) -> dict[str, str]:
         "its CPU seconds in all, and for its last fit": f"{in_all:.0f}, {last_fit:.2f}",
     }
     reached = "never"
-    if first := first_to_reach(contest, error, config):
+    if first := first_to_reach(contest, goal, config):
         steps, ours, seconds = first
-        reached = f"{ours:.2%} after {steps} steps, in {seconds / in_all:.1%} of its time in all"
+        reached = f"test error {ours:.2%} after {steps} steps, in {seconds / in_all:.1%} of its time in all"
         reached += f" and {seconds / last_fit:.0%} of its last fit's"
-    return figures | {"one unsearched network reaches the MLP's error": reached}
+    return figures | {"one unsearched network reaches the MLP's validation error": reached}
 
 
 def main() -> None:

@@ -4,7 +4,7 @@ python -m benchmarks.carving_starts --data FOLDER [--only talk usual steps]
 
 talk:  sigmoid units on the pixels, pre-trained as an RBM, at several training sizes
 usual: the network that a search on images begins with, at several training sizes
-steps: that network after short courses, with its CPU time
+steps: that network after short training, with its CPU time
 """
 
 import time

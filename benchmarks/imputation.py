@@ -2,7 +2,7 @@
 
     python -m benchmarks.imputation --data FOLDER
 
-Each method learns from two thirds of the rows, holes and all, and fills the blanked cells of the rest.
+Each method learns from two thirds of the rows, with their missing values, and fills the blanked cells of the rest.
 No method sees the target.
 """
 

@@ -16,13 +16,26 @@ sys.path.insert(0, str(Path(__file__).absolute().parents[1]))  # so that it runs
 
 from benchmarks.common import find, parser, publish
 from benchmarks.speed_kernels import measure_kernels
-from benchmarks.speed_peers import BATCH, EPOCHS, RESTARTS
+from benchmarks.speed_peers import BATCH, EPOCHS, RESTARTS, WIDTHS
 from evo.sweep.summary import Section
 from evo_core.threads import ONE_THREAD_ENVIRONMENT
 
 ROOT = Path(__file__).absolute().parents[1]
 SEARCH_SECONDS = 20
 MINUTE_POPULATION = 120
+LABELS = {
+    "online_vs_plain": "the paper's online rule, 8 hidden units, against one plain NumPy network at a time",
+    "minibatch_vs_sklearn": "Adam, 8 hidden units, batches of 32, against scikit-learn's MLP",
+    "minibatch_vs_torch": "the same, against stacked PyTorch with fused Adam",
+    "gemm_share": "the same, as a share of the float32 GEMM rate",
+    "gemm_share_wide": "that share with 128 hidden units and batches of 256",
+    "inference_vs_plain": "400 forward-backward steps on both sides, against the plain network",
+    "inference_early_stop": "our inference with its early stop, against ours without",
+    "narrow_search_vs_optuna": "networks a second, paper preset, 2 to 8 hidden units, against Optuna",
+    "narrow_search_vs_tune": "the same, against Ray Tune",
+    "wide_search_vs_optuna": "the same with 16 to 128 hidden units, against Optuna",
+    "two_workers_vs_one": "a minute of the paper's search",
+}
 
 
 def timed(*words: object) -> tuple[float, str]:
@@ -45,17 +58,23 @@ def evo_run(source: str, *options: object) -> tuple[float, dict[str, int]]:
 
 
 def measure_search(source: str) -> dict[str, float]:
-    """Forward networks whose columns, width and rate evolve, trained as the peers train theirs."""
-    model = f"model={{direction: forward, batch_size: {BATCH}, epochs: {EPOCHS}, check_every: {EPOCHS}}}"
-    budget = ("--time-budget", SEARCH_SECONDS, "--generations", 10**6)
-    spent, result = evo_run(source, "--set", model, "--population", 100, "--workers", 2, *budget)
-    ours, ratios = RESTARTS * result["evaluations"] / spent, {}
-    for peer, seconds in (
-        ("optuna", SEARCH_SECONDS),
-        ("tune", 1.5 * SEARCH_SECONDS),
-    ):  # Tune is slow to start
-        spent, printed = timed("benchmarks.speed_peers", peer, source, seconds)
-        ratios[f"search_vs_{peer}"] = ours / (int(printed.split()[-1]) / spent)
+    """Forward networks whose columns, width and rate evolve, trained as the peers train theirs.
+
+    This is the paper preset, and not what `evo run` does by default. Stacking gains most on narrow networks,
+    so wide ones are measured too.
+    """
+    budget, ratios = ("--time-budget", SEARCH_SECONDS, "--generations", 10**6), {}
+    for size, peers in (("narrow", ("optuna", "tune")), ("wide", ("optuna",))):
+        training = {"batch_size": BATCH, "epochs": EPOCHS, "check_every": EPOCHS, "restarts": RESTARTS}
+        model = json.dumps({"direction": "forward", "hidden": WIDTHS[size], **training})
+        spent, result = evo_run(
+            source, "--set", f"model={model}", "--population", 100, "--workers", 2, *budget
+        )
+        ours = RESTARTS * result["evaluations"] / spent
+        for peer in peers:
+            seconds = SEARCH_SECONDS * (1.5 if peer == "tune" else 1)  # Tune is slow to start
+            spent, printed = timed("benchmarks.speed_peers", peer, source, seconds, size)
+            ratios[f"{size}_search_vs_{peer}"] = ours / (int(printed.split()[-1]) / spent)
     return ratios
 
 
@@ -86,8 +105,8 @@ def main() -> None:
     if given.json:
         print(json.dumps(means | {"pima": pima, "chess": chess}, indent=2))
     else:
-        rows = [[key, *(f"{each[key]:.3g}" for each in (pima, chess, means))] for key in means]
-        publish([Section("Speed", ["ratio", "Pima", "Chess", "geometric mean"], rows)])
+        rows = [[key, LABELS[key], *(f"{each[key]:.3g}" for each in (pima, chess, means))] for key in means]
+        publish([Section("Speed", ["ratio", "what", "Pima", "Chess", "geometric mean"], rows)])
 
 
 if __name__ == "__main__":

@@ -64,7 +64,10 @@ class Bench:
         return {"online_vs_plain": theirs * len(self.order) / len(sample) / ours}
 
     def inference(self) -> dict[str, float]:
-        """Trained networks on the validation rows. The plain network does one row each, and is scaled."""
+        """Both take all 400 steps. The plain network does one validation row each, and is scaled.
+
+        What stopping a settled row early gains is a ratio of its own, of ours to ours.
+        """
         trained = train_online(self.evolving, self.rows, self.order, self.rates)
         rows, targets = self.rows[self.trainer.fold.validation], self.trainer.encoded.targets
 
@@ -74,8 +77,15 @@ class Bench:
                     rows[index].astype(float), self.is_target, RATE, STEPS
                 )
 
-        ours, theirs = seconds(lambda: infer(trained, rows, self.is_target, targets), plain)
-        return {"inference_vs_plain": theirs * len(rows) / ours}
+        in_full, stopping, theirs = seconds(
+            lambda: infer(trained, rows, self.is_target, targets, tolerance=-1),  # no row ever settles
+            lambda: infer(trained, rows, self.is_target, targets),
+            plain,
+        )
+        return {
+            "inference_vs_plain": theirs * len(rows) / in_full,
+            "inference_early_stop": in_full / stopping,
+        }
 
     def minibatch(self) -> dict[str, float]:
         """scikit-learn is timed on 5 of the networks, and scaled."""
@@ -114,7 +124,7 @@ class Bench:
             optimiser.step()
 
     def _wide_rate(self) -> float:
-        """As the default preset trains on a large table: 128 ReLU units and batches of 256."""
+        """As the shallow preset trains on a large table: 128 ReLU units and batches of 256."""
         masks: Networks = self.forward[:1]
         networks = initial_networks(masks.is_input, masks.is_output, 128, [np.random.default_rng(0)])
         wiring, order = (

@@ -1,6 +1,6 @@
 """A whole search as people run it today, on two cores. It prints how many networks it trained and scored.
 
-    python -m benchmarks.speed_peers optuna|tune FILE SECONDS
+    python -m benchmarks.speed_peers optuna|tune FILE SECONDS narrow|wide
 
 A trial picks columns, a width and a rate, and keeps the best of three of scikit-learn's MLPs.
 """
@@ -19,7 +19,8 @@ from sklearn.neural_network import MLPClassifier
 
 from evo_core.types import Floats
 
-RESTARTS, EPOCHS, BATCH, HIDDEN, RATES = 3, 30, 32, (2, 8), (0.005, 0.2)
+RESTARTS, EPOCHS, BATCH, RATES = 3, 30, 32, (0.005, 0.2)
+WIDTHS = {"narrow": (2, 8), "wide": (16, 128)}  # hidden units, as in the presets paper and shallow
 
 
 def mlp(hidden: int, rate: float, epochs: int) -> MLPClassifier:
@@ -40,14 +41,14 @@ def validation_error(x: Floats, y: Floats, used: list[bool], hidden: int, rate: 
     return float(min(1 - model.score(x[third : 2 * third], y[third : 2 * third]) for model in models))
 
 
-def with_optuna(x: Floats, y: Floats, seconds: float, folder: str) -> int:
+def with_optuna(x: Floats, y: Floats, seconds: float, widths: tuple[int, int], folder: str) -> int:
     import optuna
     from optuna.storages.journal import JournalFileBackend, JournalStorage
 
     def objective(trial: optuna.Trial) -> float:
         used = [trial.suggest_categorical(f"column {k}", [True, False]) for k in range(x.shape[1])]
         hidden, rate = (
-            trial.suggest_int("hidden", *HIDDEN, log=True),
+            trial.suggest_int("hidden", *widths, log=True),
             trial.suggest_float("rate", *RATES, log=True),
         )
         return validation_error(x, y, used, hidden, rate)
@@ -69,7 +70,7 @@ def with_optuna(x: Floats, y: Floats, seconds: float, folder: str) -> int:
     return len(study().trials)
 
 
-def with_tune(x: Floats, y: Floats, seconds: float, folder: str) -> int:
+def with_tune(x: Floats, y: Floats, seconds: float, widths: tuple[int, int], folder: str) -> int:
     # These switches, and that file in HOME, keep a stock Ray from contacting anything outside the machine.
     Path(folder, "ray_bootstrap_config.yaml").write_text("{}")
     os.environ.update(
@@ -87,7 +88,7 @@ def with_tune(x: Floats, y: Floats, seconds: float, folder: str) -> int:
 
     space = {
         "used": [tune.choice([True, False]) for _ in range(x.shape[1])],
-        "hidden": tune.lograndint(HIDDEN[0], HIDDEN[1] + 1),
+        "hidden": tune.lograndint(widths[0], widths[1] + 1),
         "rate": tune.loguniform(*RATES),
     }
     with ray.init(address="local", num_cpus=2, include_dashboard=False):
@@ -105,8 +106,7 @@ def with_tune(x: Floats, y: Floats, seconds: float, folder: str) -> int:
 
 
 if __name__ == "__main__":
-    peer, path, seconds = sys.argv[1:]
+    peer, path, seconds, size = sys.argv[1:]
+    search = {"optuna": with_optuna, "tune": with_tune}[peer]
     with tempfile.TemporaryDirectory() as folder:
-        print(
-            RESTARTS * {"optuna": with_optuna, "tune": with_tune}[peer](*load(path), float(seconds), folder)
-        )
+        print(RESTARTS * search(*load(path), float(seconds), WIDTHS[size], folder))

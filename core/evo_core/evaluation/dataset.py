@@ -25,7 +25,7 @@ class Dataset(Generic[Settings]):
     seed: int
     encoded: EncodedSchema
     rows: Floats  # (rows, units), float32, NaN where a value is missing
-    keys: Indices  # (rows,) each row's group, its rank in time, or else its class
+    keys: Indices  # (rows,) from `split_keys`; only `positions` reads them
 
     def folds(self, count: int | None, final: bool = False) -> list[Fold]:
         """Draw folds, which depend on the run's seed alone.

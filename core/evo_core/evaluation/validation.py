@@ -76,7 +76,7 @@ def draw_folds(
     Rows in time order cannot be shuffled: there the final folds start earlier and are cut elsewhere.
 
     Args:
-        keys: (rows,) each row's group, its rank in time, or else its class.
+        keys: (rows,) from `split_keys`: each row's group, its rank in time, or else its class.
         count: The number of folds; 1 is a holdout set. Final cross-validation has five at least.
         split: Says what the keys are.
         rng: From `fold_stream`.

@@ -115,8 +115,8 @@ def test_test_images_leave_no_trace_in_the_search(prepared):
     [
         (PARTS | {"x_train": X[:30] / 255}, {}, "x_test runs from 0 to 255, but x_train from 0 to 1"),
         ({"x": X, "y": Y, "x_test": X}, {}, "not used: 'x_test'"),
-        ({"x": np.where(X[0, 0, 0] == X, np.inf, X), "y": Y}, {}, "counted as unknown"),
-        ({"x": np.resize(X, (60, 64)), "y": Y}, {}, "data.image_shape=[8,8]"),
+        ({"x": np.where(X[0, 0, 0] == X, np.inf, X), "y": Y}, {}, "counted as missing"),
+        ({"x": np.resize(X, (60, 64)), "y": Y}, {}, "data.image_shape: [8, 8]"),
         (PARTS, {"train_rows": 4000}, "there are only 30"),
     ],
 )
@@ -137,7 +137,7 @@ def test_what_looks_like_a_slip_gets_a_note(prepared, arrays, data, note):
         ({"x": X * 0, "y": Y}, "nothing to learn from"),
         ({"x": X * np.nan, "y": Y}, "nothing to learn from"),
         ({"x": X, "y": Y * 0}, "is 0 in every row"),
-        ({"x": X, "y": Y * np.nan}, "unknown in every row"),
+        ({"x": X, "y": Y * np.nan}, "missing in every row"),
         ({"x": X, "y": Y, "class_names": NAMES[:2]}, "none for the label '2'"),
         ({"x": X, "y": Y, "class_names": NAMES[[0, 0, 1]]}, "a name twice"),
         ({"x": np.arange(1001), "y": np.arange(1001).astype(str)}, "the limit is 1,000"),
@@ -153,7 +153,7 @@ def test_bad_arrays_are_explained(prepared, arrays, message):
 @pytest.mark.parametrize(
     ("sections", "message"),
     [
-        ({"data": {"target": "class"}}, "Leave out --target"),
+        ({"data": {"target": "class"}}, "Leave out data.target"),
         ({"data": {"image_shape": [6, 5]}}, "images of 5 × 6 pixels"),
         ({"data": {"task": "completion"}, "model": {"shift": 1}}, "needs labelled images"),
         ({"split": {"group": "x0"}}, "no named columns"),

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from evo_core.data.limits import FEW_VALUES, MIN_ROWS
 from evo_core.data.schema import Column, Schema, Table
-from evo_core.errors import DataWarning, UserError, counted, listed
+from evo_core.errors import DataWarning, Fix, UserError, counted, listed
 from evo_core.families.carving.archive import Archive, usual_name
 from evo_core.families.carving.settings import MAX_INPUTS, CarvingData
 from evo_core.types import Floats, Indices
@@ -52,7 +52,7 @@ def read_arrays(source: str, data: CarvingData) -> Arrays:
     values = np.hstack([x, y.astype(np.float32 if is_exact else float)])
     if infinite := int(np.isinf(values).sum()):
         values[np.isinf(values)] = np.nan
-        notes.append(f"{counted(infinite, 'infinite cell')} counted as unknown.")
+        notes.append(f"{counted(infinite, 'infinite cell')} counted as missing.")
     rows = np.flatnonzero(~np.isnan(y).any(axis=1) if has_target else ~np.isnan(values).all(axis=1))
     if len(rows) < len(x):
         notes.append(
@@ -63,7 +63,7 @@ def read_arrays(source: str, data: CarvingData) -> Arrays:
     notes += _compare_scales({part: values[places == PARTS.index(part), : x.shape[1]] for part in parts})
     image_shape, side = flat["train"][1], math.isqrt(x.shape[1])
     if not image_shape and not data.image_shape and side >= 8 and side**2 == x.shape[1]:
-        notes.append(f"If the rows are images, say so: --set 'data.image_shape=[{side},{side}]'.")
+        notes.append(f"If the rows are images, say so with `data.image_shape: [{side}, {side}]`.")
     features = tuple(Column(name=f"x{k}", kind="numeric") for k in range(x.shape[1]))
     schema = Schema(features=features, targets=targets, notes=tuple(notes))
     return Arrays(Table(schema, values[rows], rows), places[rows], image_shape)
@@ -90,14 +90,15 @@ def is_odd_scale(span: float, learned: float) -> bool:
 def _load(source: str, data: CarvingData, has_target: bool) -> tuple[dict[str, NDArray[Any]], list[str]]:
     if data.drop or data.types or any(usual_name(name) != "y_train" for name in data.target):
         raise UserError(
-            f"{source} holds arrays, whose target is y. Leave out --target, --drop and data.types."
+            f"{source} holds arrays, whose target is y. Leave out data.target, data.drop and data.types."
         )
     with Archive.open(source) as archive:
         names = archive.names
         if "x_train" not in names or (has_target and "y_train" not in names):
             raise UserError(
                 f"{source} needs arrays called x_train and y_train, or x and y: save it with "
-                f"numpy.savez(file, x=..., y=...). Without labels, use --no-target. {archive.contents()}"
+                f"numpy.savez(file, x=..., y=...). {archive.contents()}",
+                Fix("learn without labels", "data.task", ("completion",)),
             )
         wanted = {"class_names": MAX_OUTPUTS} if has_target and "class_names" in names else {}
         for part in PARTS:
@@ -189,7 +190,7 @@ def infer_labels(y: NDArray[Any], names: NDArray[Any] | None, task: str) -> Targ
         if names is None and len(distinct) > 2:
             notes.append(
                 f"The labels are {len(distinct):,} different whole numbers, taken as "
-                f"{'classes' if are_classes else 'quantities'}. Otherwise use --set data.task={other}."
+                f"{'classes' if are_classes else 'quantities'}. Otherwise set `data.task: {other}`."
             )
     if task == "classification":
         return _classes(y[:, 0], is_known[:, 0], names, notes)
@@ -201,7 +202,7 @@ def infer_labels(y: NDArray[Any], names: NDArray[Any] | None, task: str) -> Targ
 def _distinct(known: NDArray[Any]) -> NDArray[Any]:
     """In the labels' own type: as floats, large whole numbers would merge."""
     if len(distinct := np.unique(known)) < 2:
-        found = f"is {distinct[0]} in every row" if len(distinct) else "is unknown in every row"
+        found = f"is {distinct[0]} in every row" if len(distinct) else "is missing in every row"
         raise UserError(f"The label {found}: nothing to learn.")
     return distinct
 

@@ -15,7 +15,7 @@ from evo_core.data.limits import check_coded_size
 from evo_core.data.preparation import split_keys, split_table, too_few
 from evo_core.data.schema import Schema, Table
 from evo_core.data.splits import positions
-from evo_core.errors import UserError, listed
+from evo_core.errors import Fix, UserError, listed
 from evo_core.families.carving.archive import is_archive
 from evo_core.families.carving.arrays import PARTS, Arrays, Shape, described, read_arrays
 from evo_core.families.carving.dataset import Basis, CarvingDataset, Inputs
@@ -104,7 +104,8 @@ def _image_shape(arrays: Arrays, asked: Shape | None) -> Shape:
     if math.prod(shape) != len(features):
         raise UserError(
             f"data.image_shape {list(asked)} needs {math.prod(shape):,} feature columns, and there are "
-            f"{len(features):,}. Use --drop on those that are not pixels."
+            f"{len(features):,}.",
+            Fix("leave out those that are not pixels", "data.drop"),
         )
     if words := [column.name for column in features if column.kind != "numeric"]:
         raise UserError(f"With data.image_shape every feature is a pixel, but {listed(words)} is no number.")
@@ -131,7 +132,8 @@ def _inputs(encoded: EncodedSchema, rows: Floats, image_shape: Shape, settings: 
     if features.shape[1] > MAX_INPUTS:
         raise UserError(
             f"With a unit for each category, the table has {features.shape[1]:,} inputs; the limit is "
-            f"{MAX_INPUTS:,}. Use --drop on columns with many categories."
+            f"{MAX_INPUTS:,}.",
+            Fix("leave out a column with many categories", "data.drop"),
         )
     has_indicators = bool(encoded.schema.targets) and not image_shape
     watched = encoded.indicator_units(rows) if has_indicators else np.empty(0, np.intp)

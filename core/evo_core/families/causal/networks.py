@@ -71,6 +71,6 @@ def stacks(keys: Sequence[Key], capacity: Callable[[Key], int]) -> Iterator[tupl
     by_key: dict[Key, list[int]] = defaultdict(list)
     for position, key in enumerate(keys):
         by_key[key].append(position)
-    for key, members in by_key.items():
-        for piece in np.array_split(members, -(-len(members) // max(1, capacity(key)))):
+    for key, places in by_key.items():
+        for piece in np.array_split(places, -(-len(places) // max(1, capacity(key)))):
             yield key, piece

@@ -12,7 +12,7 @@ from evo_core.data.encoded_schema import EncodedSchema
 from evo_core.data.encoding import Encoder, Scaling
 from evo_core.data.schema import Schema
 from evo_core.data.splits import Fold, SplitSettings, hold_out, positions
-from evo_core.errors import UserError
+from evo_core.errors import Fix, UserError
 from evo_core.evaluation.calibration import fit_inverse_temperature, softmax
 from evo_core.evaluation.dataset import Dataset
 from evo_core.evaluation.serialisation import pack, unpack
@@ -162,8 +162,8 @@ class PaperTrainer:
         """Stack by stack: each network's genome, its best validation error, and its weights at that point."""
         rates = np.array([genome.learning_rate for genome in genomes])
         keys = [key for genome in genomes for key in [self._stack_key(genome)] * self.restarts]
-        for (width, *_), members in stacks(keys, lambda key: STACK_WEIGHTS // (key[0] * len(self.mean))):
-            owners, restarts = np.divmod(members, self.restarts)
+        for (width, *_), places in stacks(keys, lambda key: STACK_WEIGHTS // (key[0] * len(self.mean))):
+            owners, restarts = np.divmod(places, self.restarts)
             networks = self.initial([genomes[owner] for owner in owners], restarts, width)
             with np.errstate(all="ignore"):  # a network that diverges keeps its infinities to itself
                 errors, best = self._train(networks, rates[owners])
@@ -249,7 +249,9 @@ class PaperFamily(CausalProtocol):
         from evo_core.data.preparation import too_few
 
         if not schema.targets:
-            raise UserError("The paper preset needs a target. Use --preset default to impute without one.")
+            raise UserError(
+                "The paper preset needs a target.", Fix("impute without one", "preset", ("default",))
+            )
         fold = halves(keys, task.split, task.seed)
         if not len(fold.train) or not len(fold.validation):
             raise UserError(too_few(task))
