@@ -9,19 +9,33 @@ INVERSE_TEMPERATURES = (0.01, 30.0)
 
 
 def softmax(logits: Floats) -> Floats:
-    """Over the classes of (..., classes, rows)."""
+    """Probabilities that sum to 1 over the classes.
+
+    Args:
+        logits: (..., classes, rows)
+    """
     odds = np.exp(logits - logits.max(axis=-2, keepdims=True))
     return np.asarray(odds / odds.sum(axis=-2, keepdims=True))
 
 
 def logarithm(probabilities: Floats) -> Floats:
+    """Logarithms, kept finite.
+
+    Args:
+        probabilities: Of any shape.
+    """
     return np.log(np.maximum(probabilities, LEAST_PROBABILITY))
 
 
 def fit_inverse_temperature(scores: Floats, labels: Indices, offset: Floats | float = 0.0) -> float:
-    """The factor s for which softmax(s scores + offset) has the least log loss. `scores` is (classes, rows).
+    """The factor s for which softmax(s scores + offset) has the least log loss.
 
     The labels are smoothed by one row's worth, so that a perfect separation gives no certainty (Platt, 1999).
+
+    Args:
+        scores: (classes, rows), from networks that did not train on these rows.
+        labels: (rows,) the true class indices.
+        offset: (classes, 1), such as a log prior.
     """
     doubt = 1 / (len(labels) + 2)
     wanted = (1 - doubt) * scores[labels, np.arange(len(labels))].sum() + doubt * scores.mean(axis=0).sum()

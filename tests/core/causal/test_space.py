@@ -64,3 +64,13 @@ def test_the_survey_counts_roles_and_measures_diversity():
     survey = space.survey([one, one.model_copy(update={"roles": "oi-"})])
     assert survey.traits == {"input": [0, 1, 0, 2], "output": [2, 1, 1, 0], "unused": [0, 0, 1, 0]}
     assert survey.diversity == pytest.approx((0.5 + 0.5) / 6)
+
+
+def test_a_genome_from_another_run_is_moved_into_the_ranges_or_dropped():
+    wide, _ = parts(patients(), "illness", model={"hidden": [32, 64]})
+    space, _ = parts(patients(), "illness", model={"direction": "forward"})
+    forward, backward = wide.initial_genomes()[:2]
+    assert space.adopt(forward) == forward.model_copy(update={"hidden": 16})
+    assert space.adopt(backward) is None
+    assert len(wide.coordinates(forward)) == len(wide.axes)
+    assert wide.coordinates(forward) != wide.coordinates(backward)

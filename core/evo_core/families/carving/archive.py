@@ -29,6 +29,7 @@ CLASS_NAMES = "classnames|classes|labelnames|targetnames"
 
 
 def is_archive(source: str) -> bool:
+    """Whether the path names a NumPy file."""
     return source.lower().endswith((".npz", ".npy"))
 
 
@@ -44,6 +45,8 @@ def usual_name(name: str) -> str | None:
 
 
 class Archive:
+    """The arrays of an open file, by their usual names."""
+
     def __init__(self, source: str, openers: Mapping[str, Callable[[], IO[bytes]]]) -> None:
         self.source, self._openers = source, openers
         self.names: dict[str, str] = {}  # from the usual name to the file's own
@@ -57,6 +60,7 @@ class Archive:
     @classmethod
     @contextmanager
     def open(cls, source: str) -> Iterator[Self]:
+        """Open the file `source` for the length of a `with` block."""
         path = user_path(source)
         with _explained(source), path.open("rb") as file:
             is_single = file.read(len(npy.MAGIC_PREFIX)) == npy.MAGIC_PREFIX
@@ -70,6 +74,7 @@ class Archive:
             yield cls(source, {name.removesuffix(".npy"): partial(zipped.open, name) for name in estimators})
 
     def contents(self) -> str:
+        """A sentence that lists the arrays, for an error message."""
         return f"It holds {listed(self._openers, 12) or 'no array'}."
 
     def load(self, wanted: Mapping[str, int]) -> dict[str, NDArray[Any]]:

@@ -28,12 +28,15 @@ Targets = tuple[tuple[Column, ...], Floats, list[str]]  # with values (rows, tar
 
 @dataclass(frozen=True)
 class Arrays:
+    """A table whose rows are assigned to the training, validation and test sets."""
+
     table: Table
     parts: Indices  # (rows,) each row's place in PARTS
     image_shape: Shape  # (height, width, channels), or empty
 
 
 def read_arrays(source: str, data: CarvingData) -> Arrays:
+    """Read the `.npz` or `.npy` file `source`, as the config's `data` section says."""
     has_target = data.task != "completion"
     arrays, notes = _load(source, data, has_target)
     parts = [part for part in PARTS if f"x_{part}" in arrays]
@@ -84,6 +87,7 @@ def _compare_scales(parts: Mapping[str, Floats]) -> list[str]:
 
 
 def is_odd_scale(span: float, learned: float) -> bool:
+    """Whether values that cover `span` are unlikely to share their units with those `learned` from."""
     return span > 0 and not 1 / ODD_SCALE < span / learned < ODD_SCALE
 
 
@@ -154,6 +158,7 @@ def rows_to_predict(given: str | NDArray[Any], image_shape: Shape) -> NDArray[An
 
 
 def described(image_shape: Shape) -> str:
+    """An image shape in words."""
     height, width, channels = image_shape
     return f"images of {height} × {width} pixels" + (f" in {channels} channels" if channels > 1 else "")
 

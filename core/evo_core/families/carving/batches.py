@@ -38,6 +38,7 @@ class Draws:
         self._values, self._rng = values, rng
 
     def take(self, rows: int, columns: int) -> Floats:
+        """(rows, columns) of the numbers, from a random place."""
         start = int(self._rng.random() * SPARE_DRAWS)
         return self._values[start : start + rows * columns].reshape(rows, columns)
 
@@ -48,6 +49,7 @@ def uniform(cells: int, rng: Generator) -> Floats:
 
 
 def batch_rows(rows: int, size: int, steps: int, rng: Generator) -> Iterator[Indices]:
+    """For each step, `size` of the row numbers below `rows`, in shuffled passes."""
     for done in range(0, steps, SHUFFLED_STEPS):
         count = min(SHUFFLED_STEPS, steps - done)
         yield from shuffled(np.arange(rows), count * size, rng).reshape(count, size)

@@ -44,9 +44,18 @@ def carve(
     labels: Indices | None = None,
     emphasis: Floats | None = None,
 ) -> Layer:
-    """A layer for the inputs `x` (rows, inputs). With `labels`, each group lies within one class.
+    """Start a layer whose units each split off a group of rows.
 
-    With `emphasis` (rows,), anchors are drawn in proportion to it, and groups are their neighbourhoods.
+    Args:
+        x: The layer's inputs, (rows, inputs).
+        units: Its width.
+        rule: How groups and hyperplanes are found.
+        rng: The source of all randomness.
+        labels: (rows,) if given, each group lies within one class.
+        emphasis: (rows,) if given, anchors are drawn in proportion to it, and groups are their neighbours.
+
+    Returns:
+        The layer. A unit that found no group has random weights.
     """
     if rule.start == "random":
         return glorot(x, units, rng)

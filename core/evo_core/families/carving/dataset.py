@@ -32,6 +32,7 @@ class Basis:
 
     @classmethod
     def learn(cls, x: Floats, components: int) -> Self:
+        """The centre of `x` (rows, inputs), and its first `components` principal axes."""
         centre = x.mean(axis=0, dtype=float).astype(x.dtype)
         if not components:
             return cls(centre, np.empty((0, len(centre)), x.dtype))
@@ -59,6 +60,7 @@ class Inputs:
 
     @property
     def count(self) -> int:
+        """The number of inputs, indicators included."""
         return len(self.basis.centre)
 
     def of(self, rows: Floats) -> Floats:

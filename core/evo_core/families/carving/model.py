@@ -108,6 +108,7 @@ class CarvingModel(TableModel[CarvedEstimator]):
 
     @classmethod
     def from_bundle(cls, bundle: Bundle) -> Self:
+        """The inverse of `to_bundle`."""
         basis = unpack(Basis, bundle)
         estimators = [CarvedEstimator.from_bundle(part, basis) for part in bundle.parts("members")]
         return unpack(cls, bundle, estimators=estimators)

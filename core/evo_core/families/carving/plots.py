@@ -23,6 +23,7 @@ SHADES = "Grey is zero, and light is positive."
 
 
 def topics(findings: Findings) -> list[Topic]:
+    """The sections of a report, from what a search has found so far."""
     dataset, model = CarvingDataset.open(findings.search), findings.model
     schema, shown, networks = dataset.encoded.schema, [], list[Plot]()
     if model is not None and findings.test is not None and schema.targets:

@@ -30,6 +30,7 @@ TRAIN, VALIDATION, TEST = range(len(PARTS))
 
 
 def prepare(task: CarvingTask, given: object) -> Prepared:
+    """Read, split and encode the task's data, or the frame that is `given` in its place."""
     parted = _split(task, given)
     table, schema, keys = parted.table, parted.table.schema, split_keys(parted.table, task)
     training, own, tested = (np.flatnonzero(parted.parts == part) for part in (TRAIN, VALIDATION, TEST))

@@ -76,11 +76,13 @@ class Machine:
         into.bias[:], into.back_bias[:] = slope.sum(axis=0), error.sum(axis=0)
 
     def flattened(self) -> tuple[Floats, Self]:
+        """All parameters in one new array, and the machine that lives in it."""
         flat, (weights, bias, back_bias) = packed([self.weights, self.bias, self.back_bias])
         return flat, type(self)(weights, bias, back_bias, self.bounded)
 
 
 def train_rbm(layer: Layer, x: Floats, schedule: Schedule, size: int, rng: Generator) -> Machine:
+    """Train `layer` as an RBM on its inputs `x` (rows, inputs), in batches of `size`."""
     parameters, machine = Machine.around(layer, x, "sigmoid").flattened()
     gradient, into = machine.flattened()
     optimiser = Optimiser(parameters, layer.weights.size, schedule, size)

@@ -60,9 +60,11 @@ class Genome(Record):
 
     @property
     def rule(self) -> Rule:
+        """The genes that carving reads."""
         return Rule(self.start, self.grouping, self.group_share, self.carving_penalty, self.gain)
 
     def schedule(self, steps: int) -> Schedule:
+        """The optimiser's schedule for this many steps."""
         return Schedule(steps, self.learning_rate, self.weight_decay)
 
     def idle_genes(self) -> set[str]:

@@ -93,6 +93,7 @@ class CarvingCost(CostModel[Genome]):
 
 
 def genes_of(dataset: CarvingDataset) -> dict[str, Gene]:
+    """The genes that the settings allow on this dataset."""
     settings, inputs = dataset.settings, dataset.inputs
     has_target, allows_rbm = bool(dataset.encoded.schema.targets), "sigmoid" in settings.activation
     return {

@@ -60,6 +60,7 @@ class CarvedEstimator:
 
     @classmethod
     def from_bundle(cls, bundle: Bundle, basis: Basis) -> Self:
+        """The inverse of `to_bundle`. The basis is stored once, with the model."""
         meta, arrays = bundle.meta, bundle.arrays
         layers = [Layer(arrays[f"weights{k}"], arrays[f"bias{k}"]) for k in range(len(meta["widths"]) + 1)]
         return cls(Network(layers, meta["activation"]), basis, meta["components"], meta["sharpness"])

@@ -126,6 +126,7 @@ def train(network: Network, loader: BatchLoader, schedule: Schedule, sparsity: f
 
 
 def portions(genome: Genome) -> list[int]:
+    """For each layer, its initial width, which is also the most units that a round adds."""
     return [max(1, cap // PORTION) for cap in genome.widths]
 
 

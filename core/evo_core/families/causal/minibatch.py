@@ -34,6 +34,8 @@ def span(used: Mask, is_target: Mask) -> Indices:
 
 @dataclass(frozen=True)
 class Batches:
+    """The batches of several steps."""
+
     x: Floats  # (steps, replicas, batch, inputs + 1), the last column all ones
     y: Floats  # (steps, replicas, outputs, batch)
     known: Floats | None  # like y: each output's weight in the error, and 0 where it is missing
@@ -133,6 +135,7 @@ class Adam:
         weights *= np.maximum(0, 1 - amounts[:, None, None] / (sizes + 1e-12))
 
     def networks(self) -> Networks:
+        """The stack with its present weights."""
         old, wiring = self._networks, self.wiring
         w_ih, w_ho = (layer[:, 0] for layer in self._layers(self._parameters, 1))
         weights, output_bias = np.zeros_like(old.weights), np.zeros_like(old.output_bias)

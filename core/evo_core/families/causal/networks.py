@@ -22,6 +22,8 @@ Key = TypeVar("Key", bound=Hashable)
 
 @dataclass(frozen=True)
 class Networks:
+    """A stack of networks. Indexing it selects some of them."""
+
     is_input: Mask  # (networks, units)
     is_output: Mask  # (networks, units)
     weights: Floats  # (networks, units, hidden), 0 for an unused unit
@@ -36,17 +38,21 @@ class Networks:
         return type(self)(**{name: array[which] for name, array in self.arrays().items()})
 
     def arrays(self) -> dict[str, NDArray[Any]]:
+        """The fields, by name."""
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Self:
+        """The inverse of `arrays`. Further keys are ignored."""
         return cls(**{field.name: arrays[field.name] for field in fields(cls)})
 
     def astype(self, dtype: DTypeLike) -> Self:
+        """The stack with its weights in another precision."""
         numbers = {name: a for name, a in self.arrays().items() if a.dtype.kind == "f"}
         return replace(self, **{name: array.astype(dtype, copy=False) for name, array in numbers.items()})
 
     def overwrite(self, which: Indices, other: Self) -> None:
+        """Put the networks of `other` in the places `which`."""
         for name, array in self.arrays().items():
             array[which] = getattr(other, name)
 
@@ -55,6 +61,7 @@ class Networks:
         return np.where(units[:, :, None], self.weights, 0)
 
     def is_finite(self) -> Mask:
+        """(networks,) False for one that has diverged."""
         parts = (self.weights.reshape(len(self), -1), self.hidden_bias, self.output_bias, self.mean)
         return np.asarray(np.isfinite(np.hstack(parts)).all(axis=1))
 

@@ -88,6 +88,8 @@ def _roles(names: Sequence[str], traits: Mapping[int, Mapping[str, Sequence[int]
 
 @dataclass(frozen=True)
 class Connections:
+    """A network as it is drawn."""
+
     letters: str  # a role per column
     strengths: Floats  # (columns, hidden) the length of the weights between a column's units and a hidden one
 
@@ -98,6 +100,7 @@ class Connections:
 
 
 def network_plots(schema: Schema, genome: Genome, model: CausalModel[Any] | None) -> list[Plot]:
+    """A drawing of the best network and a table of its roles; before the end, of the best genome."""
     if model is not None:
         connections, caption = _trained(model), "A heavier line stands for larger weights."
         if (blended := np.count_nonzero(model.weights)) > 1:

@@ -33,6 +33,7 @@ class Genome(Record):
 
     @property
     def direction(self) -> Literal["forward", "backward", "mixed"]:
+        """Whether the targets are outputs, inputs, or some of each."""
         if INPUT not in self.sides:
             return "forward"
         return "mixed" if OUTPUT in self.sides else "backward"
@@ -65,6 +66,7 @@ def fault(roles: str, sides: str) -> str | None:
 
 
 def repair(roles: str, sides: str, rng: Generator) -> str:
+    """`roles`, with one random feature changed if the network would be invalid."""
     if (needed := fault(roles, sides)) is None:
         return roles
     at = int(rng.random() * len(roles))
@@ -77,6 +79,7 @@ def plain_role(sides: str) -> str:
 
 
 def departures(roles: str, sides: str) -> int:
+    """The number of features whose role is not the plain one."""
     return len(roles) - roles.count(plain_role(sides))
 
 

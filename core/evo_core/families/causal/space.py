@@ -1,7 +1,7 @@
 """How causal genomes are drawn, crossed and mutated."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 from zlib import crc32
 
 import numpy as np
@@ -16,19 +16,20 @@ from evo_core.families.causal.roles import (
     UNUSED,
     CausalSettings,
     Genome,
+    departures,
     fixed_structure,
     plain_role,
     repair,
 )
-from evo_core.families.interface import Survey
-from evo_core.genes.kinds import Gene
+from evo_core.families.interface import Axis, Space, Survey
+from evo_core.genes.kinds import Pick, Scale, axes_of, coordinates_of
 from evo_core.genes.space import agreeing_pairs, mutated
 
 G = TypeVar("G", bound=Genome)
 ALL_ROLES = INPUT + OUTPUT + UNUSED
 
 
-class CausalSpace(Generic[G]):
+class CausalSpace(Space[G]):
     """Roles and further genes, with the paper's operators.
 
     Args:
@@ -37,18 +38,24 @@ class CausalSpace(Generic[G]):
         genes: Its fields other than the roles.
     """
 
-    def __init__(self, dataset: Dataset[CausalSettings], genome: type[G], genes: Mapping[str, Gene]) -> None:
+    def __init__(
+        self, dataset: Dataset[CausalSettings], genome: type[G], genes: Mapping[str, Scale | Pick]
+    ) -> None:
         schema, settings = dataset.encoded.schema, dataset.settings
         self.genome, self.genes = genome, genes
         self.second_objective = "columns" if settings.pareto else None
         self.names = [column.name for column in (*schema.features, *schema.targets)]
         self.features, self.targets = len(schema.features), len(schema.targets)
         self.fixed = fixed_structure(settings, schema)
+        # A surrogate model sees the roles as two numbers, however many columns there are.
+        directions, counts = Pick(("forward", "backward", "mixed")), Scale(1, 1 + self.features, "whole")
+        self._located = {**genes, "direction": directions, "departures": counts}
         self.allowed_sides = {"forward": OUTPUT, "backward": INPUT}.get(
             settings.direction or "", OUTPUT + INPUT
         )
 
     def build(self, roles: str, sides: str, genes: Mapping[str, Any], rng: Generator) -> G:
+        """A valid genome from these parts. A fixed structure overrides `roles` and `sides`."""
         roles, sides = self.fixed or (repair(roles, sides, rng), sides)
         return self.genome(roles=roles, sides=sides, **genes)
 
@@ -65,6 +72,7 @@ class CausalSpace(Generic[G]):
         return self.build(roles, sides, {name: gene.sample(rng) for name, gene in self.genes.items()}, rng)
 
     def sample_structure(self, rng: Generator) -> tuple[str, str]:
+        """Random roles and sides."""
         return draw(ALL_ROLES, self.features, rng), draw(self.allowed_sides, self.targets, rng)
 
     def cross(self, mother: G, father: G, rng: Generator) -> G:
@@ -80,8 +88,24 @@ class CausalSpace(Generic[G]):
         return self.build(*self.mutate_structure(genome, rng), genes, rng)
 
     def mutate_structure(self, genome: G, rng: Generator) -> tuple[str, str]:
+        """The genome's roles and sides, with about one letter changed."""
         rate = 1 / len(self.names)
         return change(genome.roles, ALL_ROLES, rate, rng), change(genome.sides, self.allowed_sides, rate, rng)
+
+    def adopt(self, genome: G) -> G | None:
+        if not self.fixed and not set(genome.sides) <= set(self.allowed_sides):
+            return None
+        genes = {name: gene.nearest(getattr(genome, name)) for name, gene in self.genes.items()}
+        return self.build(genome.roles, genome.sides, genes, np.random.default_rng(0))
+
+    @property
+    def axes(self) -> Sequence[Axis]:
+        return [axis for name, gene in self._located.items() for axis in axes_of(name, gene)]
+
+    def coordinates(self, genome: G) -> Sequence[float]:
+        roles = {"direction": genome.direction, "departures": 1 + departures(genome.roles, genome.sides)}
+        values = genome.model_dump() | roles
+        return [x for name, gene in self._located.items() for x in coordinates_of(gene, values[name])]
 
     def size(self, genome: G) -> int:
         return self.features - genome.roles.count(UNUSED)
@@ -108,6 +132,7 @@ class CausalSpace(Generic[G]):
 
 
 def draw(alphabet: str, length: int, rng: Generator) -> str:
+    """`length` random letters of `alphabet`."""
     return "".join([alphabet[int(u * len(alphabet))] for u in rng.random(length).tolist()])
 
 

@@ -49,6 +49,7 @@ class PaperEstimator:
     inverse_temperature: float  # the paper has no probabilities; this gives some, and never changes the class
 
     def scores(self, rows: Floats) -> Floats:
+        """Uncalibrated class scores (classes, rows) of encoded rows."""
         return class_scores(self._infer(rows, self.encoded.targets))
 
     def predict(self, rows: Floats) -> Floats:
@@ -71,6 +72,7 @@ class PaperEstimator:
 
     @classmethod
     def from_bundle(cls, encoded: EncodedSchema, bundle: Bundle) -> Self:
+        """The inverse of `to_bundle`."""
         return cls(encoded, Networks.from_arrays(bundle.arrays), bundle.meta["sharpness"])
 
 
@@ -265,7 +267,7 @@ class PaperFamily(CausalProtocol):
 
     def space(self, search: Bundle) -> CausalSpace[Genome]:
         dataset = self.dataset(search)
-        settings = dataset.settings
+        settings: PaperSettings = dataset.settings
         genes = {"hidden": Scale(*settings.hidden, "whole"), "learning_rate": Scale(*settings.learning_rate)}
         return CausalSpace(dataset, Genome, genes)
 

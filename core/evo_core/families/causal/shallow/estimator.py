@@ -46,6 +46,7 @@ class FeatureExpansion:
 
     @classmethod
     def learn(cls, encoded: EncodedSchema, rows: Floats) -> Self:
+        """All the extra units that these encoded training rows allow."""
         rows = rows[:: max(1, len(rows) // 20_000)]
         watched = encoded.indicator_units(rows)
         ramps, tails = [], []
@@ -62,6 +63,7 @@ class FeatureExpansion:
         return cls(watched, by_ramp[0].astype(np.intp), by_ramp[1:], by_tail[0].astype(np.intp), by_tail[1:])
 
     def only(self, indicators: bool, bins: bool) -> Self:
+        """Without the kinds of unit that a genome does not ask for."""
         marks, shapes = slice(None if indicators else 0), slice(None if bins else 0)
         ramps, tails = (
             (self.binned[shapes], self.ramps[:, shapes]),
@@ -187,6 +189,7 @@ class ShallowEstimator:
 
     @property
     def infers(self) -> bool:
+        """Whether a target is an input, and so must be inferred."""
         return bool(self.networks.is_input[:, self.encoded.targets].any())
 
     def predict(self, rows: Floats) -> Floats:

@@ -17,7 +17,7 @@ from evo_core.families.causal.shallow.estimator import FeatureExpansion
 from evo_core.families.causal.shallow.settings import ShallowGenome, ShallowSettings
 from evo_core.families.causal.shallow.training import stack_key
 from evo_core.families.causal.space import ALL_ROLES, CausalSpace, change, draw
-from evo_core.genes.kinds import Gene, Pick, Scale
+from evo_core.genes.kinds import Pick, Scale
 from evo_core.genes.space import MUTATION_TRIES
 
 LONGEST = 4096  # steps
@@ -87,7 +87,7 @@ class ShallowSpace(CausalSpace[ShallowGenome]):
 
     def __init__(self, dataset: Dataset[ShallowSettings]) -> None:
         settings, expansion = dataset.settings, FeatureExpansion.learn(dataset.encoded, dataset.rows)
-        genes: dict[str, Gene] = {
+        genes: dict[str, Scale | Pick] = {
             "hidden": Scale(*settings.hidden, "doubling"),
             "learning_rate": Scale(*settings.learning_rate),
             "activation": Pick(settings.activation),
