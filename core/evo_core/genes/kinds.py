@@ -5,6 +5,7 @@ In a config, a gene's setting is a range `[low, high]` or a list of choices; a s
 
 import math
 import zlib
+from abc import abstractmethod
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -58,22 +59,69 @@ class Axis(NamedTuple):
 class Gene(Protocol):
     """How one value varies.
 
-    A gene may also have `cross(mother, father, rng)`, to blend two values, and `axes(name)` with
-    `coordinates(value)`, to tell the guided strategy which values are alike.
+    A gene may also have `cross(mother, father, rng)` to blend two values, and any method of `Coordinated`.
     """
 
+    @abstractmethod
     def middle(self) -> Any:
-        """The value to use when there is no search."""
+        """Return the value to use when there is no search."""
 
+    @abstractmethod
     def sample(self, rng: Generator) -> Any:
-        """A random value, drawn from `rng` alone."""
+        """Return a random value.
 
+        Args:
+            rng: The only source of randomness.
+        """
+
+    @abstractmethod
     def mutate(self, value: Any, rng: Generator) -> Any:
-        """A value near `value`, drawn from `rng` alone."""
+        """Return a value that differs a little.
+
+        Args:
+            value: The value to start from.
+            rng: The only source of randomness.
+        """
+
+
+class Coordinated(Gene):
+    """A gene that knows which of its values are alike, so that the guided strategy can learn about it."""
+
+    @abstractmethod
+    def nearest(self, value: Any) -> Any:
+        """Return the closest value that the gene can take.
+
+        Args:
+            value: A value that may be out of range.
+        """
+
+    @abstractmethod
+    def axes(self, name: str) -> Sequence[Axis]:
+        """Return what each of a value's coordinates stands for.
+
+        Args:
+            name: The gene's name.
+        """
+
+    @abstractmethod
+    def coordinates(self, value: Any) -> Sequence[float]:
+        """Return a number for each axis.
+
+        Args:
+            value: The value to locate.
+        """
+
+    @abstractmethod
+    def at(self, coordinate: float) -> Any:
+        """Return the value that is closest to a point. Only a gene with one axis can have this method.
+
+        Args:
+            coordinate: The point on the axis.
+        """
 
 
 @dataclass(frozen=True)
-class Number:
+class Number(Coordinated):
     """A number at full precision.
 
     Args:
@@ -149,7 +197,7 @@ class Number:
 
 
 @dataclass(frozen=True)
-class Scale:
+class Scale(Coordinated):
     """A positive number on a logarithmic scale, rounded so that near twins are one genome.
 
     Args:
@@ -218,7 +266,7 @@ class Scale:
 
 
 @dataclass(frozen=True)
-class Pick:
+class Pick(Coordinated):
     """One of a few values. Numbers count as ordered, and anything else as a category.
 
     Args:
@@ -287,7 +335,14 @@ def axes_of(name: str, gene: Any) -> Sequence[Axis]:
 
 def coordinates_of(gene: Any, value: Any) -> Sequence[float]:
     """Where `value` lies on the axes of its `gene`."""
+    if value is None and isinstance(gene, Scale | Number):  # a space may reset an idle gene to None
+        return [math.nan]
     return gene.coordinates(value) if hasattr(gene, "axes") else [zlib.crc32(to_json(value, fallback=str))]
+
+
+def nearest(gene: Any, value: Any) -> Any:
+    """The value of `gene` that is closest to `value`, which is `value` itself if the gene cannot say."""
+    return gene.nearest(value) if hasattr(gene, "nearest") else value
 
 
 def _between(low: float, high: float, share: float, log: bool) -> float:

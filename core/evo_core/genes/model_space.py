@@ -7,11 +7,13 @@ from typing import Any
 
 from numpy.random import Generator
 from pydantic import BaseModel, ValidationError
-from pydantic_core import to_json, to_jsonable_python
+from pydantic_core import to_json
 
 from evo_core.errors import UserError
+from evo_core.families.searching import Genome
 from evo_core.genes.annotations import Blueprint
-from evo_core.genes.space import GENE_MUTATION, BaseSpace, Genome
+from evo_core.genes.kinds import nearest
+from evo_core.genes.space import GENE_MUTATION, BaseSpace
 from evo_core.genes.structure import Values
 from evo_core.randomness import stream
 
@@ -83,15 +85,22 @@ class ModelSpace(BaseSpace[Genome]):
         return genome
 
     def near(self, wishes: Mapping[str, Any] | None = None) -> Genome:
-        """The mended genome that is closest to `wishes`, by path, with its other genes in their middles."""
+        """Return the mended genome that is closest to the wishes, with its other genes in their middles.
+
+        Args:
+            wishes: Values for some genes, by path.
+        """
         values, rng = {path: gene.middle() for path, gene in self.genes.items()}, stream(0, "near")
         return self._bred(lambda: values | dict(wishes or {}), rng, 1) or self.sample(rng)
 
     def plain(self) -> Genome:
-        return next(iter(self.founders()), None) or self.near()
+        return next(iter(self.initial_genomes()), None) or self.near()
 
-    def founders(self) -> Sequence[Genome]:
-        return self._initial
+    def initial_genomes(self) -> Sequence[Genome]:
+        return self._initial or self.founders()
+
+    def adopt(self, genome: Genome) -> Genome | None:
+        return self._bred(lambda: self.gene_values(genome), stream(0, "adopt"), 1)
 
     def sample(self, rng: Generator) -> Genome:
         if (genome := self._bred(dict, rng, SAMPLING_TRIES // (100 if self._initial else 1))) is not None:
@@ -107,7 +116,7 @@ class ModelSpace(BaseSpace[Genome]):
             ) from None
 
     def cross(self, mother: Genome, father: Genome, rng: Generator) -> Genome:
-        """Each gene comes from a parent in which it is active, so a union's member brings its own genes."""
+        # Each gene comes from a parent in which it is active, so a union's member brings its own genes.
         hers, his = self.gene_values(mother), self.gene_values(father)
 
         def crossed() -> Values:
@@ -123,7 +132,6 @@ class ModelSpace(BaseSpace[Genome]):
         return self._bred(crossed, rng, BREEDING_TRIES) or mother
 
     def mutate(self, genome: Genome, rng: Generator) -> Genome:
-        """Change at least one active gene. A list gains or loses its items at any position."""
         before = self.gene_values(genome)
         paths = [path for path in before if path in self._varying]
 
@@ -142,7 +150,13 @@ class ModelSpace(BaseSpace[Genome]):
         return self._bred(mutated, rng, BREEDING_TRIES if paths else 0, unlike=genome) or genome
 
     def move(self, genome: Genome, coordinates: Sequence[float], rng: Generator) -> Genome | None:
-        """`genome` with its genes moved to `coordinates`, or None if that is not valid."""
+        """Return the mended genome at some coordinates, or None if that is not valid.
+
+        Args:
+            genome: Gives the genes that the coordinates leave open.
+            coordinates: A number for each axis.
+            rng: The only source of randomness.
+        """
         return self._bred(lambda: self._values_at(genome, coordinates), rng, 1)
 
     def gene_values(self, genome: Genome) -> dict[str, Any]:
@@ -150,16 +164,11 @@ class ModelSpace(BaseSpace[Genome]):
         self._blueprint.root.read(genome, values)
         return values
 
-    def to_row(self, genome: Genome) -> dict[str, Any]:
-        """The active genes of `genome` as JSON values, by path."""
-        return dict(to_jsonable_python(self.gene_values(genome)))
-
-    def to_json(self, genome: Genome) -> str:
-        """The active genes of `genome` as JSON. Unlike pydantic's, it says which member a union holds."""
+    def dump(self, genome: Genome) -> str:
+        # Unlike pydantic's JSON, the genes say which member a union holds, and need no aliases.
         return to_json(self.gene_values(genome)).decode()
 
-    def from_json(self, text: str) -> Genome:
-        """The genome that `to_json` wrote as `text`. Raises ValueError if it does not fit the model."""
+    def load(self, text: str) -> Genome:
         values, types = json.loads(text), self._blueprint.types
 
         def source(path: str) -> Any:
@@ -179,9 +188,7 @@ class ModelSpace(BaseSpace[Genome]):
         def source(path: str) -> Any:
             if (gene := self.genes.get(path)) is None:
                 return ...
-            if path not in values:
-                return gene.sample(rng)
-            return gene.nearest(values[path]) if hasattr(gene, "nearest") else values[path]
+            return nearest(gene, values[path]) if path in values else gene.sample(rng)
 
         genome: Genome = self._blueprint.root.build(source)
         return genome
@@ -200,7 +207,7 @@ class ModelSpace(BaseSpace[Genome]):
 
     def _checked(self, given: Genome | Mapping[str, Any]) -> Genome:
         try:
-            return self.from_json(self.to_json(self.genome.model_validate(given, by_name=True)))
+            return self.load(self.dump(self.genome.model_validate(given, by_name=True)))
         except ValidationError as error:
             raise UserError(f"The initial genome {given!r} is not valid ({_first(error)}).") from None
 
@@ -213,7 +220,7 @@ class ModelSpace(BaseSpace[Genome]):
             except ValidationError:
                 continue
             try:
-                once, twice = self.to_row(genome), self.to_row(self.from_json(self.to_json(genome)))
+                once, twice = (json.loads(self.dump(g)) for g in (genome, self.load(self.dump(genome))))
                 changed = [path for path in once if once[path] != twice.get(path)]
             except ValidationError as error:
                 changed = [_first(error)]

@@ -1,64 +1,58 @@
-"""Spaces of genomes whose genes vary independently, and what the search can ask of any space."""
+"""Spaces whose genomes are made of named genes. Most families need no other."""
 
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from numpy.random import Generator
-from pydantic import BaseModel, JsonValue
+from pydantic import BaseModel
 
 from evo_core.errors import UserError, suggest
-from evo_core.families.interface import Survey
-from evo_core.genes.kinds import Axis, Gene, Scale, axes_of, coordinates_of
+from evo_core.families.searching import Genome, Space, Survey
+from evo_core.genes.kinds import Axis, Gene, Scale, axes_of, coordinates_of, nearest
 
-Genome = TypeVar("Genome", bound=BaseModel)
 GENE_MUTATION = 0.25  # the chance for each gene
 MUTATION_TRIES = 4
 
 
-class BaseSpace(Generic[Genome]):
-    """What `GeneSpace` and `ModelSpace` share: coordinates, and defaults for the methods of `Space`."""
+class BaseSpace(Space[Genome]):
+    """What `GeneSpace` and `ModelSpace` share: all that follows from having genes."""
 
-    genome: type[Genome]
     genes: Mapping[str, Any]
-    second_objective: str | None = None
 
     def gene_values(self, genome: Genome) -> dict[str, Any]:
-        """The value of each gene that is active in `genome`, by the gene's name."""
+        """Return the value of each active gene, by the gene's name.
+
+        Args:
+            genome: The genome to take apart.
+        """
         return {name: getattr(genome, name) for name in self.genes}
 
-    @cached_property
+    def founders(self) -> Sequence[Genome]:
+        """Return no genomes. A subclass may override either this or `initial_genomes`."""
+        return ()
+
+    def initial_genomes(self) -> Sequence[Genome]:
+        return self.founders()
+
+    @property
     def axes(self) -> Sequence[Axis]:
-        """What each of a genome's coordinates stands for."""
         return [axis for axes in self._gene_axes.values() for axis in axes]
 
     def coordinates(self, genome: Genome) -> list[float]:
-        """Where `genome` lies on each axis: from 0 to 1 on an ordered one, and NaN on an inactive one."""
         values, row = self.gene_values(genome), list[float]()
         for name, gene in self.genes.items():
             active = name in values
             row += coordinates_of(gene, values[name]) if active else [math.nan] * len(self._gene_axes[name])
         return row
 
-    def size(self, genome: Genome) -> int:
-        return 0
-
-    def workload(self, genome: Genome) -> tuple[tuple[object, ...], float]:
-        return (), 1.0
-
-    def shortlist(self, ranked: Sequence[Genome]) -> Sequence[int]:
-        return [0]
-
     def survey(self, population: Sequence[Genome]) -> Survey:
         rows = [self.gene_values(genome) for genome in population]
         counts = [Counter(repr(row.get(name)) for row in rows) for name in self.genes]
         alike = [sum(n * n for n in count.values()) for count in counts] or [len(rows) ** 2]
         return Survey(diversity=1 - sum(alike) / len(alike) / len(rows) ** 2, traits={})
-
-    def describe(self, genome: Genome) -> dict[str, JsonValue]:
-        return genome.model_dump(mode="json")
 
     @cached_property
     def _gene_axes(self) -> dict[str, Sequence[Axis]]:
@@ -87,18 +81,29 @@ class GeneSpace(BaseSpace[Genome]):
             _check_genes(genome, genes)
 
     def build(self, values: Mapping[str, Any]) -> Genome:
-        """Override this to mend genes that clash and to reset idle ones, so that twins are one genome."""
+        """Return a genome. Override this to mend genes that clash, or to reset idle ones.
+
+        Args:
+            values: A value for each gene, by name.
+        """
         return self.genome(**values)
 
     def near(self, **wishes: Any) -> Genome:
-        """The genome that is closest to the wishes, with its other genes in their middles."""
-        return self.build({n: gene.nearest(wishes.get(n, gene.middle())) for n, gene in self.genes.items()})
+        """Return the genome that is closest to the wishes, with its other genes in their middles.
+
+        Args:
+            wishes: Values for some genes, by name.
+        """
+        return self.build({n: nearest(gene, wishes.get(n, gene.middle())) for n, gene in self.genes.items()})
 
     def plain(self) -> Genome:
-        return next(iter(self.founders()), None) or self.near()
+        return next(iter(self.founders() or self.initial_genomes()), None) or self.near()
 
-    def founders(self) -> Sequence[Genome]:
-        return ()
+    def adopt(self, genome: Genome) -> Genome | None:
+        try:
+            return self.near(**self.gene_values(genome))
+        except (TypeError, ValueError):
+            return None
 
     def sample(self, rng: Generator) -> Genome:
         return self.build({name: gene.sample(rng) for name, gene in self.genes.items()})
@@ -107,14 +112,19 @@ class GeneSpace(BaseSpace[Genome]):
         return self.build({n: getattr(mother if rng.random() < 0.5 else father, n) for n in self.genes})
 
     def mutate(self, genome: Genome, rng: Generator) -> Genome:
-        """A child that equals its parent gets further tries."""
-        for _ in range(MUTATION_TRIES):
+        for _ in range(MUTATION_TRIES):  # a child that equals its parent gets further tries
             if (child := self.build(mutated(genome, self.genes, rng))) != genome:
                 break
         return child
 
     def move(self, genome: Genome, coordinates: Sequence[float], rng: Generator) -> Genome | None:
-        """`genome` with its genes moved to `coordinates`, or None if this space breeds in its own way."""
+        """Return the genome at some coordinates, or None if this space breeds in its own way.
+
+        Args:
+            genome: Gives the genes that the coordinates leave open.
+            coordinates: A number for each axis.
+            rng: The only source of randomness.
+        """
         if any(
             getattr(type(self), way) is not getattr(GeneSpace, way) for way in ("sample", "cross", "mutate")
         ):
@@ -155,18 +165,3 @@ def mutated(genome: object, genes: Mapping[str, Gene], rng: Generator) -> dict[s
 def agreeing_pairs(population: Sequence[object], genes: Mapping[str, Gene]) -> list[int]:
     """For each of the `genes`, the ordered pairs of the `population` that have the same value."""
     return [sum(n * n for n in Counter([getattr(g, name) for g in population]).values()) for name in genes]
-
-
-def encode(space: Any, genome: BaseModel) -> str:
-    """A `genome` of any `space` as JSON: its identity, and the form in which it travels and is stored."""
-    return str(space.to_json(genome)) if hasattr(space, "to_json") else genome.model_dump_json()
-
-
-def decode(space: Any, text: str) -> Any:
-    """The genome of `space` that `encode` wrote as `text`."""
-    return space.from_json(text) if hasattr(space, "to_json") else space.genome.model_validate_json(text)
-
-
-def gene_values(space: Any, genome: BaseModel) -> dict[str, Any]:
-    """A `genome` of any `space` as a row of a table: JSON values by gene name, without inactive genes."""
-    return dict(space.to_row(genome)) if hasattr(space, "to_json") else genome.model_dump(mode="json")

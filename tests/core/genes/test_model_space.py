@@ -11,7 +11,6 @@ from pydantic import BaseModel, ConfigDict, Field, conint, create_model, field_v
 from evo_core.errors import UserError
 from evo_core.genes.kinds import Axis, Log, Pick
 from evo_core.genes.model_space import ModelSpace
-from evo_core.genes.space import decode, encode, gene_values
 
 Unit = Annotated[float, Field(ge=0, le=1)]
 
@@ -79,7 +78,7 @@ def test_every_genome_is_valid_and_survives_json(everything):
     space, genomes = everything
     for genome in genomes:
         assert Everything.model_validate(dict(genome), by_name=True) == genome
-        assert decode(space, encode(space, genome)) == genome
+        assert space.load(space.dump(genome)) == genome
 
 
 def test_every_kind_of_value_is_reached(everything):
@@ -100,10 +99,10 @@ def test_coordinates_are_nan_just_where_genes_are_inactive_and_lead_back(everyth
     for genome in genomes[:40]:
         row = space.coordinates(genome)
         active = {axis.name: x for axis, x in zip(space.axes, row, strict=True) if not math.isnan(x)}
-        assert active.keys() == gene_values(space, genome).keys()
+        assert active.keys() == space.gene_values(genome).keys()
         assert all(0 <= active[axis.name] <= 1 for axis in space.axes if axis.ordered and axis.name in active)
         moved = space.move(genomes[-1], row, np.random.default_rng(0))
-        assert gene_values(space, moved) == pytest.approx(gene_values(space, genome))
+        assert space.gene_values(moved) == pytest.approx(space.gene_values(genome))
 
 
 def test_a_space_can_be_pickled(everything):
@@ -115,8 +114,8 @@ def test_mutation_changes_the_child_and_spares_the_parent(everything):
     space, genomes = everything
     rng = np.random.default_rng(1)
     for genome in genomes[:40]:
-        text = encode(space, genome)
-        assert encode(space, space.mutate(genome, rng)) != text == encode(space, genome)
+        text = space.dump(genome)
+        assert space.dump(space.mutate(genome, rng)) != text == space.dump(genome)
 
 
 def test_a_list_loses_items_at_any_position():
@@ -167,7 +166,7 @@ def test_an_unbounded_field_with_a_default_is_named_and_kept():
     with pytest.warns(UserWarning, match="keep their defaults: rate"):
         space = ModelSpace(model(x=Unit, rate=(float, 0.1)), initial=[{"x": 0, "rate": 0.5}])
     assert {genome.rate for genome in lineage(space, 5)} == {0.1}
-    assert decode(space, encode(space, space.plain())).rate == 0.5
+    assert space.load(space.dump(space.plain())).rate == 0.5
 
 
 def test_a_validator_that_keeps_changing_a_value_is_refused():
@@ -218,7 +217,7 @@ def test_overrides_narrow_fix_and_weigh():
     assert {(g.dropout, g.colour, g.pair, abs(g.shift)) for g in genomes} == {
         (None, Colour.PAIR, (True, 0.5), 1)
     }
-    assert all(decode(space, encode(space, genome)) == genome for genome in genomes)
+    assert all(space.load(space.dump(genome)) == genome for genome in genomes)
 
 
 @pytest.mark.parametrize(
