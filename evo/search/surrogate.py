@@ -1,0 +1,275 @@
+"""A Gaussian process that predicts a genome's score from its coordinates (Rasmussen and Williams, 2006).
+
+Its kernel is the sum of a Matérn 3/2 over all genes, which learns how they interact, and an effect of each
+gene alone (Duvenaud, Nickisch and Rasmussen, 2011), which carries over to genomes unlike any tried.
+"""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from scipy.linalg import blas, cholesky, lapack
+from scipy.special import ndtri
+
+from evo_core.genes.kinds import Axis
+from evo_core.threads import one_blas_thread
+from evo_core.types import Floats
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+WAVES = np.arange(1, 5)  # an ordered gene's own effect is a sum of these cosines
+LEAST_NOISE = 1e-6
+ADDITIVE = 0.5
+WEIGHT = 4.0
+SPREAD = 1.0
+NOISE = 0.05
+MEAN = 0.0
+
+
+def normal_scores(losses: Floats) -> Floats:
+    """Return the normal quantiles of some losses' ranks, which makes outliers and failures harmless.
+
+    Args:
+        losses: Any numbers but NaN. Equal ones share a rank.
+    """
+    _, level, counts = np.unique(losses, return_inverse=True, return_counts=True)
+    scores: Floats = ndtri((np.cumsum(counts) - counts / 2) / len(losses))[level]
+    return scores
+
+
+class Features(NamedTuple):
+    """Genomes as the two parts of the kernel see them."""
+
+    places: Floats  # (genomes, place columns): the Matérn part goes by the distance between these
+    effects: Floats  # (genomes, effect columns): the additive part is linear in these
+
+
+class Kernel:
+    """How alike the scores of two genomes are expected to be.
+
+    Its parameters are logarithms: each axis's weight in the distance, each axis's own variance, the
+    variance of the Matérn part, and that of the noise.
+
+    Args:
+        axes: The space's axes.
+        rows: The coordinates of the trials, which show the categories and which genes can be inactive.
+    """
+
+    def __init__(self, axes: Sequence[Axis], rows: Floats) -> None:
+        self.size = len(axes)
+        self._ordered = np.flatnonzero([axis.ordered for axis in axes])
+        self._conditional = self._ordered[np.isnan(rows[:, self._ordered]).any(axis=0)]
+        levels = [
+            (at, level)
+            for at, axis in enumerate(axes)
+            if not axis.ordered
+            for level in axis.grid or np.unique(rows[:, at])
+        ]
+        self._categories = np.array([at for at, _ in levels], dtype=np.intp)
+        self._levels = np.array([level for _, level in levels])
+        self.place_axes = np.concatenate([self._ordered, self._conditional, self._categories])
+        self.effect_axes = np.concatenate([np.tile(self._ordered, len(WAVES)), self._categories])
+        self.prior = np.log(
+            [WEIGHT / self.size] * self.size + [ADDITIVE / self.size] * self.size + [0.5, NOISE]
+        )
+        self.prior[self._ordered] += np.log(3)  # random values lie closer on a line than in categories
+
+    def features(self, rows: Floats) -> Features:
+        """Return the unweighted features of genomes.
+
+        Args:
+            rows: Their coordinates, (genomes, axes).
+        """
+        ordered = rows[:, self._ordered]
+        active = ~np.isnan(ordered)
+        ordered = np.where(active, ordered - 0.5, 0)
+        categories = (rows[:, self._categories] == self._levels) * np.sqrt(0.5)  # two levels lie 1 apart
+        waves = [np.ones_like(ordered), np.cos(np.pi * (ordered + 0.5))]
+        for _ in WAVES[1:]:
+            waves.append(2 * waves[1] * waves[-1] - waves[-2])  # Chebyshev's recurrence for cos(kx)
+        return Features(
+            np.hstack([ordered, 0.5 * np.isnan(rows[:, self._conditional]), categories]),
+            np.hstack([*(active * waves[k] / k for k in WAVES), categories]),
+        )
+
+    def weighted(self, features: Features, parameters: Floats) -> Features:
+        """Return features scaled so that `covariance` can take them.
+
+        Args:
+            features: As `features` gives them.
+            parameters: The kernel's parameters.
+        """
+        roots = np.exp(parameters / 2)
+        return Features(
+            features.places * roots[self.place_axes], features.effects * roots[self.size + self.effect_axes]
+        )
+
+    def tuned(self, rows: Floats, targets: Floats, start: Floats, steps: int) -> Floats:
+        """Return parameters that explain the trials better, by steps up the posterior's gradient.
+
+        Args:
+            rows: The trials' coordinates, (trials, axes).
+            targets: Their normal scores, (trials, objectives).
+            start: The parameters to start from.
+            steps: How many steps to take.
+        """
+        features, parameters = self.features(rows), start
+        rates, last = np.full(len(start), 0.3), np.zeros(len(start))
+        precision = np.r_[np.full(len(start) - 1, SPREAD**-2), 0.25]
+        for _ in range(steps):
+            slope = self.gradient(features, targets, parameters) - precision * (parameters - self.prior)
+            rates *= np.where(slope * last < 0, 0.5, 1.1)  # slow down after overshooting, as Rprop does
+            parameters, last = np.minimum(parameters + rates * np.clip(slope, -1, 1), 16), slope
+        return parameters
+
+    def gradient(self, features: Features, targets: Floats, parameters: Floats) -> Floats:
+        """Return the gradient of the log marginal likelihood: half the trace of (αα' − K⁻¹) dK.
+
+        Args:
+            features: The trials' unweighted features.
+            targets: Their normal scores, (trials, objectives). The objectives share the kernel.
+            parameters: Where to take it.
+        """
+        places, effects = self.weighted(features, parameters)
+        variance, noise = np.exp(parameters[-2:])
+        distances = _distances(places, places)
+        decay = variance * np.exp(-distances)
+        matern = (1 + distances) * decay
+        whitener = _whitener(matern + effects @ effects.T, noise)
+        inverse = whitener.T @ whitener
+        alpha = inverse @ targets
+        misfit = (alpha @ alpha.T / targets.shape[1] - inverse) / 2
+        pull = misfit * decay  # the Matérn part falls by 3/2 decay for each unit of squared distance
+        by_place = -3 * (pull.sum(axis=0) @ places**2 - (places * (pull @ places)).sum(axis=0))
+        by_effect = (effects * (misfit @ effects)).sum(axis=0)
+        return np.concatenate(
+            [
+                np.bincount(self.place_axes, by_place, self.size),
+                np.bincount(self.effect_axes, by_effect, self.size),
+                [np.vdot(misfit, matern), noise * np.trace(misfit)],
+            ]
+        )
+
+
+class Forecast(NamedTuple):
+    """What a surrogate expects of some genomes."""
+
+    means: Floats  # (genomes, objectives)
+    variances: Floats  # (genomes,)
+    features: Features
+    explained: Floats  # (genomes, trials): the prior covariance falls by the products of these rows
+
+
+class Surrogate:
+    """The Gaussian process, given the trials.
+
+    Args:
+        kernel: The kernel.
+        parameters: Its parameters.
+        rows: The trials' coordinates, (trials, axes).
+        targets: Their normal scores, (trials, objectives).
+    """
+
+    def __init__(self, kernel: Kernel, parameters: Floats, rows: Floats, targets: Floats) -> None:
+        self._kernel, self._parameters = kernel, parameters
+        self._variance, self.noise = np.exp(parameters[-2:])
+        self._known = kernel.weighted(kernel.features(rows), parameters)
+        self._whitener = _whitener(self._covariance(self._known, self._known), self.noise)
+        self._whitened = self._whitener @ (targets - MEAN)
+
+    def forecast(self, rows: Floats) -> Forecast:
+        """Return the posterior of some genomes.
+
+        Args:
+            rows: Their coordinates, (genomes, axes).
+        """
+        features = self._kernel.weighted(self._kernel.features(rows), self._parameters)
+        covariance = self._covariance(features, self._known)
+        explained = blas.dtrmm(1.0, self._whitener, covariance.T, lower=True, overwrite_b=True).T
+        variances = self._variance + _squares(features.effects) - _squares(explained)
+        return Forecast(explained @ self._whitened + MEAN, np.maximum(variances, 0), features, explained)
+
+    def covariances(self, forecast: Forecast) -> Floats:
+        """Return the posterior covariance of each pair of genomes.
+
+        Args:
+            forecast: The genomes' forecast.
+        """
+        prior = self._covariance(forecast.features, forecast.features)
+        return prior - forecast.explained @ forecast.explained.T
+
+    def _covariance(self, these: Features, those: Features) -> Floats:
+        distances = _distances(these.places, those.places)
+        covariance: Floats = np.exp(np.log(self._variance) - distances)
+        distances += 1
+        covariance *= distances
+        covariance += these.effects @ those.effects.T
+        return covariance
+
+
+def _squares(rows: Floats) -> Floats:
+    squares: Floats = np.einsum("ij,ij->i", rows, rows)
+    return squares
+
+
+def _distances(these: Floats, those: Floats) -> Floats:
+    """Times √3, as the Matérn kernel takes them."""
+    squares = these @ (-6 * those.T)
+    squares += 3 * _squares(these)[:, None]
+    squares += 3 * _squares(those)
+    distances: Floats = np.sqrt(np.abs(squares, out=squares), out=squares)  # rounding can go below zero
+    return distances
+
+
+def _whitener(covariance: Floats, noise: float) -> Floats:
+    """The inverse of the Cholesky factor of a covariance, to which the noise is added in place."""
+    covariance.flat[:: len(covariance) + 1] += noise + LEAST_NOISE * covariance.diagonal().max()
+    factor = cholesky(covariance.T, lower=True, overwrite_a=True, check_finite=False)
+    inverse: Floats = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
+    return inverse
+
+
+def gene_importances(genes: "pd.DataFrame", fitness: Sequence[float]) -> "pd.Series[float]":
+    """Return each gene's share in what a surrogate makes of the trials' ranks, the largest first.
+
+    A gene counts for as much as the predictions change when its values are shuffled among the trials,
+    which includes its interactions. The shares sum to 1. With under ten trials, or if their scores
+    are all equal, there are none.
+
+    Args:
+        genes: A row for each trial and a column for each gene, with missing values where one is inactive.
+        fitness: The trials' scores, at one budget. A failed trial's is infinite or NaN.
+
+    Example:
+        >>> import pandas as pd
+        >>> genes = pd.DataFrame({"idle": list("ab") * 10, "rate": range(20)})
+        >>> gene_importances(genes, (genes.rate - 6) ** 2).round(1).to_dict()
+        {'rate': 1.0, 'idle': 0.0}
+    """
+    import pandas as pd
+
+    rng, losses = np.random.default_rng(0), np.nan_to_num(np.asarray(fitness, dtype=float), nan=np.inf)
+    sample = rng.permutation(len(genes))[:400]  # a Gaussian process costs the cube of its trials
+    genes, losses = genes.iloc[sample], losses[sample]
+    if len(genes) < 10 or genes.columns.empty or losses.min() == losses.max():
+        return pd.Series(dtype=float)
+    axes, columns = [], []
+    for name, values in genes.infer_objects().items():
+        axes.append(Axis(str(name), ordered=values.dtype.kind in "iuf"))
+        # By rank, since a table does not say which scales are logarithmic.
+        place = values.rank(pct=True) if axes[-1].ordered else pd.factorize(values.map(repr))[0]
+        columns.append(np.asarray(place, dtype=float))
+    rows, targets = np.column_stack(columns), normal_scores(losses)[:, None]
+    with one_blas_thread():
+        kernel = Kernel(axes, rows)
+        surrogate = Surrogate(kernel, kernel.tuned(rows, targets, kernel.prior, 30), rows, targets)
+        means, changes = surrogate.forecast(rows).means, []
+        for at in range(len(axes)):
+            shuffled, active = rows.copy(), ~np.isnan(rows[:, at])
+            shuffled[active, at] = rng.permutation(rows[active, at])
+            changes.append(np.mean((surrogate.forecast(shuffled).means - means) ** 2))
+    shares = (
+        pd.Series(changes, index=genes.columns) / sum(changes) if any(changes) else pd.Series(dtype=float)
+    )
+    return shares.sort_values(ascending=False, kind="stable")
