@@ -1,6 +1,8 @@
 """Whole runs, through the command and the Python interface."""
 
 import io
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -135,3 +137,9 @@ def test_the_ensemble_is_weighed_on_folds_that_the_search_has_not_seen(by):
     ]
     (fitted,) = InterventionsTrainer(dataset).fit([genome])
     np.testing.assert_array_equal(fitted.arrays["held_out"], np.concatenate(expected))
+
+
+def test_workers_of_crf_and_interventions_import_neither_pandas_nor_image_libraries():
+    modules = "evo_core.families.crf.family, evo_core.families.interventions.family"
+    code = f"import sys, {modules}; print(*{{'pandas', 'PIL', 'skimage'}} & sys.modules.keys())"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""

@@ -109,7 +109,7 @@ class CrfSpace(GeneSpace[CrfGenome]):
         genes |= {name: self.genes[name].nearest(BASELINE[name]) for name in inactive}
         return CrfGenome(**genes | ({} if self._mixed else {"weak_weight": 1.0}))
 
-    def founders(self) -> Sequence[CrfGenome]:
+    def initial_genomes(self) -> Sequence[CrfGenome]:
         return list(dict.fromkeys(self.near(**{**BASELINE, **changes}) for changes in VARIATIONS))
 
     def workload(self, genome: CrfGenome) -> tuple[tuple[object, ...], float]:

@@ -72,7 +72,7 @@ class InterventionsSpace(GeneSpace[Genome]):
         genes = {name: self.genes[name].nearest(values[name]) for name in active_genes(kind, pooling)}
         return Genome(**genes | {"kind": kind, "pooling": pooling})
 
-    def founders(self) -> Sequence[Genome]:
+    def initial_genomes(self) -> Sequence[Genome]:
         return [self.near(**dict(Genome(kind=kind, pooling=pooling))) for kind, pooling in self._pairs]
 
     def workload(self, genome: Genome) -> tuple[tuple[object, ...], float]:

@@ -1,18 +1,10 @@
-"""What a table's columns mean, and how their values become levels. All of it is learned from training rows.
-
-A layout is stored with every model, so its fields are a file format.
-"""
-
-from itertools import count, pairwise
+"""What a table's columns mean. A layout is stored with every model, so its fields are a file format."""
 
 import numpy as np
 
-from evo_core.data.cells import spell
-from evo_core.data.limits import MAX_CATEGORIES
 from evo_core.data.schema import Column
-from evo_core.errors import Fix, UserError, listed
-from evo_core.families.interventions.rows import UNKNOWN, Levels, starts
-from evo_core.types import Floats, Indices, Mask, Record
+from evo_core.families.interventions.rows import Levels, starts
+from evo_core.types import Floats, Mask, Record
 
 JOINER = "+"  # between the actions of a combination
 NO_ACTION = "none"
@@ -88,72 +80,3 @@ class Layout(Record):
 
     def regime_name(self, regime: Mask) -> str:
         return JOINER.join(self.names_of(regime)) or self.control or NO_ACTION
-
-
-def learn_variable(column: Column, training: Floats, bins: int) -> Variable:
-    known = np.sort(training[~np.isnan(training)])
-    has_unknown = len(known) < len(training)
-    drop = Fix("leave it out", "data.drop", (column.name,))
-    if len(column.categories) > MAX_CATEGORIES:
-        raise UserError(
-            f"Column {column.name!r} has {len(column.categories):,} categories; the limit is "
-            f"{MAX_CATEGORIES}. Merge some.",
-            drop,
-        )
-    if not len(known):
-        raise UserError(f"Column {column.name!r} is empty in every training row.", drop)
-    values, cuts, labels = np.unique(known).tolist(), [], list(column.categories)
-    if column.kind == "categorical":
-        values = []
-    elif len(values) <= bins:
-        labels = [spell(value + 0.0) for value in values]
-    else:
-        cuts = _cuts(known, bins)
-        values = [part[len(part) // 2] for part in np.split(known, np.searchsorted(known, cuts, "right"))]
-        between = [f"{spell(low)} to {spell(high)}" for low, high in pairwise(cuts)]
-        labels = [f"up to {spell(cuts[0])}", *between, f"over {spell(cuts[-1])}"]
-    if has_unknown:
-        labels.append(UNKNOWN_LEVEL)
-    return Variable(column=column, labels=labels, values=values, cuts=cuts, has_unknown=has_unknown)
-
-
-def _cuts(ascending: Floats, bins: int) -> list[float]:
-    """Bins of equally many rows, as nearly as ties allow: each takes its share of the rows that are left."""
-    gaps, cuts, start = np.flatnonzero(ascending[1:] > ascending[:-1]) + 1, [], 0
-    for left in range(bins, 1, -1):
-        if len(gaps := gaps[gaps > start]):
-            start = gaps[np.abs(gaps - start - (len(ascending) - start) / left).argmin()]
-            cuts.append(_short_number(float(ascending[start - 1]), float(ascending[start])))
-    return cuts
-
-
-def _short_number(low: float, high: float) -> float:
-    """One of few digits from `low` up to but not including `high`, so that a bin's label is exact."""
-    roundings = (float(f"{near:.{digits}g}") for digits in count(1) for near in (low / 2 + high / 2, low))
-    return next(number for number in roundings if low <= number < high)
-
-
-def code(variable: Variable, cells: Floats) -> Indices:
-    """Each parsed cell's level. A number that is none of a variable's few values counts as the nearest."""
-    missing, levels = np.isnan(cells), cells
-    if variable.values:
-        middles = [low / 2 + high / 2 for low, high in pairwise(variable.values)]
-        levels = np.searchsorted(variable.cuts or middles, cells).astype(float)
-    return np.where(missing, len(variable.labels) - 1 if variable.has_unknown else UNKNOWN, levels).astype(
-        np.intp
-    )
-
-
-def code_rows(variables: tuple[Variable, ...], values: Floats) -> tuple[Indices, list[str]]:
-    """(rows, variables) levels from parsed values, and notes for the user."""
-    columns, notes = [], []
-    for variable, cells in zip(variables, values.T, strict=True):
-        columns.append(code(variable, cells))
-        if variable.values and not variable.cuts:
-            new = np.setdiff1d(cells[~np.isnan(cells)], variable.values)
-            if len(new):
-                notes.append(
-                    f"Column {variable.name!r} holds {listed(map(spell, new))}, which no training row does. "
-                    "It counts as the nearest value that one does hold."
-                )
-    return np.column_stack(columns), notes

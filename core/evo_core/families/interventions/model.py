@@ -16,9 +16,9 @@ from evo_core.errors import DataWarning, UserError, listed
 from evo_core.families.interface import Model
 from evo_core.families.interventions.dataset import Dataset
 from evo_core.families.interventions.ensemble import BaseEstimator, Ensemble, edge_probabilities
-from evo_core.families.interventions.layout import Layout, Variable, code_rows
+from evo_core.families.interventions.layout import Layout, Variable
 from evo_core.families.interventions.limits import MAX_CODED_CELLS, MOST_DAG_VARIABLES
-from evo_core.families.interventions.reading import read_actions, with_header
+from evo_core.families.interventions.reading import code_rows, read_actions, with_header
 from evo_core.families.interventions.rows import Rows, by_variable, distinct
 from evo_core.randomness import stream
 from evo_core.threads import one_blas_thread

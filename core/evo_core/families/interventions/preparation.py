@@ -14,7 +14,7 @@ from evo_core.errors import Fix, UserError, counted, listed, suggest
 from evo_core.evaluation.validation import fold_stream
 from evo_core.families.interface import Prepared
 from evo_core.families.interventions.dataset import Dataset, regime_folds, row_folds, tested_rows
-from evo_core.families.interventions.layout import Action, Layout, Variable, code, code_rows, learn_variable
+from evo_core.families.interventions.layout import Action, Layout, Variable
 from evo_core.families.interventions.limits import (
     MAX_CODED_CELLS,
     MAX_REGIMES,
@@ -23,7 +23,13 @@ from evo_core.families.interventions.limits import (
     check_count,
     narrowed,
 )
-from evo_core.families.interventions.reading import Experiment, read_experiment
+from evo_core.families.interventions.reading import (
+    Experiment,
+    code,
+    code_rows,
+    learn_variable,
+    read_experiment,
+)
 from evo_core.families.interventions.rows import Rows, distinct, in_order, occurring
 from evo_core.families.interventions.settings import (
     InterventionsData,
