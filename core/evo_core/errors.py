@@ -27,7 +27,7 @@ class Fix:
         >>> fix.render("command")
         'To name the decimal mark, use --set data.decimal=, or --set data.decimal=. (either).'
         >>> Fix("skip it", "data.drop", ("age",)).render("config")
-        "To skip it, use data={'drop': 'age'}."
+        "To skip it (data.drop), use data={'drop': 'age'}."
     """
 
     purpose: str
@@ -39,11 +39,15 @@ class Fix:
 
         Args:
             style: Where it will be read.
+
+        Returns:
+            The sentence, with each choice as a flag or as an argument.
         """
+        purpose = self.purpose + (f" ({self.setting})" if style in ("config", "keyword") else "")
         if len(self.choices) > 3:
-            return f"To {self.purpose}, use {self._spell(..., style)} with one of {listed(self.choices, 40)}."
+            return f"To {purpose}, use {self._spell(..., style)} with one of {listed(self.choices, 40)}."
         ways = " or ".join(self._spell(choice, style) for choice in self.choices or [...])
-        return f"To {self.purpose}, use {ways}{' (either)' if ways.endswith('=.') else ''}."
+        return f"To {purpose}, use {ways}{' (either)' if ways.endswith('=.') else ''}."
 
     def _spell(self, value: object, style: Style) -> str:
         if style == "command":
@@ -80,7 +84,10 @@ class UserError(ValueError):
         """The cause and the fixes as one message.
 
         Args:
-            style: Where it will be read.
+            style: Where it will be read: "command", "config", "settings" or "keyword".
+
+        Returns:
+            The message, with each fix as a flag or as an argument.
         """
         return " ".join([self.cause, *(fix.render(style) for fix in self.fixes)])
 

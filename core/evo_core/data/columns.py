@@ -1,75 +1,92 @@
-"""Deciding whether one column holds numbers, dates or categories."""
+"""Deciding whether one column holds numbers, durations, dates or categories, and how they are written."""
 
-import shlex
-from dataclasses import dataclass
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from evo_core.data.categories import find_categories, find_slips, index_categories, likeness
-from evo_core.data.cells import BLANKS, Cells
-from evo_core.data.dates import read_dates
+from evo_core.data.cells import (
+    BLANKS,
+    Cells,
+    find_categories,
+    find_slips,
+    index_categories,
+    likeness,
+    missing_codes,
+)
+from evo_core.data.dates import ISO, find_last_year, find_order, split_date, to_days, to_timestamps
 from evo_core.data.limits import FEW_VALUES as FEW_VALUES  # ALIAS
-from evo_core.data.numbers import Reading, read_numbers
-from evo_core.data.schema import Column
-from evo_core.data.settings import Kind
-from evo_core.data.wording import counted, listed
-from evo_core.errors import UserError
-from evo_core.types import Floats
+from evo_core.data.limits import MAX_CLASSES
+from evo_core.data.numbers import NAME_DECIMAL, Number, find_clock, find_unit, read_duration, split_number
+from evo_core.data.parse import finite_values, stray_error
+from evo_core.data.schema import Column, LabelType
+from evo_core.data.settings import DecimalMark, Kind, TableSettings
+from evo_core.errors import Fix, UserError, counted, listed, quoted
+from evo_core.types import Floats, Mask
+
+RARE_CLASS = 5
+_KIND_OF_TASK: dict[str, Kind] = {"classification": "categorical", "regression": "numeric"}
+_LABEL_TYPES: dict[str, LabelType] = {"boolean": "bool", "integer": "int", "floating": "float"}
 
 
 @dataclass(frozen=True)
-class Understood:
+class Reading:
+    """One way to read a column."""
+
     column: Column
-    values: Floats  # (rows,)
+    values: Floats  # (rows,) NaN where a cell is missing or stray
+    stray: Mask  # (rows,) cells that hold something else
     notes: tuple[str, ...] = ()
 
+    def noting(self, *notes: str) -> "Reading":
+        """The same with more notes.
 
-def set_type(name: str, kind: Kind) -> str:
-    return "--set " + shlex.quote(f"data.types.{name}={kind}")
+        Args:
+            *notes: Sentences for the user.
+        """
+        return replace(self, notes=(*self.notes, *notes))
 
 
-def understand_column(cells: Cells, kind: Kind | None, not_missing: tuple[str, ...] = ()) -> Understood:
+def infer_column(cells: Cells, kind: Kind | None, not_missing: tuple[str, ...] = ()) -> Reading:
+    """Read a column in the way that fits it.
+
+    Args:
+        cells: Its cells.
+        kind: The type that the user gave it, if any.
+        not_missing: Usual spellings of a missing value that are categories here.
+    """
     declared = isinstance(cells.series.dtype, pd.CategoricalDtype) or cells.series.dtype.kind == "b"
     if kind == "categorical" or (kind is None and declared and cells.series.notna().any()):
         return as_categories(cells, not_missing, exact=True)
     if kind is None and _only_words(cells):
         return as_categories(cells, not_missing)
-    reading = read_quantities(cells)
+    reading = read_quantities(cells, surely=kind == "numeric")
     if not reading.stray.any():
         if kind is None and not_missing and cells.texts.isin(not_missing).any():
             return as_categories(cells, not_missing)
-        return as_numbers(cells, reading)
+        return _measured(reading)
     if kind == "numeric" or _words_are_strays(cells, reading):
-        raise stray_error(
-            cells, reading, f", or read the column as categories with {set_type(cells.name, 'categorical')}"
-        )
-    understood = as_categories(cells, not_missing)
+        fix = Fix("read the column as categories", f"data.types.{cells.name}", ("categorical",))
+        raise stray_error(cells, reading.column, reading.stray, fix)
+    categories = as_categories(cells, not_missing)
     if np.isfinite(reading.values).sum() < 0.1 * reading.stray.sum():
-        return understood
+        return categories
     words = listed(sorted(cells.texts.iloc[np.unique(cells.codes[reading.stray])]), 3)
-    note = (
+    return categories.noting(
         f"Column {cells.name!r} mixes numbers with {words}, so it is read as categories. "
-        "If those words mean unknown, list them in data.missing."
+        "If those words mean missing, list them in `data.missing`."
     )
-    return Understood(understood.column, understood.values, (note, *understood.notes))
 
 
 def _only_words(cells: Cells) -> bool:
-    """A short cut past the number and date readers. The first cell keeps it cheap for other columns."""
+    """A short cut past the readers of quantities. The first cell keeps it cheap for other columns."""
     if cells.series.dtype.kind != "O" or not str(cells.series.iloc[0])[:1].isalpha():
         return False
     return not cells.marked.all() and not any(map(str.isdigit, "".join(cells.texts.tolist())))
-
-
-def read_quantities(cells: Cells) -> Reading:
-    """The column as numbers or as dates, whichever fits more cells."""
-    if cells.series.dtype.kind == "M":
-        return read_dates(cells)
-    numbers = read_numbers(cells)
-    if not numbers.stray.any():
-        return numbers
-    return min(numbers, read_dates(cells), key=lambda reading: int(reading.stray.sum()))
 
 
 def _words_are_strays(cells: Cells, reading: Reading) -> bool:
@@ -81,43 +98,133 @@ def _words_are_strays(cells: Cells, reading: Reading) -> bool:
         return False
     if len(pd.unique(numbers)) > max(FEW_VALUES, len(word_counts)):
         return True
-    is_level = word_counts.min() >= max(3, 0.03 * known) and bool((numbers % 1 == 0).all())
-    return len(numbers) > known / 2 and not is_level
+    is_whole = reading.column.clock is not None or bool((numbers % 1 == 0).all())
+    return len(numbers) > known / 2 and not (word_counts.min() >= max(3, 0.03 * known) and is_whole)
 
 
-def stray_error(cells: Cells, reading: Reading, other_fix: str = "") -> UserError:
-    count = int(reading.stray.sum())
-    word = cells.texts.iloc[cells.codes[reading.stray.argmax()]]
-    return UserError(
-        f"{cells.point_at(reading.stray)}, which is not a {'date' if reading.date_format else 'number'}"
-        f"{f' (one of {count:,} such cells)' if count > 1 else ''}. Correct the cell, or count it as unknown "
-        f"with --set {shlex.quote(f'data.missing={word[:60]}')}{other_fix}."
+def _measured(reading: Reading) -> Reading:
+    notes: list[str] = []
+    values = finite_values(reading.column.name, reading.values, notes)
+    column = reading.column
+    if len(known := values[~np.isnan(values)]):
+        extent = (float(known.min()), float(known.max()))
+        column = column.model_copy(update={"range": extent, "whole": bool((known == np.round(known)).all())})
+    return replace(reading, column=column, values=values).noting(*notes)
+
+
+def read_quantities(cells: Cells, surely: bool = False) -> Reading:
+    """A column as numbers, dates or durations, whichever fits most cells.
+
+    Args:
+        cells: Its cells.
+        surely: It is known to hold quantities, so that `<5` or `5K` is no name of a level.
+    """
+    decimal, kind = cells.origin.decimal or ".", cells.series.dtype.kind
+    if kind == "M":
+        days = to_days(cells.series)
+        ends = [np.nanmin(days), np.nanmax(days)] if np.isfinite(days).any() else [0]
+        dates = [split_date(str(day.date())) for day in to_timestamps(np.array(ends), False)]
+        last_year = find_last_year([date for date in dates if date])
+        return _reading(cells, days, date_format=ISO, last_year=last_year, day_first=cells.origin.day_first)
+    if (values := cells.bare_numbers(decimal)) is not None:
+        how = {"clock": "h:m"} if kind == "m" else {"decimal": decimal if cells.is_text else "."}
+        return _reading(cells, values, **how)
+    texts = [text for text, marked in zip(cells.texts.tolist(), cells.marked, strict=True) if not marked]
+    best = _as_numbers(cells, texts, surely)
+    for read in (_as_dates, _as_durations):
+        if best.stray.any() and (rival := read(cells, texts)) and rival.stray.sum() < best.stray.sum():
+            best = rival
+    return best
+
+
+def _reading(cells: Cells, read: Floats | Sequence[float | None], **how: Any) -> Reading:
+    """`read` has an array with a value for each row, or a list with one for each text that is not missing."""
+    column = Column(name=cells.name, kind="numeric", missing=cells.missing, **how)
+    if isinstance(read, np.ndarray):
+        return Reading(column, read, np.zeros(len(read), bool))
+    rest = iter(read)
+    return Reading(column, *cells.spread([math.nan if marked else next(rest) for marked in cells.marked]))
+
+
+def _as_numbers(cells: Cells, texts: list[str], surely: bool) -> Reading:
+    numbers = [split_number(text) for text in texts]
+    unit = find_unit(texts, numbers)
+    decimal = _choose_decimal(cells, numbers, unit)
+    values = [number.value(decimal, unit) if number else None for number in numbers]
+    bounded = [
+        at for at, number in enumerate(numbers) if number and number.bounded and values[at] is not None
+    ]
+    exact = [
+        value for value, n in zip(values, numbers, strict=True) if n and value is not None and not n.bounded
+    ]
+    if not surely and len(exact) <= FEW_VALUES and not any(value % 1 for value in exact):
+        # Beside a few whole numbers, `>2` names a level.
+        values = [None if n and n.bounded else value for value, n in zip(values, numbers, strict=True)]
+        bounded = []
+    codes = missing_codes(cells.missing)
+    reading = _reading(
+        cells, [math.nan if value in codes else value for value in values], unit=unit, decimal=decimal
+    )
+    if not bounded:
+        return reading
+    count = counted(int(cells.counts[~cells.marked][bounded].sum()), "bound")
+    return reading.noting(
+        f"Column {cells.name!r} has {count} such as {quoted(texts[bounded[0]])}, read as the limit."
     )
 
 
-def finite_values(name: str, reading: Reading) -> tuple[Floats, list[str]]:
-    infinite = np.isinf(reading.values)
-    if not infinite.any():
-        return reading.values, []
-    note = f"Column {name!r} has {counted(int(infinite.sum()), 'infinite value')}, counted as unknown."
-    return np.where(infinite, np.nan, reading.values), [note]
+def _choose_decimal(cells: Cells, numbers: Sequence[Number | None], unit: str) -> DecimalMark:
+    """The mark under which most cells are numbers. The rest of the file breaks a tie."""
+    counts, unclear = cells.counts[~cells.marked], np.zeros(len(cells.texts), bool)
+    usable = [number if number and number.unit in ("", unit) else Number(None, None) for number in numbers]
+    points = counts[np.array([number.point is not None for number in usable], bool)].sum()
+    commas = counts[np.array([number.comma is not None for number in usable], bool)].sum()
+    if points != commas:
+        return "." if points > commas else ","
+    unclear[~cells.marked] = [bool(n.point and n.comma and "." in n.comma) for n in usable]
+    if cells.origin.decimal is None and unclear.any() and 2 * points > counts.sum():
+        where = cells.point_at(unclear[cells.codes])
+        raise UserError(f"{where}, whose comma may mark decimals or thousands.", NAME_DECIMAL)
+    return cells.origin.decimal or "."
 
 
-def as_numbers(cells: Cells, reading: Reading) -> Understood:
-    values, notes = finite_values(cells.name, reading)
-    column = Column(
-        name=cells.name,
-        kind="numeric",
-        date_format=reading.date_format,
-        unit=reading.unit,
-        missing=cells.missing,
+def _as_dates(cells: Cells, texts: list[str]) -> Reading | None:
+    dates, day_first = [split_date(text) for text in texts], cells.origin.day_first
+    if not (found := [date for date in dates if date]):
+        return None
+    if day_first is None:
+        day_first = find_order(cells.name, texts, dates, None)
+    form = Counter(date.form for date in found).most_common(1)[0][0]
+    if day_first is False and form.startswith(("%d/%m", "%d-%m")):
+        form = f"%m{form[2]}%d{form[5:]}"
+    last_year = cells.origin.last_year or find_last_year(found)
+    days = [date.days(day_first is not False, last_year) if date else None for date in dates]
+    reading = _reading(cells, days, date_format=form, day_first=day_first, last_year=last_year)
+    years = [last_year - (last_year - date.year) % 100 for date in found if date.form.endswith("%y")]
+    if not years or cells.origin.last_year:
+        return reading
+    return reading.noting(
+        f"Column {cells.name!r} has two-digit years, read as {min(years)} to {max(years)}. "
+        "If that is wrong, give the latest possible year in `data.last_year`."
     )
-    return Understood(column, values, tuple(notes))
 
 
-def as_categories(cells: Cells, not_missing: tuple[str, ...] = (), exact: bool = False) -> Understood:
-    """Unless `exact`, a slip in the spelling of a category counts as that category."""
-    name, categories, notes = cells.name, find_categories(cells, not_missing), []
+def _as_durations(cells: Cells, texts: list[str]) -> Reading:
+    clock = find_clock(texts)
+    return _reading(cells, [read_duration(text, clock) for text in texts], clock=clock)
+
+
+def as_categories(cells: Cells, not_missing: tuple[str, ...] = (), exact: bool = False) -> Reading:
+    """A column as categories.
+
+    Args:
+        cells: Its cells.
+        not_missing: Usual spellings of a missing value that are categories here.
+        exact: Keep a rare slip in the spelling of a category apart from that category.
+    """
+    name, notes = cells.name, []
+    not_missing += tuple(level for column, level in cells.origin.levels if column == name)
+    categories = find_categories(cells, not_missing)
     values, _ = index_categories(cells, categories)
     counts = np.bincount(values[~np.isnan(values)].astype(np.intp)).tolist()
     if not exact and (slips := find_slips(categories, counts)):
@@ -125,20 +232,110 @@ def as_categories(cells: Cells, not_missing: tuple[str, ...] = (), exact: bool =
         values, _ = index_categories(cells, categories)
         notes.append(
             f"In column {name!r}, {listed(slips)} counts as {listed(slips.values())}. "
-            f"Keep them apart with {set_type(name, 'categorical')}."
+            f"Keep them apart with `data.types.{name}: categorical`."
         )
-    if holes := sorted(set(cells.texts[cells.marked]) - BLANKS - {*categories, *cells.missing}):
+    if markers := sorted(set(cells.texts[cells.marked]) - BLANKS - {*categories, *cells.missing}):
         notes.append(
-            f"In column {name!r}, {listed(holes)} counts as unknown. "
-            "If it is a category, list it in data.not_missing."
+            f"In column {name!r}, {listed(markers)} counts as missing. "
+            "If it is a category, list it in `data.not_missing`."
         )
     if "NA" in categories and "NA" not in not_missing:
         notes.append(
-            f"In column {name!r}, 'NA' is a category. If it means unknown, use --set data.missing=NA."
+            f"In column {name!r}, 'NA' is a category. If it means missing, list it in `data.missing`."
         )
     twins = pd.Series([likeness(category) for category in categories], dtype=object).duplicated(keep=False)
     if twins.any():
         alike = listed(categories[index] for index in np.flatnonzero(twins))
         notes.append(f"Column {name!r} has categories that look alike and are kept apart: {alike}.")
-    column = Column(name=name, kind="categorical", categories=categories, missing=cells.missing)
-    return Understood(column, values, tuple(notes))
+    held = pd.api.types.infer_dtype(cells.series.dropna().iloc[:1000].astype(object))
+    label_type = None if cells.origin.untyped else _LABEL_TYPES.get(held, "str")
+    column = Column(
+        name=name, kind="categorical", categories=categories, missing=cells.missing, label_type=label_type
+    )
+    return Reading(column, values, np.zeros(len(values), bool), tuple(notes))
+
+
+def infer_targets(
+    targets: Sequence[Cells], types: Mapping[str, Kind], settings: TableSettings
+) -> list[Reading]:
+    """Read the targets as classes or as numbers.
+
+    Args:
+        targets: Each one's cells.
+        types: The types that the user gave, by column.
+        settings: The `data` section.
+    """
+    if settings.task == "completion" and targets:
+        raise UserError("Name a target or ask for none (`data.task: completion`), not both.")
+    if settings.task in _KIND_OF_TASK and not targets:
+        raise UserError(
+            f"The task is {settings.task}, but no target is named.", Fix("name one", "data.target")
+        )
+    readings = [_target(cells, types.get(cells.name), settings, len(targets) == 1) for cells in targets]
+    classes = [target.column.name for target in readings if target.column.kind == "categorical"]
+    if classes and len(targets) > 1:
+        raise UserError(
+            f"Several targets must all be numbers, but there are classes in {listed(classes)}.",
+            Fix("predict the classes of one", "data.target", tuple(classes)),
+        )
+    return readings
+
+
+def _target(cells: Cells, kind: Kind | None, settings: TableSettings, alone: bool) -> Reading:
+    name, asked = cells.name, _KIND_OF_TASK.get(settings.task)
+    if kind and asked and kind != asked:
+        raise UserError(f"data.types makes the target {name!r} {kind}, but data.task is {settings.task}.")
+    target = infer_column(cells, kind or asked, settings.not_missing)
+    if target.column.is_date:
+        raise UserError(
+            f"The target {name!r} holds dates. Turn them into numbers, such as days since a start.",
+            Fix("predict them as classes", "data.task", ("classification",)),
+        )
+    known = target.values[~np.isnan(target.values)]
+    count, is_free = len(pd.unique(known)), alone and not (kind or asked)
+    if target.column.clock:
+        if is_free and cells.is_text and count <= FEW_VALUES:
+            return as_categories(cells)
+        return target.noting(
+            f"The target {name!r} holds durations or times of day, and is predicted in days."
+        )
+    if not is_free or not target.column.whole or count > MAX_CLASSES:
+        return target
+    note = f"The target {name!r} holds {count} different whole numbers, "
+    if count > max(2, min(FEW_VALUES, len(known) / 2)):
+        return target.noting(note + "taken as quantities. For classes, set `data.task: classification`.")
+    # Categories come from the known cells alone, so that `inf` does not become a class.
+    is_known = ~np.isnan(target.values)
+    classes = as_categories(cells if is_known.all() else replace(cells, series=cells.series.where(is_known)))
+    return classes.noting(
+        *target.notes, note + "taken as classes. For quantities, set `data.task: regression`."
+    )
+
+
+def check_target(target: Reading, tidy: bool) -> list[str]:
+    """Refuse a target that cannot be learned, and return notes on rare classes.
+
+    Args:
+        target: The target, on the labelled rows.
+        tidy: Also refuse one that is constant, or that has a class for each row.
+    """
+    name, classes = target.column.name, target.column.categories
+    if target.column.kind == "numeric":
+        if tidy and target.values.min() == target.values.max():
+            raise UserError(f"The target {name!r} is {target.values[0]:g} in every row: nothing to learn.")
+        return []
+    if len(classes) == 1:
+        raise UserError(f"The target {name!r} has only one class, {classes[0]!r}; at least two are needed.")
+    if len(classes) > MAX_CLASSES:
+        raise UserError(
+            f"The target {name!r} has {len(classes):,} classes; the limit is {MAX_CLASSES}. "
+            "Merge rare classes.",
+            Fix("read them as quantities", "data.task", ("regression",)),
+        )
+    counts = np.bincount(target.values.astype(np.intp))
+    if tidy and counts.max() == 1:
+        cause = f"Every row of the target {name!r} has a class of its own."
+        raise UserError(cause, Fix("predict another column", "data.target"))
+    if rare := [classes[index] for index in np.flatnonzero(counts < RARE_CLASS)]:
+        return [f"Classes with fewer than {RARE_CLASS} rows are kept, but hard to learn: {listed(rare)}."]
+    return []

@@ -19,11 +19,18 @@ REGIMES = [regime for size in range(3) for regime in combinations([*CLAMPS, *RED
 
 @dataclass(frozen=True)
 class World:
+    """A joint distribution, and what each action does to it."""
+
     factors: Floats  # (variables, joint states): the chance of each variable's value, given its parents'
     replaced: dict[str, dict[int, Floats]]  # the factors that each action puts in their place
 
     @classmethod
     def draw(cls, rng: Generator) -> Self:
+        """A random world.
+
+        Args:
+            rng: Draws the graph and its tables.
+        """
         order, parents = rng.permutation(VARIABLES), {}
         for place, child in enumerate(order.tolist()):
             parents[child] = rng.permutation(order[:place][rng.random(place) < EDGE_CHANCE])[:MOST_PARENTS]
@@ -38,6 +45,11 @@ class World:
         return cls(np.array([factor(child) for child in range(VARIABLES)]), replaced)
 
     def distribution(self, regime: tuple[str, ...]) -> Floats:  # (joint states,)
+        """The chance of each joint state.
+
+        Args:
+            regime: The actions that are taken.
+        """
         factors = dict(enumerate(self.factors))
         for action in regime:
             factors |= self.replaced[action]
@@ -45,12 +57,23 @@ class World:
 
 
 def state_frame(states: Indices, regime: tuple[str, ...]) -> pd.DataFrame:
+    """Joint states as rows of a table.
+
+    Args:
+        states: (rows, variables).
+        regime: The actions under which they were seen.
+    """
     frame = pd.DataFrame(states, columns=[f"x{number + 1}" for number in range(VARIABLES)])
     return frame.assign(condition="+".join(regime) or "none")
 
 
 def experiment(rows: int, rng: Generator) -> pd.DataFrame:
-    """Equally many rows under no action, each action and each pair. The world is the first thing drawn."""
+    """Equally many rows under no action, each action and each pair.
+
+    Args:
+        rows: How many in all.
+        rng: Draws the world first, and then the rows.
+    """
     world, sizes = World.draw(rng), map(len, np.array_split(np.arange(rows), len(REGIMES)))
     parts = [
         state_frame(rng.choice(STATES, size, p=world.distribution(regime)), regime)

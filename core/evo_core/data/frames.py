@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import pandas as pd
 
-from evo_core.data.output import fill_holes
+from evo_core.data.output import SPELLINGS, fill_holes, typed_labels
 from evo_core.data.parse import locate, parse_rows
 from evo_core.data.schema import Column, Schema
 from evo_core.errors import DataWarning, UserError
@@ -39,21 +39,36 @@ def to_pandas(table: object) -> pd.DataFrame | None:
 def prediction_frame(
     schema: Schema, table: pd.DataFrame, predict: Callable[[Floats], Floats]
 ) -> pd.DataFrame:
-    """`predict` takes parsed features (rows, features) to (classes or targets, rows)."""
+    """A row for each row of a table: a column for each target, then `p_<class>` for each class.
+
+    Args:
+        schema: The model's columns.
+        table: The rows to predict.
+        predict: Takes parsed features (rows, features) to (classes or targets, rows).
+    """
     if not schema.targets:
-        raise UserError("This model was trained without a target. It can fill holes: use impute.")
+        raise UserError("This model was trained without a target. It can fill missing values: use impute.")
     predicted = predict(parsed(table, schema.features))
     names = [target.name for target in schema.targets]
     if schema.task != "classification":
         return pd.DataFrame(predicted.T, index=table.index, columns=names)
     classes = schema.targets[0].categories
     frame = pd.DataFrame(predicted.T, index=table.index, columns=[f"p_{name}" for name in classes])
-    frame.insert(0, names[0], np.array(classes, object)[predicted.argmax(axis=0)], allow_duplicates=True)
+    labels = typed_labels(schema.targets[0])
+    frame.insert(0, names[0], labels[predicted.argmax(axis=0)], allow_duplicates=True)
+    if labels.dtype == bool:
+        frame.attrs[SPELLINGS] = {names[0]: sorted(classes, key=str.lower)}
     return frame
 
 
 def filled_frame(schema: Schema, table: pd.DataFrame, complete: Callable[[Floats], Floats]) -> pd.DataFrame:
-    """`complete` guesses every cell of parsed rows (rows, columns). `table` may lack the target columns."""
+    """A copy of a table with its missing values filled.
+
+    Args:
+        schema: The model's columns.
+        table: The rows to fill. It may lack the targets.
+        complete: Guesses every cell of parsed rows, (rows, columns).
+    """
     given = [target for target in schema.targets if _holds(table, [*schema.features, target])]
     columns = [*schema.features, *given]
     places = {column.name: place for place, column in enumerate(schema.columns)}
@@ -64,6 +79,12 @@ def filled_frame(schema: Schema, table: pd.DataFrame, complete: Callable[[Floats
 
 
 def parsed(table: pd.DataFrame, columns: Sequence[Column]) -> Floats:
+    """A table's values, (rows, columns). Each note on them is a `DataWarning`.
+
+    Args:
+        table: New rows.
+        columns: What a model needs.
+    """
     values, notes = parse_rows(table, columns)
     for note in notes:
         warnings.warn(note, DataWarning, stacklevel=4)

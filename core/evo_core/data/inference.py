@@ -7,19 +7,27 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from evo_core.data.cells import Cells, cells_at
-from evo_core.data.columns import Understood, as_categories, read_quantities, understand_column
+from evo_core.data.cells import Cells, Origin, cells_at
+from evo_core.data.columns import (
+    Reading,
+    as_categories,
+    check_target,
+    infer_column,
+    infer_targets,
+    read_quantities,
+)
 from evo_core.data.limits import MIN_ROWS, check_size
 from evo_core.data.names import resolve, unique_names
-from evo_core.data.origin import Origin
+from evo_core.data.numbers import split_number
 from evo_core.data.parse import parse_rows
 from evo_core.data.schema import Column, Schema, Table
-from evo_core.data.screening import cautions, reason_to_ignore
-from evo_core.data.settings import TableSettings
-from evo_core.data.targets import check_target, understand_targets
-from evo_core.data.wording import counted, listed
-from evo_core.errors import UserError
-from evo_core.types import Indices
+from evo_core.data.screening import feature_cautions, reason_to_ignore, target_cautions
+from evo_core.data.settings import Kind, Missing, ReadOptions, TableSettings
+from evo_core.data.totals import find_totals
+from evo_core.errors import Fix, UserError, counted, listed
+from evo_core.types import Floats, Indices
+
+SUMMED_COLUMNS = 8  # in which totals are looked for
 
 
 def infer_schema(
@@ -30,98 +38,209 @@ def infer_schema(
     tidy: bool = True,
     keep_columns: bool = False,
 ) -> Table:
-    """`aside` names group or time columns. Without `tidy`, every column is used, however few the rows.
+    """Decide what each column holds, and read it.
 
-    `keep_columns` spares only the columns, as an image's constant pixels need.
+    Args:
+        frame: The table, from `read_source` or from the user. It is not changed.
+        settings: The `data` section.
+        aside: Group or time columns, which are ranked and are no features.
+        tidy: Leave out useless columns and rows of totals, and refuse too few rows.
+        keep_columns: Keep useless columns all the same, as an image's constant pixels need.
+
+    Returns:
+        The labelled rows as numbers, with their schema and its notes.
+
+    Example:
+        >>> frame = pd.DataFrame({"price": ["$1.50", "$1,200.00"] * 5, "sold": ["yes", "no"] * 5})
+        >>> describe(infer_schema(frame, TableSettings(target="sold")).schema)
+        [('price', 'numeric, in $'), ('sold', "target, 2 classes: 'no', 'yes'")]
     """
     check_size(*frame.shape)
-    given = settings.model_dump(include={"decimal", "day_first"}, exclude_none=True)
-    origin = Origin.of(frame).model_copy(update=given)
-    names, renamings = unique_names(frame.columns)
-    notes = [*origin.notes, *renamings]
-    target_names = resolve(settings.target, names, "--target")
-    dropped = resolve(settings.drop, names, "--drop")
+    source = _Source(frame, settings)
+    names, notes = source.names, source.notes
+    target_names = resolve(settings.target, names, "data.target")
+    dropped = resolve(settings.drop, names, "data.drop")
     types = {resolve([name], names, "data.types")[0]: kind for name, kind in settings.types.items()}
     aside_names = {name: resolve([name], names, "named for splitting")[0] for name in aside}
-    if both := [name for name in target_names if name in dropped]:
-        raise UserError(f"{listed(both)} is given to both --target and --drop.")
-    if dropped:
-        notes.append(f"Left out on request: {listed(dropped, 20)}.")
-
-    def cells(name: str, rows: Indices | None = None) -> Cells:
-        whole = cells_at(frame, names.index(name), name, origin, settings.missing or origin.missing)
-        return whole if rows is None or len(rows) == len(frame) else replace(whole, series=whole.series[rows])
+    weight = resolve(filter(None, [settings.weight or source.origin.weight]), names, "data.weight")
+    for setting, others in (("drop", dropped), ("weight", weight)):
+        if both := [name for name in target_names if name in others]:
+            raise UserError(f"{listed(both)} is given as both data.target and data.{setting}.")
+    reserved = {*target_names, *dropped, *aside_names.values(), *weight, source.origin.weight}
+    feature_names = [name for name in names if name not in reserved]
+    empty = [name for name in dropped if source.cells(name).series.isna().all()]
+    if asked := [name for name in dropped if name not in empty]:
+        notes.append(f"Left out on request: {listed(asked, 20)}.")
 
     _check_rows(len(frame), "row", tidy)
-    targets = understand_targets([cells(name) for name in target_names], types, settings)
-    rows = _labelled_rows(targets, len(frame))
-    if len(rows) < len(frame):
-        _check_rows(len(rows), "labelled row", tidy)
-        notes.append(f"Left out {counted(len(frame) - len(rows), 'row')} with no {listed(target_names)}.")
-    targets = [replace(target, values=target.values[rows]) for target in targets]
+    if tidy and not keep_columns:
+        source.drop_totals(
+            [name for name in target_names + feature_names if types.get(name) != "categorical"]
+        )
+    unlabelled = source.drop_unlabelled(target_names, types, tidy)
+    weights = source.drop_weightless(weight[0], tidy) if weight else None
+    targets = (
+        infer_targets([source.cells(name) for name in target_names], types, settings)
+        if weight
+        else source.targets
+    )
     for target in targets:
         notes += [*target.notes, *check_target(target, tidy)]
+        if target.column.kind == "numeric":
+            notes += target_cautions(target.column.name, target.values, source.rows)
 
-    features, ignored = [], []
-    weight = resolve([settings.weight] if settings.weight else [], names, "data.weight")
-    weights = read_quantities(cells(weight[0], rows)).values if weight else None
-    if weights is not None and (bad := ~(np.isfinite(weights) & (weights > 0))).any():
-        raise UserError(f"{cells(weight[0], rows).point_at(bad)}, but a weight must be a positive number.")
-    reserved = {*weight, *target_names, *dropped, *aside_names.values()}
-    for name in (name for name in names if name not in reserved):
-        feature = understand_column(cells(name, rows), types.get(name), settings.not_missing)
+    features, ignored = [], [f"Column {name!r} is ignored: it is empty." for name in empty]
+    for name in feature_names:
+        feature = infer_column(cells := source.cells(name), types.get(name), settings.not_missing)
         if tidy and not keep_columns and (reason := reason_to_ignore(feature, chosen=name in types)):
             ignored.append(f"Column {name!r} is ignored: {reason}.")
         else:
-            features.append(feature)
-            notes += [*feature.notes, *cautions(feature)]
+            features.append(_marked_if_constant(feature))
+            notes += [*feature.notes, *feature_cautions(feature, cells, chosen=name in types)]
     if not features:
         raise UserError(" ".join(["The table has no usable feature column.", *ignored[:5]]))
 
     values = np.stack([each.values for each in features + targets]).T.copy()  # faster than by columns
-    if tidy and not targets and (empty := np.isnan(values).all(axis=1)).any():
-        values, rows = values[~empty], rows[~empty]
-        _check_rows(len(rows), "filled row", tidy)
-        notes.append(f"Left out {counted(int(empty.sum()), 'empty row')}.")
+    if tidy and not targets and (blank := np.isnan(values).all(axis=1)).any():
+        values, source.rows = values[~blank], source.rows[~blank]
+        weights = None if weights is None else weights[~blank]
+        _check_rows(len(values), "filled row", tidy)
+        notes.append(f"Left out {counted(int(blank.sum()), 'empty row')}.")
     columns = _with_positions([each.column for each in features + targets], names, target_names)
     schema = Schema(
-        features=columns[: len(features)], targets=columns[len(features) :], notes=(*notes, *ignored)
+        features=columns[: len(features)],
+        targets=columns[len(features) :],
+        notes=(*notes, *ignored),
+        dialect=ReadOptions(
+            **source.origin.model_dump(include={"encoding", "separator", "decimal", "header", "sheet"})
+        ),
     )
-    ranks = {asked: _ranks(cells(name, rows)) for asked, name in aside_names.items()}
-    others = np.setdiff1d(np.arange(len(frame)), rows)
-    unlabelled = None
-    if targets and len(others):
-        with suppress(UserError):
-            unlabelled = parse_rows(frame.iloc[others], schema.features)[0]
-    return Table(schema, values, rows, ranks, weights, unlabelled)
+    ranks = {asked: _ranks(source.cells(name)) for asked, name in aside_names.items()}
+    return Table(schema, values, source.rows, ranks, weights, source.parse(unlabelled, schema.features))
+
+
+class _Source:
+    """A frame, and those of its rows that are still in use."""
+
+    def __init__(self, frame: pd.DataFrame, settings: TableSettings) -> None:
+        self.frame, self.settings, self.rows = frame, settings, np.arange(len(frame))
+        given = settings.model_dump(include={"decimal", "day_first", "last_year"}, exclude_none=True)
+        self.origin = Origin.of(frame).model_copy(update=given)
+        self.names, renamings = unique_names(frame.columns)
+        self.notes = [*self.origin.notes, *renamings]
+        self.targets: list[Reading] = []
+        self.missing: Missing = settings.missing or self.origin.missing
+        if isinstance(self.missing, dict):
+            self.missing = {
+                name if name == "*" else resolve([name], self.names, "data.missing")[0]: spellings
+                for name, spellings in self.missing.items()
+            }
+
+    def cells(self, name: str) -> Cells:
+        whole = cells_at(self.frame, self.names.index(name), name, self.origin, self.missing)
+        return (
+            whole
+            if len(self.rows) == len(self.frame)
+            else replace(whole, series=whole.series.iloc[self.rows])
+        )
+
+    def drop_totals(self, names: Sequence[str]) -> None:
+        columns: list[Floats] = []
+        for name in names[:200]:
+            cells = self.cells(name)
+            sample = cells.series.iloc[:: max(1, len(self.rows) // 20)].dropna().tolist()
+            if len(columns) < SUMMED_COLUMNS and any(split_number(str(cell).strip()) for cell in sample):
+                with suppress(UserError):  # it gets its message when it is read for good
+                    reading = read_quantities(cells)
+                    if len(pd.unique(reading.values)) > 3 and not reading.column.is_date:
+                        columns.append(reading.values)
+        if columns and len(totals := find_totals(np.column_stack(columns))):
+            self.rows = np.delete(self.rows, totals)
+            where = ", ".join(str(row + 1) for row in totals[:5]) + (", ..." if len(totals) > 5 else "")
+            self.notes.append(
+                f"Skipped {counted(len(totals), 'row')} of totals, the sums of other rows: row {where}."
+            )
+            _check_rows(len(self.rows), "row", True)
+
+    def drop_unlabelled(self, names: Sequence[str], types: dict[str, Kind], tidy: bool) -> Indices:
+        targets = infer_targets([self.cells(name) for name in names], types, self.settings)
+        known = ~np.isnan([target.values for target in targets]).reshape(-1, len(self.rows)).any(axis=0)
+        self.targets = [replace(target, values=target.values[known]) for target in targets]
+        unlabelled, self.rows = self.rows[~known], self.rows[known]
+        if len(unlabelled):
+            _check_rows(len(self.rows), "labelled row", tidy)
+            self.notes.append(f"Left out {counted(len(unlabelled), 'row')} with no {listed(names)}.")
+        return unlabelled
+
+    def drop_weightless(self, name: str, tidy: bool) -> Floats:
+        weights = read_weights(self.cells(name))
+        if zeros := int((weights == 0).sum()):
+            self.rows = self.rows[weights > 0]
+            _check_rows(len(self.rows), "weighted row", tidy)
+            self.notes.append(f"Left out {counted(zeros, 'row')} of weight 0.")
+        self.notes.append(f"Rows are weighted by {name!r}.")
+        return weights[weights > 0]
+
+    def parse(self, rows: Indices, features: Sequence[Column]) -> Floats | None:
+        if not len(rows):
+            return None
+        frame = self.origin.stamp(
+            self.frame.iloc[rows].set_axis(self.names, axis=1), decimal=None, missing=()
+        )
+        values, _ = parse_rows(frame, features, strict=False)
+        values = values[~np.isnan(values).all(axis=1)]
+        return values if len(values) else None
+
+
+def read_weights(cells: Cells) -> Floats:
+    """A column of row weights, (rows,).
+
+    Args:
+        cells: Its cells.
+
+    Raises:
+        UserError: If one is missing, negative, infinite or no number.
+    """
+    reading = read_quantities(cells, surely=True)
+    if (bad := ~(np.isfinite(reading.values) & (reading.values >= 0)) | reading.column.is_date).any():
+        raise UserError(
+            f"{cells.point_at(bad)}, but every row needs a weight: a finite number, 0 or more.",
+            Fix("take the weights from another column", "data.weight"),
+        )
+    return reading.values
+
+
+def _marked_if_constant(feature: Reading) -> Reading:
+    if not (feature.values == feature.values[0]).all():
+        return feature
+    return replace(feature, column=feature.column.model_copy(update={"constant": True}))
 
 
 def describe(schema: Schema) -> list[tuple[str, str]]:
-    """Each column's name, and how it was understood."""
+    """Each column's name, and what it was found to hold.
+
+    Args:
+        schema: From `infer_schema`.
+    """
     features = [(column.name, _describe(column, "categories")) for column in schema.features]
     return features + [(column.name, f"target, {_describe(column, 'classes')}") for column in schema.targets]
 
 
 def _describe(column: Column, plural: str) -> str:
     if len(column.categories) == 1:
-        return f"{listed(column.categories)} or unknown"
+        return f"{listed(column.categories)} or missing"
     if column.kind == "categorical":
         return f"{len(column.categories):,} {plural}: {listed(column.categories)}"
-    if column.date_format:
+    if column.is_date:
         return f"date ({column.date_format}), as a number of days"
+    if column.clock:
+        return "duration or time of day, as a number of days"
     return f"numeric, in {column.unit}" if column.unit else "numeric"
 
 
 def _check_rows(count: int, noun: str, tidy: bool) -> None:
     if count < (least := MIN_ROWS if tidy else 1):
         raise UserError(f"The table has {counted(count, noun)}; learning needs at least {least}.")
-
-
-def _labelled_rows(targets: Sequence[Understood], count: int) -> Indices:
-    labelled = np.ones(count, dtype=bool)
-    for target in targets:
-        labelled &= ~np.isnan(target.values)
-    return np.flatnonzero(labelled)
 
 
 def _with_positions(columns: list[Column], names: list[str], targets: list[str]) -> tuple[Column, ...]:
@@ -139,7 +258,7 @@ def _with_positions(columns: list[Column], names: list[str], targets: list[str])
 def _ranks(cells: Cells) -> Indices:
     reading = read_quantities(cells)
     values = reading.values
-    if reading.date_format and 0 < reading.stray.mean() < 0.5:
+    if reading.column.is_date and 0 < reading.stray.mean() < 0.5:
         raise UserError(f"{cells.point_at(reading.stray)}, which is not a date. Correct the cell.")
     if reading.stray.any() or (np.abs(values) > 2**53).any():  # floats would merge long IDs
         values = as_categories(cells, exact=True).values

@@ -4,24 +4,42 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
-from evo_core.errors import UserError, suggest
+from evo_core.errors import Fix, UserError, suggest
 
 
 def generated_name(position: int) -> str:
+    """The name of a column in a file without a header.
+
+    Args:
+        position: Its index, from 0.
+    """
     return f"c{position + 1}"
 
 
 def tidy_name(label: object) -> str:
+    """A column's label as text, in one Unicode form and with single spaces.
+
+    Args:
+        label: As the table has it.
+    """
     return " ".join(unicodedata.normalize("NFC", str(label)).split())
 
 
 def loose_name(name: str) -> str:
-    """What `Blood Pressure` and `blood_pressure` have in common."""
+    """What `Blood Pressure` and `blood_pressure` have in common.
+
+    Args:
+        name: A column's name.
+    """
     return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def unique_names(labels: Iterable[object]) -> tuple[list[str], list[str]]:
-    """A name for every column, and notes on those that had to be changed."""
+    """A name for every column, and notes on those that had to be changed.
+
+    Args:
+        labels: As the table has them.
+    """
     wanted = [tidy_name(label) for label in labels]
     names: list[str] = []
     notes, taken, seen = [], set(wanted), {""}
@@ -42,18 +60,24 @@ def unique_names(labels: Iterable[object]) -> tuple[list[str], list[str]]:
 
 
 def resolve(wanted: Iterable[str], names: Sequence[str], setting: str) -> list[str]:
-    """The columns that a setting names, each once."""
+    """The columns that a setting names, each once.
+
+    Args:
+        wanted: The names that the user gave.
+        names: The table's columns.
+        setting: Where they were given, for the message if one is absent.
+    """
     found = []
     for name in map(tidy_name, wanted):
         if name not in names and name.isdecimal() and f"c{name}" in names:
             name = f"c{name}"
         if name not in names:
-            hint = suggest(name, names)
+            cause = f"There is no column {name!r} ({setting})."
             if list(names) == [generated_name(position) for position in range(len(names))]:
-                hint = (
-                    f"The table has no header, so its columns are called c1 to {names[-1]}. "
-                    "If its first row is a header, use --set data.header=true."
+                raise UserError(
+                    f"{cause} The table has no header, so its columns are called c1 to {names[-1]}.",
+                    Fix("take its first row as a header", "data.header", (True,)),
                 )
-            raise UserError(f"There is no column {name!r} ({setting}). {hint}")
+            raise UserError(f"{cause} {suggest(name, names)}")
         found.append(name)
     return list(dict.fromkeys(found))

@@ -1,39 +1,91 @@
 """Tables on their way back to the user."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from evo_core.data.categories import index_categories
 from evo_core.data.cells import Cells, matches
-from evo_core.data.dates import ISO, to_timestamps
-from evo_core.data.numbers import NUMBER, Reading
-from evo_core.data.parse import locate, read_numeric
+from evo_core.data.dates import ISO, split_date, to_timestamps
+from evo_core.data.numbers import NUMBER, plain_marks
+from evo_core.data.parse import decimal_mark, locate, read_column, stray_error
 from evo_core.data.schema import Column
 from evo_core.types import Floats, Mask
+
+SPELLINGS = "evo_spellings"  # in a frame's `attrs`: how the training table wrote False and True
 
 _FORMULA = r"\s*[=+@-][\s\S]*"
 _HARMLESS = rf"\s*(?:[=+@/-]+|-?[$€£¥₹]?(?:{NUMBER['.']}|{NUMBER[',']}) ?[%$€£¥₹]?|-[0-9.,]+ [A-Za-z°]+)\s*"
 
 
+def typed_labels(column: Column) -> NDArray[Any]:
+    """A column's categories in the type that they were given in.
+
+    A text file has no types, so there `0` and `1` are integers and `True` is a boolean, but `01` is text.
+
+    Args:
+        column: A categorical column.
+
+    Example:
+        >>> typed_labels(Column(name="ill", kind="categorical", categories=("0", "1")))
+        array([0, 1])
+    """
+    texts, given = column.categories, column.label_type
+    if given in (None, "bool") and {text.lower() for text in texts} <= {"false", "true"}:
+        return np.array([text.lower() == "true" for text in texts])
+    for name, kind in (("int", int), ("float", float)):
+        with suppress(ValueError):
+            numbers = [kind(text) for text in texts]
+            if given == name or (given is None and tuple(map(str, numbers)) == texts):
+                return np.array(numbers)
+    return np.array(texts, dtype=object)
+
+
+def possible_values(column: Column, guesses: Floats) -> Floats:
+    """The nearest values that a numeric column can hold: within its training range, and whole if it was.
+
+    Args:
+        column: The column.
+        guesses: A model's values for it, of any shape.
+    """
+    values = np.clip(guesses, *column.range) if column.range else guesses
+    return np.round(values) + 0.0 if column.whole else values
+
+
 def fill_holes(frame: pd.DataFrame, columns: Sequence[Column], values: Floats) -> pd.DataFrame:
-    """A copy of `frame` with the unknown cells of `columns` taken from `values` (rows, columns)."""
+    """A copy of a frame with its missing values filled, each in its column's own type or spelling.
+
+    Args:
+        frame: The user's rows.
+        columns: Those to fill.
+        values: A guess for every cell, (rows, columns).
+    """
     filled = frame.copy()
     for (column, position, cells), guesses in zip(locate(frame, columns), values.T, strict=True):
-        if len(column.categories) == 1:  # a tick or a blank: filling it would tick every row
+        if len(column.categories) == 1 and not column.constant:  # filling a tick box would tick every row
+            continue
+        known, stray = read_column(cells, column, [])
+        gaps = ~np.isfinite(known) & ~stray & np.isfinite(guesses)
+        if column.kind == "numeric" and stray.any():
+            raise stray_error(cells, column, stray)
+        if not gaps.any():
             continue
         if column.kind == "categorical":
-            indices, unseen = index_categories(cells, column.categories)
-            holes = np.isnan(indices) & ~unseen & np.isfinite(guesses)
-            fillings = _categories(cells, column, indices, guesses[holes])
+            fillings = _categories(cells, column, known, guesses[gaps])
+        elif column.is_date:
+            fillings = _dates(cells, column, known, possible_values(column, guesses[gaps]))
         else:
-            reading = read_numeric(cells, column)
-            holes = ~np.isfinite(reading.values) & np.isfinite(guesses)
-            fillings = (_dates if column.date_format else _numbers)(cells, reading, guesses[holes])
-        if holes.any():
-            filled.isetitem(position, _put(frame.iloc[:, position], holes, fillings).array)
+            fillings = _numbers(cells, column, possible_values(column, guesses[gaps]))
+        filled.isetitem(position, _put(frame.iloc[:, position], gaps, fillings).array)
     return filled
+
+
+def _wants_text(cells: Cells) -> bool:
+    """A column of the user's frame that holds nothing at all has no type yet."""
+    return cells.origin.untyped or any(isinstance(cell, str) for cell in cells.series.dropna().iloc[:100])
 
 
 def _categories(cells: Cells, column: Column, indices: Floats, guesses: Floats) -> Sequence[object]:
@@ -43,7 +95,9 @@ def _categories(cells: Cells, column: Column, indices: Floats, guesses: Floats) 
     if held == "boolean" or cells.series.dtype.kind == "b":
         truths = {"true": True, "1": True, "false": False, "0": False}
         choices[:] = [truths.get(choice.lower(), choice) for choice in choices]
-    elif held in ("integer", "floating") or cells.series.dtype.kind in "iuf":
+    elif held == "empty" and not _wants_text(cells) and typed_labels(column).dtype != object:
+        choices = typed_labels(column).astype(object)
+    elif held in ("integer", "floating") or (cells.series.dtype.kind in "iuf" and column.label_type != "str"):
         numbers = pd.to_numeric(pd.Series(choices), errors="coerce")
         choices = np.where(numbers.isna(), choices, numbers.astype(object))
     elif held != "string":
@@ -52,36 +106,59 @@ def _categories(cells: Cells, column: Column, indices: Floats, guesses: Floats) 
     return list(choices[np.round(guesses).astype(np.intp)])
 
 
-def _numbers(cells: Cells, reading: Reading, guesses: Floats) -> Sequence[object]:
-    if cells.series.dtype.kind in "iuf":
-        return list(guesses)
-    if cells.series.dtype.kind == "m":
-        return list(pd.to_timedelta(np.round(guesses * 86_400), unit="s"))
+def _numbers(cells: Cells, column: Column, guesses: Floats) -> Sequence[object]:
+    if column.clock or cells.series.dtype.kind == "m":
+        seconds = np.round(guesses * 86_400).astype(int).tolist()
+        if not _wants_text(cells):
+            return list(pd.to_timedelta(seconds, unit="s"))
+        return [
+            f"{'-' * (s < 0)}{abs(s) // 3600:02}:{abs(s) // 60 % 60:02}:{abs(s) % 60:02}" for s in seconds
+        ]
+    if not _wants_text(cells):
+        return [int(guess) if column.whole and abs(guess) < 2**53 else guess for guess in guesses.tolist()]
+    marks, _ = plain_marks(cells.texts.iloc[:1000])
+    mark = marks.pop() if len(marks) == 1 else decimal_mark(column, cells.origin)
     # Six digits, but never fewer than the whole part has.
     texts = (f"{guess:.6g}" if abs(guess) < 1e5 else f"{guess:.0f}" for guess in guesses)
-    before, after = (reading.unit, "") if reading.unit in "$£¥₹" else ("", f" {reading.unit}")
-    return [before + text.replace(".", reading.decimal) + after.replace(" %", "%") for text in texts]
+    unit, example = column.unit, next((text for text in cells.texts.iloc[:100] if column.unit in text), "")
+    if unit and (example.lstrip("-(").startswith(unit) if example else unit in "$£¥₹"):
+        before, after = unit + " " * unit[-1].isalpha(), ""
+    else:
+        before, after = "", unit if unit in ("", "%") else f" {unit}"
+    return [before + text.replace(".", mark) + after for text in texts]
 
 
-def _dates(cells: Cells, reading: Reading, guesses: Floats) -> Sequence[object]:
-    whole_days = not (reading.values % 1 > 0).any()
+def _dates(cells: Cells, column: Column, known: Floats, guesses: Floats) -> Sequence[object]:
+    whole_days = not (known % 1 > 0).any()
     stamps = to_timestamps(guesses, whole_days)
     if cells.series.dtype.kind == "M":
         zone = cells.series.dt.tz
         return list(stamps.tz_localize("UTC").tz_convert(zone) if zone else stamps)
     if pd.api.types.infer_dtype(cells.series) == "date":
         return list(stamps.date)
-    return list(stamps.strftime((reading.date_format or ISO) + ("" if whole_days else " %H:%M:%S")))
+    if not _wants_text(cells):
+        return list(stamps)
+    form, rows = column.date_format or ISO, np.flatnonzero(np.isfinite(known))[:100]
+    if dates := [date for text in cells.texts.iloc[cells.codes[rows]] if (date := split_date(text))]:
+        form, days = dates[0].form, to_timestamps(np.floor(known[rows]), True).day  # the file's own form
+        if any(
+            date.is_unordered and date.month == day != date.day for date, day in zip(dates, days, strict=True)
+        ):
+            form = form.replace("%d/%m", "%m/%d").replace("%d-%m", "%m-%d")
+    return list(stamps.strftime(form + ("" if whole_days else " %H:%M:%S")))
 
 
-def _put(series: pd.Series, holes: Mask, fillings: Sequence[object]) -> pd.Series:
+def _put(series: pd.Series, gaps: Mask, fillings: Sequence[object]) -> pd.Series:
     """The column keeps its dtype where that can hold the fillings."""
     cells = series.to_numpy(dtype=object, copy=True)
-    cells[holes] = fillings
+    cells[gaps] = fillings
     result, dtype = pd.Series(cells, dtype=object), series.dtype
     if isinstance(dtype, pd.CategoricalDtype):
         new = [cell for cell in dict.fromkeys(fillings) if cell not in dtype.categories]
         return result.astype(pd.CategoricalDtype([*dtype.categories, *new], dtype.ordered))
+    is_number = isinstance(fillings[0], int | float) and not isinstance(fillings[0], bool)
+    if series.isna().all() and (dtype.kind == "O" or (dtype.kind == "f" and not is_number)):
+        return result.infer_objects()
     if dtype.kind in "iufb" and any(isinstance(cell, str) for cell in fillings):
         return result
     if dtype.kind in "iu" and (np.array(fillings) % 1 != 0).any():
@@ -90,10 +167,16 @@ def _put(series: pd.Series, holes: Mask, fillings: Sequence[object]) -> pd.Serie
 
 
 def to_csv(frame: pd.DataFrame) -> str:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    """A frame as CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe.
+
+    Args:
+        frame: What to write; its index is left out.
+    """
     safe = frame.copy(deep=False)
     for position, dtype in enumerate(frame.dtypes):
-        if dtype.kind not in "iufbM":
+        if dtype.kind == "b" and (spelt := frame.attrs.get(SPELLINGS, {}).get(frame.columns[position])):
+            safe.isetitem(position, np.where(frame.iloc[:, position], spelt[1], spelt[0]))
+        elif dtype.kind not in "iufbM":
             safe.isetitem(position, _defuse(frame.iloc[:, position]).array)
     header = _defuse(pd.Series(list(frame.columns), dtype=object)).tolist()
     return safe.to_csv(index=False, header=header, lineterminator="\n")

@@ -5,9 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from evo_core.data.cells import Origin, cells_at
 from evo_core.data.copies import equal_rows, find_copies
 from evo_core.data.frames import to_pandas
-from evo_core.data.inference import infer_schema
+from evo_core.data.inference import infer_schema, read_weights
+from evo_core.data.names import tidy_name, unique_names
 from evo_core.data.parse import parse_rows
 from evo_core.data.schema import Table
 from evo_core.data.settings import ReadOptions
@@ -40,7 +42,7 @@ def split_table(task: TableTask, given: object = None, *, keep_columns: bool = F
         if not len(parts.train) or (task.split.test and not len(parts.validation)):
             raise UserError(too_few(task))
     else:
-        count, table = len(table.values), _with_test_rows(table, task.split.test_source)
+        count, table = len(table.values), _with_test_rows(table, task.split.test_source, task.data.weight)
         parts = Fold(np.arange(count), np.arange(count, len(table.values)))
     return _blanked(table, task), parts
 
@@ -123,17 +125,23 @@ def _joined(groups: Indices, copies: Indices) -> Indices:
     return np.asarray(connected_components(links, directed=False)[1][groups], np.intp)
 
 
-def _with_test_rows(table: Table, source: str) -> Table:
+def _with_test_rows(table: Table, source: str, weight: str | None) -> Table:
     schema, count = table.schema, len(table.values)
     try:
-        values, notes = parse_rows(read_source(source, ReadOptions()), schema.columns)
+        frame = read_source(source, ReadOptions(), like=schema.dialect)
+        values, notes = parse_rows(frame, schema.columns)
+        weights, names = np.ones(len(frame)), unique_names(frame.columns)[0]
+        if (weight := tidy_name(weight or Origin.of(frame).weight or "")) in names:
+            weights = read_weights(cells_at(frame, names.index(weight), weight, Origin.of(frame)))
     except UserError as error:
         raise UserError(f"In the test file (split.test_source): {error.cause}") from None
-    rows = np.flatnonzero(~np.isnan(values[:, len(schema.features) :]).any(axis=1))
+    rows = np.flatnonzero(~np.isnan(values[:, len(schema.features) :]).any(axis=1) & (weights > 0))
     if not len(rows):
         raise UserError("The test file (split.test_source) has no row with a known target.")
     if len(rows) < len(values):
-        notes.append(f"Left out {counted(len(values) - len(rows), 'row')} without a known target.")
+        notes.append(
+            f"Left out {counted(len(values) - len(rows), 'row')} without a known target, or of weight 0."
+        )
     values = np.vstack([table.values, values[rows]])
     sets = equal_rows(values)
     if (shared := int(np.isin(sets[count:], sets[:count]).sum())) and find_copies(values) is not None:
@@ -147,7 +155,7 @@ def _with_test_rows(table: Table, source: str) -> Table:
         values=values,
         rows=np.append(table.rows, rows),
         aside={name: extended(ranks) for name, ranks in table.aside.items()},
-        weights=None if table.weights is None else np.append(table.weights, np.ones(len(rows))),
+        weights=None if table.weights is None else np.append(table.weights, weights[rows]),
         copies=None if table.copies is None else extended(table.copies),
     )
     return _noted(table, *(f"In the test file: {note}" for note in notes))

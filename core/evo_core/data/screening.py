@@ -1,63 +1,127 @@
-"""Columns that nothing can be learned from."""
+"""Columns that nothing can be learned from, and cautions about those that are used."""
 
 import re
+from collections import Counter
 
 import numpy as np
 import pandas as pd
 
-from evo_core.data.columns import Understood, set_type
+from evo_core.data.cells import Cells
+from evo_core.data.columns import Reading
 from evo_core.data.limits import MAX_CATEGORIES, MIN_ROWS
-from evo_core.types import Floats
+from evo_core.data.numbers import split_number
+from evo_core.errors import counted, listed, quoted
+from evo_core.types import Floats, Indices
 
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*|row[\W_]?id|unnamed: \d+)|.*[a-z](Id|ID)")
 # Also the names of real measurements, so the values have to count the rows too.
 _COUNTER_NAME = re.compile(
     r"(?i)c1|#|(.*[\W_])?(index|idx|no|nr|num|number|row|rownames|record|case|sample)\.?"
 )
+WILD = 10  # times the spread of the middle 90% of a target's values
 
 
-def reason_to_ignore(feature: Understood, chosen: bool) -> str | None:
-    """`chosen` says that the user gave the column a type, and so wants it even if it looks like an ID."""
-    known = feature.values[~np.isnan(feature.values)]
+def reason_to_ignore(feature: Reading, chosen: bool) -> str | None:
+    """Why a feature is of no use, or None.
+
+    Args:
+        feature: The column as it was read.
+        chosen: The user gave it a type, and so wants it even if it looks like an ID.
+    """
+    column, known = feature.column, feature.values[~np.isnan(feature.values)]
     if not len(known):
         return "it is empty"
     # A box that is either ticked or left blank tells something.
     if known.min() == known.max() and len(known) > 0.95 * len(feature.values):
         return "it is constant"
-    if not chosen and (reason := _identifies_rows(feature, known)):
-        return f"{reason} (keep it with {set_type(feature.column.name, feature.column.kind)})"
-    return None
-
-
-def _identifies_rows(feature: Understood, known: Floats) -> str | None:
-    column = feature.column
-    if column.date_format or column.unit or len(known) < MIN_ROWS:
+    if chosen or column.is_date or column.unit or column.clock or len(known) < MIN_ROWS:
         return None
+    keep = f"(keep it with `data.types.{column.name}: {column.kind}`)"
     if _ID_NAME.fullmatch(column.name) and (known % 1 == 0).all() and len(pd.unique(known)) > len(known) / 2:
-        return "it looks like an ID"
+        return f"it looks like an ID {keep}"
     if _COUNTER_NAME.fullmatch(column.name) and _counts_rows(feature):
-        return "it numbers the rows"
+        return f"it numbers the rows {keep}"
     if len(column.categories) > 0.9 * len(known):
-        return "nearly every row has its own text, as in an ID"
+        return _unreadable(column.categories) or f"nearly every row has its own text, as in an ID {keep}"
     return None
 
 
-def _counts_rows(feature: Understood) -> bool:
+def _unreadable(categories: tuple[str, ...]) -> str | None:
+    """The cause, if texts are meant as quantities and cannot be read as such."""
+    sample = categories[:: max(1, len(categories) // 200)]
+    numbers = [split_number(text) for text in sample]
+    units = Counter(number.unit for number in numbers if number)
+    if units.total() > 0.8 * len(sample) and len(units) > 1:
+        names = listed(unit or "none" for unit in units)
+        return f"its numbers have different units ({names}); convert them to one"
+    odd = [text for text, number in zip(sample, numbers, strict=True) if not number]
+    shaped = [text for text in odd if re.fullmatch(r"\W{0,2}\d+(?:[\W_]+[^\W\d]*[\W_]*\d*){1,5}", text[:40])]
+    if shaped and len(shaped) + units.total() > 0.8 * len(sample):
+        return (
+            f"cells such as {quoted(shaped[0])} are no single number, date or duration in a known form, and "
+            "nearly all differ; if they are quantities, write each as a plain number"
+        )
+    return None
+
+
+def _counts_rows(feature: Reading) -> bool:
+    if feature.column.kind != "numeric" or feature.values[0] not in (0, 1):
+        return False
     steps = np.diff(feature.values)  # a few are larger where rows were left out
-    is_rising = feature.column.kind == "numeric" and feature.values[0] in (0, 1) and (steps >= 1).all()
-    return bool(is_rising and len(steps) >= MIN_ROWS - 1 and (steps == 1).mean() > 0.8)
+    return bool((steps >= 1).all() and len(steps) >= MIN_ROWS - 1 and (steps == 1).mean() > 0.8)
 
 
-def cautions(feature: Understood) -> list[str]:
-    """Notes on a column that is used."""
-    name, count = feature.column.name, len(feature.column.categories)
-    if count > MAX_CATEGORIES:
+def feature_cautions(feature: Reading, cells: Cells, chosen: bool) -> list[str]:
+    """Notes on a feature that is used.
+
+    Args:
+        feature: The column as it was read.
+        cells: Its cells.
+        chosen: The user gave it a type.
+    """
+    column, name = feature.column, feature.column.name
+    if (count := len(column.categories)) > MAX_CATEGORIES:
         return [
-            f"Column {name!r} has {count:,} categories; "
-            f"all but the {MAX_CATEGORIES} most frequent count as unknown."
+            f"Column {name!r} has {count:,} categories. A model that one-hot encodes them uses the "
+            f"{MAX_CATEGORIES} most frequent, and counts the others as missing."
         ]
     if _counts_rows(feature):
-        return [
-            f"Column {name!r} goes up by one with each row. If it is only an ID, leave it out with --drop."
-        ]
+        return [f"Column {name!r} goes up by one with each row. If it is only an ID, list it in `data.drop`."]
+    if column.whole and not (chosen or column.is_date or column.clock) and cells.is_text:
+        sample = cells.series.iloc[:: max(1, len(cells.series) // 2000)].tolist()
+        if code := next((text for text in sample if re.fullmatch("0[0-9]+", str(text))), None):
+            return [
+                f"Column {name!r} has leading zeros, as in {quoted(code)}, and is read as numbers. "
+                f"If they are codes, set `data.types.{name}: categorical`."
+            ]
     return []
+
+
+def target_cautions(name: str, values: Floats, rows: Indices) -> list[str]:
+    """Notes on a numeric target that wants a log scale, or that has wild values.
+
+    Args:
+        name: Its name.
+        values: Its known values, (rows,).
+        rows: Their positions in the user's table, (rows,).
+    """
+    notes, scaled = [], values
+    low, middle, high = np.quantile(values, [0.05, 0.5, 0.95])
+    if low > 0 and values.min() > 0 and high > 30 * low and high > 5 * middle:
+        notes.append(
+            f"The target {name!r} is skewed, from {values.min():.3g} to {values.max():.3g}, so its largest "
+            "values will dominate. For a log scale, set `model.target_transform: log`."
+        )
+        scaled = np.log(values)
+    low, high = np.quantile(scaled, [0.05, 0.95], method="nearest" if len(values) > 20 else "linear")
+    if len(values) <= 20:  # so that one wild value is not its own yardstick
+        low, high = np.sort(scaled)[[min(1, len(values) - 1), -min(2, len(values))]]
+    reach = (WILD if scaled is values else 2) * (high - low)
+    if low < high and (wild := (scaled > high + reach) | (scaled < low - reach)).any():
+        worst = int(np.abs(scaled - np.median(scaled)).argmax())
+        notes.append(
+            f"The target {name!r} has {counted(int(wild.sum()), 'value')} far from all others, such as "
+            f"{values[worst]:.10g} in row {rows[worst] + 1}; the median is {middle:.6g}. If that is a total "
+            "or a typing error, correct it; if it stands for a missing value, list it in `data.missing`."
+        )
+    return notes

@@ -122,9 +122,9 @@ def test_what_was_skipped_or_padded_is_said(read):
     ("content", "message"),
     [
         ("", "empty"),
-        (text().encode("cp1252"), "--encoding"),
-        (text().encode("utf-16"), "--encoding"),
-        ("x,y\n1,2\n".encode("utf-16-le"), "--encoding"),
+        (text().encode("cp1252"), "data.encoding"),
+        (text().encode("utf-16"), "data.encoding"),
+        ("x,y\n1,2\n".encode("utf-16-le"), "data.encoding"),
         (text().replace("62.50", "62,50"), "Line 4 has 5 cells"),
         (text().replace("62.50", '"62.50'), "line 4.*quote"),
         ("x;y\n1.234;a\n2.345;b\n", "'1.234'.*data.decimal"),

@@ -50,7 +50,9 @@ def test_a_marker_can_be_given_at_prediction(parse):
 
 
 def test_dates_keep_the_order_of_training():
-    columns = infer_schema(pd.DataFrame({"day": ["13/01/1970"]}), TableSettings(), tidy=False).schema.features
+    columns = infer_schema(
+        pd.DataFrame({"day": ["13/01/1970", "01/03/1970"]}), TableSettings(), tidy=False
+    ).schema.features
     for day in ["01/02/1970", "1970-02-01", pd.Timestamp("1970-02-01")]:
         assert parse_rows(pd.DataFrame({"day": [day]}), columns)[0].tolist() == [[31]]
 
