@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from evo_core.bundle import Bundle
-from evo_core.data.categories import likeness
+from evo_core.data.cells import likeness
 from evo_core.data.frames import to_pandas
 from evo_core.data.names import resolve
 from evo_core.data.sources import read_source

@@ -14,8 +14,7 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 
-from evo_core.data.categories import identity, likeness
-from evo_core.data.cells import Cells, Origin, cells_at, spell
+from evo_core.data.cells import Cells, Origin, cells_at, identity, likeness, spell
 from evo_core.data.inference import infer_schema
 from evo_core.data.limits import MAX_CATEGORIES
 from evo_core.data.names import loose_name, resolve, unique_names
