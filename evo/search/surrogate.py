@@ -124,7 +124,7 @@ class Kernel:
         return parameters
 
     def gradient(self, features: Features, targets: Floats, parameters: Floats) -> Floats:
-        """Return the gradient of the log marginal likelihood: half the trace of (αα' − K⁻¹) dK.
+        """Return the log likelihood's gradient: half the trace of (aa' − K⁻¹) dK, with a = K⁻¹y.
 
         Args:
             features: The trials' unweighted features.
