@@ -45,7 +45,7 @@ class Meter(Observer):
         return timed
 
     def started(self, generation: int, settings: SearchSettings) -> None:
-        self.began, self._every = time.perf_counter(), max(1, settings.generations // SAMPLES)
+        self.began, self._every = time.perf_counter(), max(1, (settings.generations or 0) // SAMPLES)
 
     def advanced(self, row: HistoryRow) -> None:
         self.ended = time.perf_counter()

@@ -3,6 +3,7 @@ family: carving
 data:
   train_rows: 4000  # the search validates on a fifth of these, and the final networks learn from all
 model:
+  folds: 1
   width: [128, 1024]
   components: [32, 48, 64, 0]
   noise: [0.3, 0.4, 0.5, 0.6]

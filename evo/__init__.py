@@ -1,4 +1,4 @@
-"""Evolve small models on a Ray cluster.
+"""Evolve models, or minimise any function of a pydantic model, in process or on a Ray cluster.
 
 import evo
 
@@ -15,46 +15,62 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from evo.config import RunConfig
-    from evo.estimators import CausalNetClassifier, CausalNetRegressor
-    from evo.inspection import status
+    from evo.estimators import CausalNetClassifier, CausalNetRegressor, load_estimator
+    from evo.inspection import load_trials, status
+    from evo.minimizing import MinimizeResult, minimize
     from evo.model import Model, load_model
+    from evo.observer import Callback, MLflowCallback
     from evo.result import RunResult
     from evo.running import resume, run
+    from evo.search.trials import Trial
     from evo_core.errors import DataWarning, UserError
+    from evo_core.genes.kinds import Log
+    from evo_workers import TrainerError
 
 __all__ = [
+    "Callback",
     "CausalNetClassifier",
     "CausalNetRegressor",
     "DataWarning",
+    "Log",
+    "MLflowCallback",
+    "MinimizeResult",
     "Model",
     "RunConfig",
     "RunResult",
+    "TrainerError",
+    "Trial",
     "UserError",
+    "load_estimator",
     "load_model",
+    "load_trials",
+    "minimize",
     "resume",
     "run",
     "status",
 ]
 
 _HOMES = {
-    "CausalNetClassifier": "evo.estimators",
-    "CausalNetRegressor": "evo.estimators",
-    "DataWarning": "evo_core.errors",
-    "Model": "evo.model",
-    "RunConfig": "evo.config",
-    "RunResult": "evo.result",
-    "UserError": "evo_core.errors",
-    "load_model": "evo.model",
-    "resume": "evo.running",
-    "run": "evo.running",
-    "status": "evo.inspection",
+    "evo.config": ["RunConfig"],
+    "evo.estimators": ["CausalNetClassifier", "CausalNetRegressor", "load_estimator"],
+    "evo.inspection": ["load_trials", "status"],
+    "evo.minimizing": ["MinimizeResult", "minimize"],
+    "evo.model": ["Model", "load_model"],
+    "evo.observer": ["Callback", "MLflowCallback"],
+    "evo.result": ["RunResult"],
+    "evo.running": ["resume", "run"],
+    "evo.search.trials": ["Trial"],
+    "evo_core.errors": ["DataWarning", "UserError"],
+    "evo_core.genes.kinds": ["Log"],
+    "evo_workers": ["TrainerError"],
 }
 
 
 def __getattr__(name: str) -> object:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'evo' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(module), name)
+    raise AttributeError(f"module 'evo' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

@@ -4,6 +4,7 @@ from evo_core.bundle import Bundle
 from evo_core.families.interface import Family, Model, Prepared, Preset, Task
 from evo_core.families.registry import register
 from evo_core.genes.kinds import Pick, Scale
+from evo_core.genes.model_space import ModelSpace
 from evo_core.genes.space import GeneSpace
 from evo_core.types import DataSettings, Record
 
@@ -13,6 +14,7 @@ __all__ = [
     "Family",
     "GeneSpace",
     "Model",
+    "ModelSpace",
     "Pick",
     "Prepared",
     "Preset",

@@ -1,18 +1,25 @@
-"""The version that everything stored carries."""
+"""The version that everything stored carries. Each reader migrates what is older as it reads it."""
 
 from evo_core.errors import UserError
 
-FORMAT = 1
+FORMAT = 2
 
 
 class NewerFormatError(UserError):
-    pass
+    """A file was written by a later evo."""
 
 
-def check_format(version: object, where: str) -> None:
-    if str(version).isdecimal() and int(str(version)) > FORMAT:
+def check_format(version: object, where: str) -> int:
+    """Return a file's format, if this evo reads it.
+
+    Args:
+        version: What the file gives as its format.
+        where: The file's name, for messages.
+    """
+    if not str(version).isdecimal() or int(str(version)) < 1:
+        raise UserError(f"{where} has no valid format version: {version!r}.")
+    if int(str(version)) > FORMAT:
         raise NewerFormatError(
             f"{where} has format {version}, and this evo reads up to {FORMAT}. Upgrade evo."
         )
-    if str(version) != str(FORMAT):
-        raise UserError(f"{where} has no valid format version: {version!r}.")
+    return int(str(version))

@@ -1,74 +1,135 @@
-"""How far a run or a sweep has come. It only reads, and needs no Ray."""
+"""How far a run or a sweep has come, and what it has tried. This only reads, and needs no Ray or family."""
 
 import math
+import warnings
 from collections import Counter
-from typing import Literal
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Literal
 
-from evo.search.old_genetic import is_complete
-from evo.search.state import State
-from evo.storage.run_folder import MODEL, RunFolder
+from pydantic import Field
+
+from evo.result import StopRule
+from evo.search.state import stop_rule
+from evo.search.trials import Trial
+from evo.storage.journals import TRIAL_FACTS, gene_column
+from evo.storage.run_folder import RunFolder
 from evo.storage.store import Location, open_store
 from evo.sweep.folder import SweepFolder, is_sweep
+from evo_core.errors import DataWarning, UserError
 from evo_core.types import Record
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Stage = Literal["running", "finished", "interrupted"]
 
 
 class RunStatus(Record):
+    """How far a run has come."""
+
     kind: Literal["run"] = "run"
     family: str
     state: Stage
     generation: int
-    generations: int  # planned
+    generations: int | None = Field(description="The planned number; null if only other rules stop the run.")
     evaluations: int
     best_fitness: float | None
-    test: dict[str, float] | None  # once it is finished
-    faults: dict[str, int]  # survived, by kind
+    test: dict[str, float] | None = Field(description="The model's measures, once the run is finished.")
+    stopped_by: StopRule | None = Field(default=None, description="The rule that ended a finished run.")
+    faults: dict[str, int] = Field(description="The faults survived, by kind.")
     warnings: list[str]
 
 
 class SweepStatus(Record):
+    """How far a sweep has come."""
+
     kind: Literal["sweep"] = "sweep"
     state: Stage
     cells: int
     finished: int
-    failed: dict[str, str]  # the cause, by cell
+    failed: dict[str, str] = Field(description="The cause, by cell.")
 
 
 def status(folder: Location) -> RunStatus | SweepStatus:
+    """Return how far a run or a sweep has come, and whether it is running, finished or interrupted.
+
+    Args:
+        folder: Its folder.
+    """
     store = open_store(folder)
     return _of_sweep(SweepFolder(store)) if is_sweep(store) else _of_run(RunFolder(store))
 
 
+def load_trials(folder: Location) -> "pd.DataFrame":
+    """Read a run's trials, finished or not.
+
+    Args:
+        folder: The run's folder.
+
+    Returns:
+        A row for each trial: its number `trial`, its `generation`, `budget` and `fitness`, with several
+        objectives `score_0` and so on, its `parents` as a tuple of numbers, any `failure`, and a column for
+        each gene. A gene that is inactive in a trial is missing there.
+    """
+    store = open_store(folder)
+    if is_sweep(store):
+        raise UserError(f"{store} holds a sweep. Each of its cells is a run, under cells/.")
+    return trials_table(RunFolder(store).trials(lambda loss: warnings.warn(loss, DataWarning, stacklevel=4)))
+
+
+def trials_table(trials: Iterable[Trial]) -> "pd.DataFrame":
+    """Return trials as `load_trials` gives them.
+
+    Args:
+        trials: The trials.
+    """
+    import pandas as pd
+
+    rows, scores, genes = [], [], []
+    for trial in trials:
+        rows.append(
+            (trial.number, trial.generation, trial.budget, trial.fitness, trial.parents, trial.failure)
+        )
+        scores.append(trial.scores)
+        genes.append(trial.genes)
+    facts = pd.DataFrame(rows, columns=[name for name in TRIAL_FACTS if name != "scores"])
+    parts: list[Any] = [facts.iloc[:, :4], pd.DataFrame(scores).add_prefix("score_"), facts.iloc[:, 4:]]
+    return pd.concat([*parts, pd.DataFrame(genes).rename(columns=gene_column)], axis=1)
+
+
 def _of_run(folder: RunFolder) -> RunStatus:
-    config, warnings = folder.config(), list[str]()
+    (family, search), warnings = folder.outline(), list[str]()
     is_running = folder.store.is_locked()
     checkpoint, result = folder.checkpoints.newest(warnings.append), folder.result()
-    generation = checkpoint.generation if checkpoint else 0
-    reached = State(generation, improved_at=checkpoint.improved_at if checkpoint else 0)
-    # An extension that broke off early still has the shorter run's result.
-    has_ended = config.search.time_budget is not None or is_complete(reached, config.search)
-    has_model = has_ended and MODEL in folder.store.names()
-    test = result.test if has_model and result and result.generations == generation else None
+    warnings += folder.losses(checkpoint)
+    rule = None
+    if checkpoint and result and result.generations == checkpoint.generation:
+        # An extension that broke off early still has the shorter run's result.
+        by_time: StopRule | None = "time_budget" if search.time_budget else None
+        rule = stop_rule(checkpoint, search) or ("callback" if result.stopped_by == "callback" else by_time)
+    if rule and not is_running and (fault := folder.model_fault()):
+        warnings.append(f"{fault} `evo resume` makes it anew.")
+        rule = None
     best = checkpoint.finalists[0][1] if checkpoint and checkpoint.finalists else math.inf
     kinds = Counter(event["kind"] for event in folder.journals.events())
     return RunStatus(
-        family=config.family,
-        state="running" if is_running else "interrupted" if test is None else "finished",
-        generation=generation,
-        generations=1 if config.search.method == "none" else config.search.generations,
+        family=family,
+        state="running" if is_running else "finished" if rule else "interrupted",
+        generation=checkpoint.generation if checkpoint else 0,
+        generations=search.last_generation,
         evaluations=checkpoint.evaluations if checkpoint else 0,
         best_fitness=best if math.isfinite(best) else None,
-        test=test,
+        test=result.test if rule and result else None,
+        stopped_by=rule,
         faults={kind: kinds[kind] for kind in ("worker_lost", "worker_hung", "item_failed") if kinds[kind]},
         warnings=warnings,
     )
 
 
 def _of_sweep(folder: SweepFolder) -> SweepStatus:
-    is_running, cells = folder.store.is_locked(), folder.config().cells()
-    failed = {name: cause for name, cause in folder.failures().items() if name in {c.name for c in cells}}
-    finished = sum(cell.name not in failed and bool(folder.final_result(cell)) for cell in cells)
+    is_running, cells = folder.store.is_locked(), folder.searches()
+    failed = {name: cause for name, cause in folder.failures().items() if name in cells}
+    finished = sum(name not in failed and bool(folder.final_result(name, cells[name])) for name in cells)
     is_over = finished + len(failed) == len(cells)
     state: Stage = "running" if is_running else "finished" if is_over else "interrupted"
     return SweepStatus(state=state, cells=len(cells), finished=finished, failed=failed)

@@ -1,36 +1,76 @@
-"""Starting and resuming a run in its folder."""
+"""Starting and resuming a run, in its folder or in memory."""
 
-from collections.abc import Callable
-from contextlib import nullcontext
+import math
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from evo.config import Backend, RunConfig, amended, decisive_settings, locate_source, task_of
-from evo.observer import Observer
+import numpy as np
+
+from evo.config import Backend, RunConfig, amended, anchored, default_generations, find_preset, task_of
+from evo.observer import Callbacks, Observer
 from evo.result import HistoryRow, RunResult
 from evo.search.driver import Steps, drive, evaluator_for
 from evo.search.loop import Generation, Search
-from evo.search.old_genetic import is_complete
-from evo.search.state import State
+from evo.search.scoring import key_of
+from evo.search.state import Cached, State, stop_rule
+from evo.search.trials import Trial
+from evo.storage.checkpoints import Checkpoint
+from evo.storage.fingerprint import fingerprint
 from evo.storage.journals import Journals
 from evo.storage.manifest import Manifest, environment, source_checksum
-from evo.storage.run_folder import MANIFEST, MODEL, RunFolder
-from evo.storage.store import Location, open_store
-from evo_core.errors import UserError
-from evo_core.families.interface import Model, Prepared
+from evo.storage.records import write_record
+from evo.storage.run_folder import MANIFEST, SEARCH, START, TEST, RunFolder
+from evo.storage.store import Location, StorageError, open_store
+from evo.warm_start import inherit, start_bundle
+from evo_core.bundle import Bundle
+from evo_core.errors import UserError, listed
+from evo_core.families.interface import Family, Model, Prepared
 from evo_core.families.registry import find_family
-from evo_workers import PoolEvent
+from evo_core.families.searching import with_defaults
+from evo_workers import PoolEvent, TrainerError
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-def run(config: RunConfig, out: Location, *, data: "pd.DataFrame | None" = None) -> RunResult:
-    """Search, and leave the model and its story in the new folder `out`.
+def run(
+    config: RunConfig,
+    out: Location,
+    *,
+    data: "pd.DataFrame | None" = None,
+    start_from: Location | None = None,
+    callbacks: Callbacks = (),
+) -> RunResult:
+    """Search for the best model, and store it with every trial and all that it takes to resume.
 
-    A DataFrame given as `data` takes the place of `config.data.source`.
+    Args:
+        config: The run's settings.
+        out: A new folder, or an address such as `s3://bucket/run`.
+        data: A table that takes the place of `config.data.source`.
+        start_from: Another run's folder. Its trials are reused if their scores still hold. If not, its best
+            genomes open the search.
+        callbacks: They see each trial and generation, and can stop the search.
+
+    Returns:
+        What `result.json` holds.
+
+    Example:
+        >>> config = RunConfig(
+        ...     data={"source": "sklearn:iris"},
+        ...     preset="paper",
+        ...     search={"population": 4, "generations": 2},
+        ...     execution={"backend": "local"},
+        ... )
+        >>> result = run(config, "iris-run")
+        >>> result.stopped_by, result.test["error"] < result.baseline["error"]
+        ('generations', True)
     """
-    return start_run(config, RunFolder(open_store(out)), Observer(), data)
+    observer = Observer(callbacks=callbacks)
+    return start_run(config, RunFolder(open_store(out)), observer, data, Launch(start_from=start_from))
 
 
 def resume(
@@ -39,129 +79,378 @@ def resume(
     generations: int | None = None,
     time_budget: float | str | None = None,
     patience: int | None = None,
+    catch: Sequence[type[Exception] | str] | None = None,
     backend: Backend | None = None,
     workers: int | None = None,
     address: str | None = None,
+    allow_changes: bool = False,
+    callbacks: Callbacks = (),
 ) -> RunResult:
-    """Continue a run from its newest checkpoint, or extend it to `generations` in all."""
-    run_folder = RunFolder(open_store(folder))
-    stop_rules = {"generations": generations, "time_budget": time_budget, "patience": patience}
-    config = run_folder.config()
-    execution = config.execution.changed(backend, workers, address)
-    search = {rule: value for rule, value in stop_rules.items() if value is not None}
-    return resume_run(
-        amended(config, search=search, execution=execution.model_dump()), run_folder, Observer()
-    )
+    """Continue a run from its newest checkpoint, extend it, or make its model anew.
+
+    Args:
+        folder: The run's folder.
+        generations: Stop at this generation, counted from the start. Given without `time_budget`, it
+            clears a stored one.
+        time_budget: The time for this call and later ones, such as `"10m"`. `"none"` clears a stored one.
+        patience: Stop after so many generations without a new best.
+        catch: Exceptions that fail a trial rather than stop the run.
+        backend: `"ray"` or `"local"`.
+        workers: The most actors.
+        address: A Ray cluster to join.
+        allow_changes: Go on although the code of your own family has changed, mixing old scores with new.
+        callbacks: They see each new trial and generation, and can stop the search.
+
+    Returns:
+        What `result.json` holds.
+    """
+    run_folder, observer = RunFolder(open_store(folder)), Observer(callbacks=callbacks)
+    changes = {"generations": generations, "time_budget": time_budget, "patience": patience, "catch": catch}
+    config = steered(run_folder, observer, **changes)
+    config = amended(config, execution=config.execution.changed(backend, workers, address).model_dump())
+    return resume_run(config, run_folder, observer, Launch(allow_changes=allow_changes))
 
 
-def start_run(config: RunConfig, folder: RunFolder, observer: Observer, data: object = None) -> RunResult:
-    """Nothing is written until the data and the cluster have proved good."""
+@dataclass(frozen=True)
+class Launch:
+    """What one call brings to a run, beside its config.
+
+    Args:
+        family: The family, if it is not the one that the config names.
+        initial: For a new run: genomes to try first, as JSON.
+        start_from: For a new run: another, whose trials it starts from.
+        allow_changes: Whether a resume goes on although the user's code has changed.
+        since: When the time budget began, by `time.monotonic`.
+    """
+
+    family: Family | None = None
+    initial: Sequence[str] = ()
+    start_from: Location | None = None
+    allow_changes: bool = False
+    since: float = field(default_factory=time.monotonic)
+
+
+def steered(folder: RunFolder, observer: Observer, **given: Any) -> RunConfig:
+    """Return a run's config with the stopping rules of a resume, none of them silently cut by a stored one.
+
+    Args:
+        folder: The run's folder.
+        observer: Hears of a stored rule that is dropped.
+        **given: Settings of the section `search`. None leaves one as it is.
+    """
+    config, changes = folder.config(), {key: value for key, value in given.items() if value is not None}
+    if not {"generations", "time_budget"} & set(changes):
+        return amended(config, search=changes)
+    checkpoint, stored = folder.checkpoints.newest(lambda warning: None), config.search
+    reached = checkpoint.generation if checkpoint else 0
+    if "generations" in changes:
+        for rule in ("time_budget", "evaluations"):
+            if getattr(stored, rule) and rule not in changes:
+                observer.inform(
+                    f"The stored search.{rule} is cleared, since a number of generations was given."
+                )
+                changes[rule] = None
+    if str(changes.get("time_budget")).lower() in ("none", str(math.inf)):
+        changes["time_budget"] = None
+    if "generations" not in changes:
+        if changes["time_budget"] and stored.generations and reached >= stored.generations:
+            changes["generations"] = None  # the time is there to be spent
+        elif not (changes["time_budget"] or stored.generations or stored.evaluations):
+            usual = default_generations(find_preset(dict(config)), stored.effort)
+            changes["generations"] = max(reached, usual or 1)
+    return amended(config, search=changes)
+
+
+def start_run(
+    config: RunConfig,
+    folder: RunFolder,
+    observer: Observer,
+    data: object = None,
+    launch: Launch | None = None,
+) -> RunResult:
+    """Return the result of a new run. Nothing is written until the data and the cluster have proved good.
+
+    Args:
+        config: The run's settings.
+        folder: A new folder.
+        observer: Hears of the progress.
+        data: What takes the place of `config.data.source`.
+        launch: Whatever else the caller brings.
+    """
+    launch = launch or Launch()
     folder.check_unused()
-    source = None if data is not None or config.data.source is None else config.data.source
-    config = amended(config, data={"source": source and locate_source(source, Path())})
-    prepared = prepare(config, data)
-    observer.understood(prepared.columns, prepared.notes)
-    searches = [_created(config, folder, prepared, observer)]
-    del prepared  # the search reads the stored copy, exactly as a resume will
+    config = amended(config, data={"source": None}) if data is not None else config
+    config = RunConfig(**anchored(config.model_dump(), Path()))
+
+    def steps(prepared: Prepared, start: Bundle | None) -> Steps[RunResult]:
+        with folder.store.locked():
+            folder.check_unused()
+            folder.create(config, prepared, fingerprint(launch.family or find_family(config.family)), start)
+            del prepared, start  # the search reads the stored copy, exactly as a resume will
+            return (yield from carry_on(config, folder, observer, launch))
+
+    searches = [steps(*_set_up(config, data, observer, launch))]
     with evaluator_for(config.execution, relay(observer, folder.journals)) as evaluator:
         return drive(searches, nullcontext(evaluator))[0]
 
 
-def _created(
-    config: RunConfig, folder: RunFolder, prepared: Prepared, observer: Observer
-) -> Steps[RunResult]:
-    with folder.store.locked():
-        folder.check_unused()
-        folder.create(config, prepared)
-        del prepared
-        return (yield from carry_on(config, folder, observer))
+def resume_run(
+    config: RunConfig, folder: RunFolder, observer: Observer, launch: Launch | None = None
+) -> RunResult:
+    """Return the result of a stored run, having taken it to its end.
 
-
-def resume_run(config: RunConfig, folder: RunFolder, observer: Observer) -> RunResult:
+    Args:
+        config: The run's settings, perhaps with other stopping rules and execution.
+        folder: The run's folder.
+        observer: Hears of the progress.
+        launch: Whatever else the caller brings.
+    """
     with folder.store.locked():
-        steps = carry_on(config, folder, observer)
+        steps = carry_on(config, folder, observer, launch or Launch())
         return drive([steps], evaluator_for(config.execution, relay(observer, folder.journals)))[0]
 
 
-def run_in_memory(config: RunConfig, data: object) -> tuple[Model, RunResult, list[HistoryRow]]:
-    """The same search without a folder."""
-    prepared, history = prepare(config, data), list[HistoryRow]()
-    search = Search(config, prepared.search)
+def run_in_memory(
+    config: RunConfig,
+    data: object,
+    observer: Observer | None = None,
+    launch: Launch | None = None,
+    trials: list[Trial] | None = None,
+) -> tuple[Model, RunResult, list[HistoryRow]]:
+    """Return the model, the result and the history of a search without a folder.
 
-    def steps() -> Steps[tuple[Model, RunResult]]:
-        state = yield from search.evolve(State(), lambda generation: history.append(generation.row))
-        return (yield from search.conclude(state, prepared.test))
+    Args:
+        config: The run's settings.
+        data: What takes the place of `config.data.source`, or None.
+        observer: Hears of the progress.
+        launch: Whatever else the caller brings.
+        trials: A list that is given every trial.
+    """
+    observer, launch, history = observer or Observer(), launch or Launch(), list[HistoryRow]()
+    prepared, start = _set_up(config, data, observer, launch)
+    search = Search(config, prepared.search, launch.family, start.meta["initial"] if start else ())
+    inherited = _inherited(search, start)
 
-    [(model, result)] = drive([steps()], evaluator_for(config.execution, relay(Observer(), None)))
+    def keep(new: Sequence[Trial], *rows: HistoryRow) -> None:
+        history.extend(rows)
+        if trials is not None:
+            trials.extend(new)
+
+    keep(inherited)
+    steps = _observed(
+        config,
+        search,
+        search.inherit(inherited),
+        prepared.test,
+        observer,
+        launch,
+        lambda g: keep(g.trials, g.row),
+    )
+    [(model, result)] = drive([steps], evaluator_for(config.execution, relay(observer, None)))
     return model, result, history
 
 
-def prepare(config: RunConfig, data: object = None) -> Prepared:
-    family = find_family(config.family)
+def prepare(config: RunConfig, data: object = None, family: Family | None = None) -> Prepared:
+    """Return a run's data, read and split, having refused any settings that do not fit it.
+
+    Args:
+        config: The run's settings.
+        data: What takes the place of `config.data.source`.
+        family: The family, if it is not the one that the config names.
+    """
+    family = family or find_family(config.family)
     prepared = family.prepare(task_of(config), data)
-    family.space(prepared.search)  # refuses settings that do not fit this data
+    if not all(isinstance(getattr(prepared, part, None), Bundle) for part in ("search", "test")):
+        raise TrainerError(
+            f"The family's `prepare` must give a Prepared of two Bundles, not {prepared!r:.80}."
+        )
+    Search(config, prepared.search, family)
     return prepared
 
 
-def carry_on(config: RunConfig, folder: RunFolder, observer: Observer) -> Steps[RunResult]:
-    """Take a locked folder from wherever it stands to its result."""
-    manifest = folder.manifest() or _complete_creation(config, folder)
-    check_settings(config, manifest, folder)
+def carry_on(config: RunConfig, folder: RunFolder, observer: Observer, launch: Launch) -> Steps[RunResult]:
+    """Take a locked folder from wherever it stands to its result, and return that.
+
+    Args:
+        config: The run's settings, perhaps with other stopping rules and execution.
+        folder: The run's folder.
+        observer: Hears of the progress.
+        launch: Whatever else the caller brings.
+    """
+    family = launch.family or find_family(config.family)
+    manifest = folder.manifest() or _complete_creation(config, folder, family, launch)
+    manifest.check_settings(config, folder)
     _warn_of_changes(config, manifest, observer)
-    search = Search(config, folder.data("search.npz", manifest))
-    test = folder.data("test.npz", manifest)
-    checkpoint = folder.checkpoints.newest(observer.warn)
-    state = checkpoint.restore(search.space.genome) if checkpoint else State()
-    if state.generation > config.search.generations:
-        raise UserError(
-            f"{folder} is at generation {state.generation} already. --generations counts from the start."
-        )
-    result = folder.result()
+    start = folder.data(START, manifest) if START in manifest.checksums else None
+    initial = start.meta["initial"] if start else ()
+    search = Search(config, folder.data(SEARCH, manifest), family, initial, folder.predictions(writable=True))
+    test = folder.data(TEST, manifest)
+    checkpoint, result = folder.checkpoints.newest(observer.warn), folder.result()
+    if checkpoint and not launch.allow_changes:
+        check_code(manifest, family, folder)
+    _check_not_past(checkpoint, config, folder)
+    for loss in folder.losses(checkpoint):
+        observer.warn(loss)
     if config.search != (stored := folder.config()).search:
         folder.write_config(stored.model_copy(update={"search": config.search}))
-    is_current = result and result.generations == state.generation and MODEL in folder.store.names()
-    if result and is_current and is_complete(state, config.search):
-        observer.inform("The run is complete. A higher --generations or --patience extends it.")
+
+    is_complete = checkpoint and stop_rule(checkpoint, config.search)
+    is_current = result and checkpoint and result.generations == checkpoint.generation
+    if is_current and (fault := folder.model_fault()):
+        observer.warn(f"{fault} It is made anew.")
+    elif result and is_current and is_complete:
+        observer.inform("The run is complete. More generations, patience or time extend it.")
         return result
-
-    def save(generation: Generation) -> None:
-        # Journals first: rows past the last checkpoint can be cut off, but missing ones cannot be made up.
-        folder.journals.record(generation.row, generation.survey)
-        folder.checkpoints.save(generation.state, config.execution.keep_checkpoints)
-        folder.journals.log(
-            "generation", generation=generation.row.generation, seconds=round(generation.seconds, 4)
-        )
-        observer.advanced(generation.row)
-
-    if result and not checkpoint:
+    elif result and not checkpoint:
         observer.warn(f"{folder} has no usable checkpoint. The search starts over, on the same course.")
-    folder.journals.rewind(state.generation, observer.warn)
+    if checkpoint and checkpoint.is_cut and not is_complete:
+        # Go back to before the cut, so that the run goes on as a longer one would have.
+        later = list(folder.journals.trials(checkpoint.inherited + checkpoint.evaluations))
+        checkpoint = folder.checkpoints.newest(lambda warning: None, uncut=True)
+        first = checkpoint.generation + 1 if checkpoint else 1
+        search.known = {key_of(trial): Cached.of(trial) for trial in later if trial.generation >= first}
+
+    state = checkpoint.restore(search.strategy) if checkpoint else State()
+    folder.journals.rewind(state.generation, state.inherited + state.evaluations, search.genes)
+    if not checkpoint:
+        folder.journals.record_trials(inherited := _inherited(search, start))
+        state = search.inherit(inherited)
     folder.journals.log("started", generation=state.generation)
-    observer.started(state.generation, config.search)
-    state = yield from search.evolve(state, save)
-    model, result = yield from search.conclude(state, test)
+
+    with _following_code(manifest, family, folder) as follow_code:
+
+        def save(generation: Generation) -> None:
+            if generation.state.generation == state.generation + 1:
+                follow_code()
+            # Journals first: rows past the last checkpoint can be cut off, but none can be made up.
+            folder.journals.record(generation)
+            folder.checkpoints.save(generation.state, search.strategy, config.execution.keep_checkpoints)
+            seconds = round(generation.seconds, 4)
+            folder.journals.log("generation", generation=generation.row.generation, seconds=seconds)
+
+        model, result = yield from _observed(config, search, state, test, observer, launch, save)
     folder.finish(config.family, model, result)
     return result
 
 
-def _complete_creation(config: RunConfig, folder: RunFolder) -> Manifest:
+def check_code(manifest: Manifest, family: Family, folder: RunFolder) -> None:
+    """Refuse to go on if the user's objective or family has changed.
+
+    Args:
+        manifest: The run's manifest.
+        family: The family as it is today.
+        folder: The run's folder.
+    """
+    if manifest.code and (changed := manifest.changed_code(fingerprint(family))):
+        raise UserError(
+            f"Your code has changed since the run in {folder} began: {listed(changed)}. Its scores may no "
+            "longer hold. Start a new run from it (`start_from=` or --from), or go on regardless "
+            "(`allow_changes=True` or --allow-changes)."
+        )
+
+
+def relay(observer: Observer, journals: Journals | None) -> Callable[[PoolEvent], None]:
+    """Return what passes a pool's events on.
+
+    Args:
+        observer: It tells the user.
+        journals: They keep the events, if the run has a folder.
+    """
+
+    def on_event(event: PoolEvent) -> None:
+        (observer.inform if event.kind == "resized" else observer.warn)(event.message)
+        if journals:
+            journals.log(event.kind, message=event.message)
+
+    return on_event
+
+
+def _set_up(
+    config: RunConfig, data: object, observer: Observer, launch: Launch
+) -> tuple[Prepared, Bundle | None]:
+    family = launch.family or find_family(config.family)
+    prepared = prepare(config, data, family)
+    observer.inferred(prepared.columns, prepared.notes)
+    if launch.start_from is None:
+        return prepared, start_bundle(launch.initial)
+    source, space = RunFolder(open_store(launch.start_from)), with_defaults(family.space(prepared.search))
+    best, trials = inherit(source, config, prepared, space, fingerprint(family), observer)
+    return prepared, start_bundle([*launch.initial, *best], trials)
+
+
+def _inherited(search: Search, start: Bundle | None) -> list[Trial]:
+    return [Trial.load(trial, search.space) for trial in start.meta["trials"]] if start else []
+
+
+def _observed(
+    config: RunConfig,
+    search: Search,
+    state: State,
+    test: Bundle,
+    observer: Observer,
+    launch: Launch,
+    save: Callable[[Generation], None],
+) -> Steps[tuple[Model, RunResult]]:
+    def on_generation(generation: Generation) -> bool:
+        save(generation)
+        observer.advanced(generation.row)
+        wishes = [callback.on_trial(trial) for trial in generation.trials for callback in observer.callbacks]
+        wishes += [callback.on_generation(generation.row) for callback in observer.callbacks]
+        return any(isinstance(wish, bool | np.bool_) and wish for wish in wishes)
+
+    observer.started(state.generation, config.search)
+    for callback in observer.callbacks:
+        callback.on_start(config)
+    result = None
+    try:
+        state = yield from search.evolve(state, on_generation, test, launch.since)
+        model, result = yield from search.conclude(state, test)
+    finally:
+        for callback in observer.callbacks:
+            callback.on_end(result)
+    return model, result
+
+
+@contextmanager
+def _following_code(manifest: Manifest, family: Family, folder: RunFolder) -> Iterator[Callable[[], None]]:
+    """Keeps the fingerprint to the code that runs, less what that code changes, such as a counter."""
+    code = fingerprint(family)
+    if not manifest.changed_code(code) and manifest.code:
+        code = {name: code[name] for name in manifest.code if name in code}
+
+    def follow() -> None:
+        nonlocal manifest, code
+        now = fingerprint(family) if code else {}
+        code = {name: digest for name, digest in code.items() if now.get(name) == digest}
+        if code != manifest.code:
+            write_record(folder.store, MANIFEST, manifest := manifest.model_copy(update={"code": code}))
+
+    try:
+        yield follow
+    finally:
+        with suppress(StorageError, UserError):
+            follow()
+
+
+def _complete_creation(config: RunConfig, folder: RunFolder, family: Family, launch: Launch) -> Manifest:
     """After a driver that died while it wrote the first files."""
-    if config.data.source is None:
+    if config.data.source in (None, "-") and launch.family is None:
         raise UserError(
             f"{folder} has no {MANIFEST}, and the run's data came from no file that could be read again. "
             "Start a new run in another folder."
         )
-    return folder.create(config, prepare(config))
+    return folder.create(config, prepare(folder.config(), None, family), fingerprint(family))
 
 
-def check_settings(config: RunConfig, manifest: Manifest, folder: RunFolder) -> None:
-    settings = decisive_settings(config)
-    for key, was in manifest.settings.items():
-        if settings.get(key) != was:
-            raise UserError(
-                f"The run in {folder} began with {key} = {was!r}, which is now {settings.get(key)!r}. "
-                "Only the stopping rules and `execution` may change. Restore it, or run under a new name."
-            )
+def _check_not_past(checkpoint: Checkpoint | None, config: RunConfig, folder: RunFolder) -> None:
+    if checkpoint and checkpoint.generation > (config.search.generations or math.inf):
+        raise UserError(
+            f"{folder} is at generation {checkpoint.generation} already. Generations count from the start."
+        )
+    if checkpoint and checkpoint.evaluations > (config.search.evaluations or math.inf):
+        raise UserError(
+            f"{folder} has {checkpoint.evaluations} evaluations already. They count from the start."
+        )
 
 
 def _warn_of_changes(config: RunConfig, manifest: Manifest, observer: Observer) -> None:
@@ -172,12 +461,5 @@ def _warn_of_changes(config: RunConfig, manifest: Manifest, observer: Observer) 
     for name, now in environment().items():
         if (was := manifest.environment.get(name, now)) != now:
             observer.warn(f"The run began on {name} {was} and goes on with {now}; its last bits may differ.")
-
-
-def relay(observer: Observer, journals: Journals | None) -> Callable[[PoolEvent], None]:
-    def on_event(event: PoolEvent) -> None:
-        (observer.inform if event.kind == "resized" else observer.warn)(event.message)
-        if journals:
-            journals.log(event.kind, message=event.message)
-
-    return on_event
+    if manifest.format > 1 and manifest.genome_timeout != config.execution.genome_timeout:
+        observer.warn("execution.genome_timeout has changed, so other trials may now count as failed.")

@@ -118,7 +118,7 @@ def test_a_report_is_whole_with_and_without_a_model(name, finished, tmp_path):
     for lost in ("result.json", "model.npz"):
         command("report", folder)
         page = (folder / "report.html").read_text()
-        assert "Some pictures are left out" not in page
+        assert "Some plots are left out" not in page
         figures.append(page.count("<figure"))
         (folder / lost).unlink()
     assert figures[0] > figures[1] > 0

@@ -17,6 +17,7 @@ for command in (
     searching.run,
     searching.resume,
     using.status,
+    searching.trials,
     using.predict,
     using.impute,
     searching.sweep,

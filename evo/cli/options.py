@@ -14,7 +14,17 @@ Generations = Annotated[
     int | None, Option(metavar="N", help="Stop at this generation.", rich_help_panel="Search")
 ]
 TimeBudget = Annotated[
-    str | None, Option(metavar="10m", help="Start no generation after this time.", rich_help_panel="Search")
+    str | None,
+    Option(metavar="10m", help="Spend this time, final fit included; or `none`.", rich_help_panel="Search"),
+]
+Catch = Annotated[
+    list[str] | None,
+    Option(
+        metavar="ERROR", help="An exception that only fails a trial; repeatable.", rich_help_panel="Search"
+    ),
+]
+AllowChanges = Annotated[
+    bool, Option("--allow-changes", help="Go on although your own family's code has changed.")
 ]
 Patience = Annotated[
     int | None,
@@ -35,5 +45,5 @@ Address = Annotated[
 
 
 def given(**options: Any) -> dict[str, Any]:
-    """The options that the user set."""
+    """Return those of the `options` that the user set."""
     return {name: value for name, value in options.items() if value not in (None, [], {})}

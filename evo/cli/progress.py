@@ -19,6 +19,8 @@ MOST_COLUMNS_SHOWN = 60
 
 
 class TerminalProgress(Observer):
+    """Shows what an `Observer` hears. The live bar lasts for a `with` block."""
+
     def __init__(self) -> None:
         self._is_live = sys.stderr.isatty()
         columns = SpinnerColumn(), BarColumn(24), TextColumn("{task.description}", markup=False)
@@ -39,26 +41,25 @@ class TerminalProgress(Observer):
         if self._is_live:
             self._bar.stop()
 
-    def understood(self, columns: Sequence[tuple[str, str]], notes: Sequence[str]) -> None:
+    def inferred(self, columns: Sequence[tuple[str, str]], notes: Sequence[str]) -> None:
         shown = list(columns)
         if (hidden := len(shown) - MOST_COLUMNS_SHOWN) > 1:
             shown[MOST_COLUMNS_SHOWN - 5 : -5] = [("...", f"{hidden} more, listed in run.json")]
         self.__exit__()
         if shown:
-            show_table(["column", "understood as"], shown, stderr=True)
+            show_table(["column", "read as"], shown, stderr=True)
         for note in notes:
             say(f"Note: {note}")
         self.__enter__()
 
     def started(self, generation: int, settings: SearchSettings) -> None:
-        self._begin(
-            generation, 1 if settings.method == "none" else settings.generations, settings.time_budget
-        )
+        self._begin(generation, settings.last_generation, settings.time_budget)
         if generation:
             say(f"Resuming after generation {generation}.")
 
     def advanced(self, row: HistoryRow) -> None:
-        self._update(row.generation, f"generation {row.generation}/{self._total}  best {row.best:.5g}")
+        total = f"/{self._total}" if self._total else ""
+        self._update(row.generation, f"generation {row.generation}{total}  best {row.best:.5g}")
 
     def planned(self, finished: int, cells: int) -> None:
         self._begin(finished, cells)
@@ -72,15 +73,17 @@ class TerminalProgress(Observer):
     def warn(self, message: str) -> None:
         say(f"Warning: {message}")
 
-    def _begin(self, done: int, total: int, budget: float | None = None) -> None:
+    def _begin(self, done: int, total: int | None, budget: float | None = None) -> None:
         self._done = self._free = done  # steps that took no time here say nothing of the pace
-        self._total, self._budget, self._since = total, budget or math.inf, time.monotonic()
+        self._total, self._budget, self._since = total or 0, budget or math.inf, time.monotonic()
 
     def _update(self, done: int, text: str) -> None:
         self._done, spent = done, time.monotonic() - self._since
-        left = max(0, min(spent / (done - self._free) * (self._total - done), self._budget - spent))
-        line = f"{text}  {timedelta(seconds=round(left))} left"
+        by_pace = spent / (done - self._free) * (self._total - done) if self._total else math.inf
+        left = max(0, min(by_pace, self._budget - spent))
+        line = f"{text}  {timedelta(seconds=round(left))} left" if left < math.inf else text
         if self._is_live:
-            self._bar.update(self._task, description=line, total=spent + left + 1e-3, completed=spent)
+            total = spent + left + 1e-3 if left < math.inf else None
+            self._bar.update(self._task, description=line, total=total, completed=spent)
         else:
             say(line)

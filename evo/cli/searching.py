@@ -1,5 +1,6 @@
-"""The commands that train: run, resume and sweep."""
+"""The commands that search: run, resume and sweep; and trials, which shows what a search has tried."""
 
+import time
 from collections.abc import Callable
 from datetime import datetime
 from functools import partial
@@ -24,7 +25,7 @@ def run(
     target: Annotated[
         list[str] | None, Option(metavar="COL", help="The column to predict; repeatable.")
     ] = None,
-    no_target: Annotated[bool, Option("--no-target", help="Only learn to fill holes.")] = False,
+    no_target: Annotated[bool, Option("--no-target", help="Only learn to fill missing values.")] = False,
     drop: Annotated[
         list[str] | None, Option(metavar="COL", help="A column to leave out; repeatable.")
     ] = None,
@@ -36,20 +37,31 @@ def run(
     family: Annotated[
         str | None, Option(metavar="NAME", help="causal (the default), interventions, carving or crf.")
     ] = None,
-    preset: Annotated[str | None, Option(metavar="default|paper", help="The protocol.")] = None,
+    preset: Annotated[
+        str | None, Option(metavar="NAME", help="For causal: default, shallow or paper.")
+    ] = None,
     seed: Annotated[int | None, Option(metavar="N", help="The same seed gives the same answer.")] = None,
     assignments: options.Assignments = None,
+    start_from: Annotated[
+        str | None, Option("--from", metavar="DIR", help="Start from another run's trials.")
+    ] = None,
+    effort: Annotated[
+        float | None,
+        Option(metavar="X", help="Multiplies the work: 0.1 is a quick look.", rich_help_panel="Search"),
+    ] = None,
     population: Annotated[
         int | None, Option(metavar="N", help="Genomes per generation.", rich_help_panel="Search")
     ] = None,
     generations: options.Generations = None,
     time_budget: options.TimeBudget = None,
     patience: options.Patience = None,
+    catch: options.Catch = None,
     backend: options.Backend = None,
     workers: options.Workers = None,
     address: options.Address = None,
 ) -> None:
     """Search for the model that predicts the data best."""
+    began = time.monotonic()
     from evo.cli.endings import plain_endings, watching
     from evo.config import RunConfig
     from evo.documents import from_assignments, merged
@@ -71,21 +83,29 @@ def run(
                 encoding=encoding,
             ),
             search=given(
-                population=population, generations=generations, time_budget=time_budget, patience=patience
+                effort=effort,
+                population=population,
+                generations=generations,
+                time_budget=time_budget,
+                patience=patience,
+                catch=catch,
             ),
             execution=given(backend=backend or (address and "ray"), workers=workers, address=address),
         )
+        if time_budget == "none":
+            flags["search"]["time_budget"] = None
         overrides = merged(from_assignments(assignments or []), flags)
         config = RunConfig.load(source, **overrides) if is_config else RunConfig(**overrides)
     out = out or f"runs/{Path(source).stem.rpartition(':')[2]}-{datetime.now():%Y%m%d-%H%M%S}"
 
     with watching(out, given(workers=config.execution.workers, address=config.execution.address)) as progress:
         from evo.cli.summaries import show_run
-        from evo.running import start_run
+        from evo.running import Launch, start_run
         from evo.storage.run_folder import RunFolder
         from evo.storage.store import open_store
 
-        result = start_run(config, RunFolder(open_store(out)), progress)
+        launch = Launch(start_from=start_from, since=began)
+        result = start_run(config, RunFolder(open_store(out)), progress, None, launch)
     show_run(result, out)
 
 
@@ -94,11 +114,14 @@ def resume(
     generations: options.Generations = None,
     time_budget: options.TimeBudget = None,
     patience: options.Patience = None,
+    catch: options.Catch = None,
     backend: options.Backend = None,
     workers: options.Workers = None,
     address: options.Address = None,
+    allow_changes: options.AllowChanges = False,
 ) -> None:
     """Continue a run or a sweep where it stopped, or extend a run."""
+    began = time.monotonic()
     from evo.cli.endings import watching
 
     stop_rules = given(generations=generations, time_budget=time_budget, patience=patience)
@@ -106,7 +129,7 @@ def resume(
     with watching(folder, flags) as progress:
         from evo.cli.summaries import show_run
         from evo.config import amended
-        from evo.running import resume_run
+        from evo.running import Launch, resume_run, steered
         from evo.storage.run_folder import RunFolder
         from evo.storage.store import open_store
         from evo.sweep.folder import SweepFolder, is_sweep
@@ -114,16 +137,19 @@ def resume(
 
         store = open_store(folder)
         if is_sweep(store):
-            if stop_rules:
-                raise UserError("To extend a sweep, change its config and give that to `evo sweep` again.")
+            if stop_rules or catch:
+                raise UserError(
+                    "To extend or change a sweep, edit its config and give that to `evo sweep` again."
+                )
             stored = SweepFolder(store).config()
             execution = stored.execution.changed(backend, workers, address)
-            show = _sweep(stored.model_copy(update={"execution": execution}), folder, progress)
+            show = _sweep(stored.model_copy(update={"execution": execution}), folder, progress, allow_changes)
         else:
-            config = RunFolder(store).config()
+            config = steered(RunFolder(store), progress, **stop_rules, catch=catch or None)
             execution = config.execution.changed(backend, workers, address)
-            config = amended(config, search=stop_rules, execution=execution.model_dump())
-            show = partial(show_run, resume_run(config, RunFolder(store), progress), folder)
+            config = amended(config, execution=execution.model_dump())
+            launch = Launch(allow_changes=allow_changes, since=began)
+            show = partial(show_run, resume_run(config, RunFolder(store), progress, launch), folder)
     show()
 
 
@@ -149,14 +175,30 @@ def sweep(
     show()
 
 
-def _sweep(config: "SweepConfig", out: str, progress: "Observer") -> Callable[[], None]:
+def trials(
+    folder: options.Folder,
+    top: Annotated[int, Option(metavar="N", min=1, help="How many of the best to show.")] = 10,
+) -> None:
+    """Show a run's best trials, and which genes mattered."""
+    from evo.cli.endings import plain_endings
+    from evo.cli.summaries import show_trials
+    from evo.inspection import load_trials
+
+    with plain_endings():
+        table = load_trials(folder)
+    show_trials(table, top)
+
+
+def _sweep(
+    config: "SweepConfig", out: str, progress: "Observer", allow_changes: bool = False
+) -> Callable[[], None]:
     """Returns what shows the outcome, for when the progress bar is gone."""
     from evo.cli.summaries import show_sweep
     from evo.storage.store import open_store
     from evo.sweep.folder import SweepFolder
     from evo.sweep.running import run_sweep
 
-    outcome = run_sweep(config, SweepFolder(open_store(out)), progress)
+    outcome = run_sweep(config, SweepFolder(open_store(out)), progress, allow_changes)
 
     def show() -> None:
         show_sweep(outcome.summary, out)

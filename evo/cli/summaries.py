@@ -1,20 +1,33 @@
 """What a finished run or sweep prints."""
 
+import math
 import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from evo.cli.terminal import show, show_table
 from evo.result import Found, RunResult
-from evo_core.data.wording import counted
+from evo_core.errors import counted
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from evo.sweep.summary import Section
 
 BASELINES = {"error": "baseline (majority)", "rmse": "baseline (mean)"}
+ENDINGS = {
+    "generations": "Stopped at the planned number of generations.",
+    "evaluations": "Stopped at the planned number of evaluations.",
+    "patience": "Stopped by patience: the last generations found nothing better.",
+    "time_budget": "Stopped by the time budget.",
+    "callback": "Stopped by a callback.",
+    "exhausted": "Stopped because the last generations found no genome that was new.",
+}
+MOST_GENES = 8  # columns of the table of trials
 
 
 def show_run(result: RunResult, folder: str) -> None:
+    """Print a run's `result`, and what its `folder` holds."""
     show()
     if result.test:
         rows = [[name, f"{value:.4g}", f"{result.baseline[name]:.4g}"] for name, value in result.test.items()]
@@ -22,7 +35,7 @@ def show_run(result: RunResult, folder: str) -> None:
         show_table(["test", "model", baseline], rows)
         show()
     show(
-        f"Best of {counted(result.evaluations, 'genome')} in {counted(result.generations, 'generation')}: "
+        f"Best of {counted(result.evaluations, 'trial')} in {counted(result.generations, 'generation')}: "
         f"fitness {result.best.fitness:.4g}"
     )
     _show_description(result.best)
@@ -30,8 +43,10 @@ def show_run(result: RunResult, folder: str) -> None:
         show()
         show_table(["size", "fitness"], [[str(f.size), f"{f.fitness:.4g}"] for f in result.pareto_front])
     if result.failed:
-        show(f"{len(result.failed)} genomes killed or hung their workers; result.json lists them.")
-    show(f"\nIn {folder}: result.json, history.csv, model.npz, config.yaml and checkpoints/")
+        show(f"{counted(len(result.failed), 'genome')} failed; trials.csv gives the causes.")
+    if result.stopped_by:
+        show(ENDINGS[result.stopped_by])
+    show(f"\nIn {folder}: result.json, trials.csv, history.csv, model.npz, config.yaml and checkpoints/")
 
 
 def _show_description(found: Found) -> None:
@@ -45,7 +60,48 @@ def _show_description(found: Found) -> None:
             show(textwrap.fill(text, 100, initial_indent=f"  {name:<10} ", subsequent_indent=" " * 13))
 
 
+def show_trials(trials: "pd.DataFrame", top: int) -> None:
+    """Print the best trials, the genes' importances and the causes of failures.
+
+    Args:
+        trials: As `load_trials` gives them.
+        top: How many of the best to show.
+    """
+    from evo.search.surrogate import gene_importances
+
+    if trials.empty:
+        show("There are no trials yet.")
+        return
+    first_gene = list(trials).index("failure") + 1
+    genes = [name for name in trials.columns[first_gene:] if trials[name].nunique(dropna=False) > 1]
+    # The lowest rung has seen the widest range of genomes.
+    widest = trials[trials["budget"] == trials["budget"].value_counts().idxmax()]
+    shares = gene_importances(widest[genes], widest["fitness"].tolist())
+    shown = [name for name in genes if name in list(shares.index if len(shares) else genes)[:MOST_GENES]]
+    best = trials[trials["failure"].isna()].sort_values(["budget", "fitness"], ascending=[False, True])
+    best = best.head(top)[[*trials.columns[: first_gene - 2], *shown]]
+    show(f"The best {len(best)} of {counted(len(trials), 'trial')}:\n")
+    show_table(list(best), ([_brief(value) for value in row] for row in best.itertuples(index=False)))
+    if len(shown) < len(genes):
+        show(f"trials.csv has the other {counted(len(genes) - len(shown), 'gene')}.")
+    if len(shares):
+        show("\nWhich genes mattered, as shares of what explains the trials' ranks:\n")
+        show_table(
+            ["gene", "importance"], [[str(k), f"{v:.0%}"] for k, v in shares.head(2 * MOST_GENES).items()]
+        )
+    if len(causes := trials["failure"].value_counts().head(5)):
+        show()
+        show_table(["failures", "cause"], [[str(count), str(cause)] for cause, count in causes.items()])
+
+
+def _brief(value: object) -> str:
+    if isinstance(value, float):
+        return "" if math.isnan(value) else f"{value:.5g}"
+    return text if len(text := str(value)) <= 24 else f"{text[:21]}..."
+
+
 def show_sweep(sections: "Sequence[Section]", folder: str) -> None:
+    """Print the `sections` of a sweep's summary, and what its `folder` holds."""
     for section in sections:
         show(f"\n{section.title}\n")
         if section.header:

@@ -6,20 +6,22 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+import pandas as pd
+
 from evo.config import RunConfig
 from evo.report.drawing.markup import number
-from evo.report.history import read_history, read_traits
 from evo.report.operation import faults, throughput
 from evo.report.page import Page, Score
 from evo.report.privacy import config_listing, file_name, folder_name, without_paths
 from evo.report.search import genes, pareto, progress
-from evo.result import Found, RunResult
+from evo.result import Found, HistoryRow, RunResult
 from evo.storage.checkpoints import Checkpoint
 from evo.storage.manifest import Manifest
 from evo.storage.run_folder import CONFIG, RunFolder
 from evo_core.errors import UserError
-from evo_core.families.interface import Findings, Space
+from evo_core.families.interface import Findings, Model, Space
 from evo_core.families.registry import find_family
+from evo_core.families.searching import with_defaults
 from evo_core.plots import Plot, Table, Topic
 
 
@@ -34,22 +36,24 @@ def run_page(folder: RunFolder) -> Page:
     if result and checkpoint and result.generations != checkpoint.generation:
         result = None  # of an earlier end: the run has been extended since
     reached = result.generations if result else checkpoint.generation if checkpoint else 0
-    history, events = read_history(folder.store, reached), folder.journals.events()
+    history, events = _history(folder, reached), folder.journals.events()
 
     own: Sequence[Topic] = ()
     leaders, objective = [result.best, *result.pareto_front] if result else [], "size"
     try:
         if manifest:
             family, search = find_family(config.family), folder.data("search.npz", manifest)
-            space = family.space(search)
+            space = with_defaults(family.space(search))
             leaders, objective = leaders or _leaders(checkpoint, space), space.second_objective or objective
-            best = space.genome.model_validate_json(json.dumps(leaders[0].genome)) if leaders else None
-            findings = Findings(search, best, read_traits(folder.store, reached))
+            best = space.load(json.dumps(leaders[0].genome)) if leaders else None
+            findings = Findings(search, best, folder.journals.traits(reached))
             if result:
-                findings = replace(findings, model=folder.model(), test=folder.data("test.npz", manifest))
+                findings = replace(
+                    findings, model=_final_model(folder), test=folder.data("test.npz", manifest)
+                )
             own = getattr(family, "pictures", family.plots)(findings)
     except UserError as error:
-        notices.append(f"Some pictures are left out. {error}")
+        notices.append(f"Some plots are left out. {error}")
 
     topics = [
         *own,
@@ -75,14 +79,26 @@ def run_page(folder: RunFolder) -> Page:
     )
 
 
+def _history(folder: RunFolder, last: int) -> pd.DataFrame:
+    """A row for each generation up to `last`, with the generation as the index too."""
+    rows = {row.generation: dict(row) for row in folder.journals.history(last)}
+    return pd.DataFrame(rows.values(), list(rows), list(HistoryRow.model_fields), dtype=float)
+
+
 def _leaders(checkpoint: Checkpoint | None, space: Space[Any]) -> list[Found]:
     """The best genome so far, and then the Pareto front."""
     leaders = []
-    for text, fitness in [*checkpoint.finalists[:1], *checkpoint.front] if checkpoint else []:
-        genome = space.genome.model_validate_json(text)
+    for text, fitness, *_ in [*checkpoint.finalists[:1], *checkpoint.front] if checkpoint else []:
+        genome = space.load(text)
         size, description = space.size(genome), space.describe(genome)
         leaders.append(Found(genome=json.loads(text), fitness=fitness, size=size, description=description))
     return leaders
+
+
+def _final_model(folder: RunFolder) -> Model:
+    if fault := folder.model_fault():  # rather than train it again
+        raise UserError(f"{fault} The command “evo resume” makes it anew.")
+    return folder.model()
 
 
 def _why_no_score(reached: int, has_best: bool, is_running: bool) -> str:
@@ -105,7 +121,10 @@ def _facts(config: RunConfig, reached: int, trained: int) -> Iterator[tuple[str,
         yield "search", "none"
     else:
         yield "search", f"{search.method}, population {search.population:,}"
-        yield "generations", f"{reached:,} of {search.generations:,}"
+        yield (
+            "generations",
+            f"{reached:,} of {search.generations:,}" if search.generations else f"{reached:,}",
+        )
     yield "genomes trained", f"{trained:,}"
 
 
@@ -138,7 +157,7 @@ def _columns(manifest: Manifest) -> list[Plot]:
     for name, reading in manifest.columns:
         alike[reading].append(name)
     tables = [
-        Table("How they were understood", ["read as", "columns"], list(alike.items())),
+        Table("How they were read", ["read as", "columns"], list(alike.items())),
         Table("Notes on the data", [], [[note] for note in manifest.notes]),
     ]
     return [table for table in tables if table.rows]

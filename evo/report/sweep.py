@@ -62,7 +62,7 @@ def _results(folder: SweepFolder, cells: list[Cell]) -> pd.DataFrame:
 
     def read(cell: Cell) -> None:
         try:
-            if cell.name not in failures and (result := folder.run_of(cell).result()):
+            if cell.name not in failures and (result := folder.run_of(cell.name).result()):
                 results[cell.name] = result
         except UserError as error:
             failures[cell.name] = str(error)

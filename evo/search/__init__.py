@@ -1,1 +1,1 @@
-"""The genetic algorithm: pure functions over an immutable state, which know models only by their space."""
+"""The search: trials, the strategies that propose them, and the loop that has them scored."""

@@ -1,55 +1,129 @@
 """Running searches on an evaluator.
 
-A search is a generator that yields a request and is sent the results. So one thread can interleave any
-number of them, and while one waits at the end of its generation, the others keep the workers busy.
+A search is a generator that yields new requests, if it has any, and is sent the next answer to one of its
+own. So one thread can interleave any number of searches, and of generations within a search: while one waits
+for its slowest trial, the others keep the workers busy.
 """
 
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import AbstractContextManager, ExitStack
-from functools import cache, partial
-from typing import TypeVar
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 from evo.config import ExecutionSettings
-from evo_workers import Evaluator, PoolEvent, Request, open_evaluator
+from evo_workers import Evaluator, PoolEvent, Reply, Request, Workload, open_evaluator
+
+
+class Answer(NamedTuple):
+    """A reply, and how many workers there were. Their number may serve to estimate times, and no more."""
+
+    reply: Reply
+    workers: int
+
 
 T = TypeVar("T")
-Steps = Generator[Request, Sequence[object], T]
+Steps = Generator[Sequence[Request], Answer, T]
+
+
+@dataclass(eq=False)
+class Strand(Generic[T]):
+    """Steps that were started in an `Overlap`."""
+
+    steps: Steps[T]
+    ending: Exception | None = None  # a StopIteration with what they returned, or what they raised
+
+
+class Overlap:
+    """Several strands of steps within one search. Waiting for one advances them all."""
+
+    def __init__(self) -> None:
+        self._waiting: dict[Request, Strand[Any]] = {}
+        self._unsent: list[Request] = []
+
+    def start(self, steps: Steps[T]) -> Strand[T]:
+        """Return a new strand, whose first requests go out with the next wait.
+
+        Args:
+            steps: What it does.
+        """
+        strand = Strand(steps)
+        self._advance(strand, None)
+        return strand
+
+    def wait(self, strand: Strand[T]) -> Steps[T]:
+        """Return what a strand returns, or raise what it raises.
+
+        Args:
+            strand: One of this overlap's.
+        """
+        while strand.ending is None:
+            unsent, self._unsent = self._unsent, []
+            answer = yield unsent
+            if waiter := self._waiting.pop(answer.reply.request, None):
+                self._advance(waiter, answer)
+        if isinstance(strand.ending, StopIteration):
+            return cast(T, strand.ending.value)
+        raise strand.ending
+
+    def _advance(self, strand: Strand[Any], answer: Answer | None) -> None:
+        try:
+            requests = strand.steps.send(cast(Answer, answer))
+        except Exception as ending:  # an error counts only if the search gets as far as this strand
+            strand.ending = ending
+        else:
+            self._waiting |= dict.fromkeys(requests, strand)
+            self._unsent += requests
 
 
 def evaluator_for(
     execution: ExecutionSettings, on_event: Callable[[PoolEvent], None]
 ) -> AbstractContextManager[Evaluator]:
-    options = execution.model_dump(include={"workers", "address", "genome_timeout"})
+    """Return an evaluator that is yet to be opened.
+
+    Args:
+        execution: The section `execution` of a config.
+        on_event: Hears of the pool's size and its faults.
+    """
+    options = {
+        name: getattr(execution, name) for name in ("workers", "address", "genome_timeout", "resources")
+    }
     return open_evaluator(execution.backend, on_event=on_event, **options)
 
 
 def drive(searches: Iterable[Steps[T]], pool: AbstractContextManager[Evaluator]) -> list[T]:
-    """What the searches return, in the order in which they end. A trainer's error is raised in its search.
+    """Return what the searches return, in the order in which they end.
 
-    The pool is opened at the first request, so a refusal or a finished run starts no cluster.
+    Args:
+        searches: They are started as the workers have room.
+        pool: It is opened at the first request, so a refusal or a finished run starts no cluster.
     """
     pending, outcomes = iter(searches), []
     waiting: dict[Request, Steps[T]] = {}
-    unfinished: set[Steps[T]] = set()  # they hold locks, which a kept traceback would otherwise keep too
+    # They hold locks, which a kept traceback would otherwise keep too.
+    unfinished: dict[Steps[T], set[Workload]] = {}
     stack = ExitStack()
     evaluator = cache(lambda: stack.enter_context(pool))
 
-    def advance(search: Steps[T], last: Request | None, step: Callable[[], Request]) -> None:
-        unfinished.add(search)
+    def advance(search: Steps[T], answer: Answer | None) -> None:
+        workloads = unfinished.setdefault(search, set())
         try:
-            request = step()
+            requests = search.send(cast(Answer, answer))
         except StopIteration as end:
-            unfinished.remove(search)
             outcomes.append(end.value)
-            if last is not None:
-                evaluator().release(last.workload)
+            for request in [request for request in waiting if waiting[request] is search]:
+                del waiting[request]
+            for workload in unfinished.pop(search):
+                evaluator().release(workload)
         else:
-            waiting[request] = search
-            evaluator().submit(request)
+            for request in requests:
+                waiting[request] = search
+                workloads.add(request.workload)
+                evaluator().submit(request)
 
     def has_room() -> bool:
         """For a few more searches than workers, so that none idles while the driver breeds or writes."""
-        return not waiting or len(waiting) <= evaluator().workers * 5 // 4
+        return not unfinished or len(unfinished) <= evaluator().workers * 5 // 4
 
     def abandon() -> None:
         with ExitStack() as closing:  # all of them, even if one raises
@@ -60,12 +134,9 @@ def drive(searches: Iterable[Steps[T]], pool: AbstractContextManager[Evaluator])
         stack.callback(abandon)
         while True:
             while has_room() and (search := next(pending, None)):
-                advance(search, None, search.__next__)
+                advance(search, None)
             if not waiting:
                 return outcomes
             for reply in evaluator().collect():
-                search = waiting.pop(reply.request)
-                answer = (
-                    partial(search.throw, reply.error) if reply.error else partial(search.send, reply.results)
-                )
-                advance(search, reply.request, answer)
+                if search := waiting.pop(reply.request, None):
+                    advance(search, Answer(reply, evaluator().workers))

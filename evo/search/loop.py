@@ -1,108 +1,361 @@
-"""One search from start to model, apart from where it is stored and where it is computed."""
+"""One search from start to model, apart from where it is stored and where it is computed.
+
+A generation is asked of the strategy, raced on the workers, and told. With `search.lag`, so many further
+generations are asked for and raced meanwhile. They are told in order, so the course is always the same.
+"""
 
 import json
 import math
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
-from numbers import Real
+from bisect import bisect_right
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any
+
+from pydantic import ValidationError
 
 from evo.config import RunConfig
-from evo.result import Found, HistoryRow, RunResult
-from evo.search.driver import Steps
-from evo.search.old_genetic import GeneticAlgorithm, is_complete
-from evo.search.state import Candidate, Individual, State
+from evo.result import Found, HistoryRow, RunResult, StopRule
+from evo.search.driver import Overlap, Steps, Strand
+from evo.search.fronts import front_of
+from evo.search.pace import Pace
+from evo.search.racing import Lineup, Race
+from evo.search.scoring import DIVERGED, LOST, FoldScorer, GenomeScorer, Predictions, Scorer, key_of
+from evo.search.state import Cached, State, cache_key, stop_rule
+from evo.search.strategy import Turn, find_strategy
+from evo.search.trials import Candidate, Trial, distinct, rank
 from evo_core.bundle import Bundle
 from evo_core.errors import UserError
-from evo_core.families.interface import Fitness, Model, Survey, serve
-from evo_core.families.registry import find_family
-from evo_workers import Failed, Request, TrainerError, Workload
+from evo_core.families.interface import Family, Model, Survey
+from evo_core.families.registry import BUILT_IN, OBJECTIVE, find_family
+from evo_core.families.searching import with_defaults
+from evo_core.genes.model_space import ModelSpace
+from evo_core.threads import one_blas_thread
+from evo_workers import TrainerError
+
+LEAST_CACHE = 1024  # the cache is bounded, so that memory and checkpoints stay flat over a long run
+FAILURES_KEPT = 100
 
 
 @dataclass(frozen=True)
 class Generation:
+    """A generation that has just been told: the state after it, and its new trials."""
+
     state: State
+    trials: Sequence[Trial]
     row: HistoryRow
     survey: Survey
     seconds: float
 
 
 class Search:
-    def __init__(self, config: RunConfig, data: Bundle) -> None:
-        self.family, self.settings = find_family(config.family), config.search
-        self.space = self.family.space(data)
-        self.ga = GeneticAlgorithm(self.space, config.search, config.seed)
-        self.workload = Workload(partial(serve, self.family), data)
+    """The search that a config describes.
 
-    def evolve(self, state: State, on_generation: Callable[[Generation], None]) -> Steps[State]:
-        deadline = time.monotonic() + (self.settings.time_budget or math.inf)
-        while not is_complete(state, self.settings):
-            started = time.monotonic()
-            candidates = self.ga.ask(state)
-            results = yield from self._request("score", self.ga.unscored(state, candidates))
-            scores = {text: _as_fitness(result, text) for text, result in results.items()}
-            state = self.ga.tell(state, candidates, scores)
-            survey = self.space.survey([candidate.genome for candidate in candidates])
-            row = _history_row(state, survey, failed=sum(score is None for score in scores.values()))
-            on_generation(Generation(state, row, survey, time.monotonic() - started))
-            if time.monotonic() >= deadline:
+    Args:
+        config: The run's settings.
+        data: The family's data for the search.
+        family: The family, if it is not the one that the config names.
+        initial: Genomes to try first, as JSON, beside the space's own.
+        predictions: Where out-of-fold predictions are kept; by default in memory.
+    """
+
+    def __init__(
+        self,
+        config: RunConfig,
+        data: Bundle,
+        family: Family | None = None,
+        initial: Sequence[str] = (),
+        predictions: Predictions | None = None,
+    ) -> None:
+        self.family, self.settings, self.data = family or find_family(config.family), config.search, data
+        space = self.family.space(data)
+        self.space = with_defaults(space)
+        self.genes = list(space.genes if isinstance(space, ModelSpace) else space.genome.model_fields)
+        self.strategy = find_strategy(self.space, config.search, config.seed)
+        self.known: Mapping[str, Cached] = {}  # by `cache_key`: scores that need not be computed again
+        self.stopped_by: StopRule | None = None
+        self._predictions = predictions or Predictions()
+        self._scorer: Scorer
+        if (folds := self.family.cross_validation(data)) is None:
+            self._scorer = GenomeScorer(self.family, self.space, data, self.settings)
+        else:
+            self._scorer = FoldScorer(self.family, self.space, data, self.settings, folds, self._predictions)
+        self._race = Race.of(self.settings, self.space, self._scorer.kind)
+        own = self.space.initial_genomes()[: self.settings.population]
+        self._initial = [
+            Candidate.of(self.space, genome) for genome in (*map(self.space.load, initial), *own)
+        ]
+        self._is_proven = config.family in (*BUILT_IN, OBJECTIVE)
+        self._cache: Mapping[str, Cached] = {}  # the newest state's
+
+    def inherit(self, trials: Sequence[Trial]) -> State:
+        """Return the state of a search that begins with another run's trials.
+
+        Args:
+            trials: Trials whose scores still hold, numbered from 1.
+        """
+        if not trials:
+            return State()
+        best_last = sorted(trials, key=rank, reverse=True)  # the cache forgets from its start
+        cache = {key_of(trial): Cached.of(trial) for trial in best_last[-LEAST_CACHE:]}
+        told = self._learn(State(strategy=self.strategy.start()), sorted(trials, key=lambda t: t.budget))
+        return replace(told, cache=cache, inherited=len(trials))
+
+    def evolve(
+        self,
+        state: State,
+        on_generation: Callable[[Generation], bool | None],
+        test: Bundle | None = None,
+        since: float | None = None,
+    ) -> Steps[State]:
+        """Return the state at which a stopping rule holds, and note the rule in `stopped_by`.
+
+        Args:
+            state: Where to go on from.
+            on_generation: Hears of each generation, and may return True to stop the search.
+            test: The test data, with which a family from outside is tried out after one generation.
+            since: When the time budget began, by `time.monotonic`; by default now.
+        """
+        pace = Pace(self._scorer, self.settings.time_budget, since or time.monotonic())
+        overlap, races = Overlap(), deque[Strand[list[Trial]]]()
+        while (rule := stop_rule(state, self.settings)) is None:
+            state = self._ask_ahead(state)
+            if not races:
+                if not (pace.has_time_for(1) or (yield from pace.fit_and_see(state))):
+                    rule = "time_budget"
+                    break
+                state, race = self._within_evaluations(state)
+                races.append(overlap.start(race.run(state.pending[0], self._score)))
+            while self._may_overlap(state, len(races)) and pace.has_time_for(len(races) + 1):
+                races.append(overlap.start(self._race.run(state.pending[len(races)], self._score)))
+            generation = self._tell(state, (yield from overlap.wait(races.popleft())), pace.note_generation())
+            state = generation.state
+            if test and state.finalists and not self._is_proven and not stop_rule(state, self.settings):
+                yield from overlap.wait(overlap.start(self._try_out(state, test)))
+            is_stopped = on_generation(generation)
+            self._predictions.prune(set(map(key_of, state.kept)))
+            if is_stopped:
+                rule = stop_rule(state, self.settings) or "callback"
                 break
+            yield from overlap.wait(overlap.start(pace.plan(state)))
+        self.stopped_by = rule
         return state
 
     def conclude(self, state: State, test: Bundle) -> Steps[tuple[Model, RunResult]]:
-        results = yield from self._request("fit", [Candidate(f.genome, f.text) for f in state.finalists])
-        fitted = [(f, bundle) for f in state.finalists if isinstance(bundle := results[f.text], Bundle)]
-        if not fitted:
-            raise UserError(
-                f"No model came of {state.evaluations} genomes: each diverged or failed. "
-                "Try gentler settings, such as a lower learning rate."
-            )
-        failed_late = [text for text, result in results.items() if isinstance(result, Failed)]
-        model = self.family.assemble(self.workload.data, [bundle for _, bundle in fitted])
-        details = self.family.assess(model, self.workload.data, test)
-        result = RunResult(
-            generations=state.generation,
-            evaluations=state.evaluations,
-            best=self._found(fitted[0][0]),
-            test=details.pop("test"),
-            baseline=details.pop("baseline"),
-            details=details,
-            pareto_front=[self._found(individual) for individual in state.front],
-            failed=[json.loads(text) for text in (*state.failed, *failed_late)],
+        """Return the final model and the run's result.
+
+        Args:
+            state: Where the search ended.
+            test: The test data.
+        """
+        model = yield from self.fit(state)
+        fitted = self._scorer.fitted
+        failed_late = [job for job, result in fitted.items() if not isinstance(result, Bundle | None)]
+        best = next(
+            (t for t in state.finalists if isinstance(fitted.get(t.text), Bundle)), state.finalists[0]
         )
-        return model, result
+        details = self.family.assess(model, self.data, test)
+        if not isinstance(details, dict) or not {"test", "baseline"} <= set(details):
+            raise TrainerError(
+                f"The family's `assess` must give `test` and `baseline`, not {details!r:.200}."
+            )
+        try:
+            return model, RunResult(
+                generations=state.generation,
+                evaluations=state.evaluations,
+                stopped_by=self.stopped_by,
+                best=self.found(best),
+                test=details.pop("test"),
+                baseline=details.pop("baseline"),
+                details=details,
+                pareto_front=[self.found(trial) for trial in state.front],
+                failed=[json.loads(text) for text in (*state.failed, *failed_late)],
+            )
+        except ValidationError as error:
+            raise TrainerError(
+                f"What the family's `assess` or `describe` gave is no result: {error}"
+            ) from None
 
-    def _request(self, operation: str, candidates: Sequence[Candidate]) -> Steps[dict[str, object]]:
-        if not candidates:
-            return {}
-        jobs = sorted((*self.space.workload(genome), text) for genome, text in candidates)
-        _, costs, texts = zip(*jobs, strict=True)
-        results = yield Request(self.workload, operation, texts, costs)
-        return dict(zip(texts, results, strict=True))
+    def fit(self, state: State) -> Steps[Model]:
+        """Return the final model of a search that ends here.
 
-    def _found(self, individual: Individual) -> Found:
-        genome, text, fitness = individual
-        size, description = self.space.size(genome), self.space.describe(genome)
-        return Found(genome=json.loads(text), fitness=fitness, size=size, description=description)
+        Args:
+            state: The search so far.
+        """
+        fitted: list[Bundle | None] = []
+        if state.finalists:
+            selection = yield from self._scorer.select(state)
+            yield from self._scorer.fit(selection)
+            fitted = [
+                b if isinstance(b := self._scorer.fitted[job], Bundle) else None for job in selection.jobs
+            ]
+        if not any(fitted):
+            causes = [
+                cached.failure for cached in state.cache.values() if cached.failure not in (None, DIVERGED)
+            ]
+            raise NoModelError(state.evaluations, f"One cause: {causes[0]}" if causes else "")
+        model = self._scorer.assemble(selection, fitted)
+        if not hasattr(model, "to_bundle"):
+            raise TrainerError(f"The family's `load` and `assemble` must give a Model, not {model!r:.80}.")
+        return model
+
+    def found(self, trial: Trial) -> Found:
+        """Return a trial as `result.json` shows it.
+
+        Args:
+            trial: A trial with a finite fitness.
+        """
+        size, description = self.space.size(trial.genome), self.space.describe(trial.genome)
+        facts: dict[str, Any] = {"fitness": trial.fitness, "scores": trial.scores, "size": size}
+        return Found(genome=json.loads(trial.text), description=description, **facts)
+
+    def _ask_ahead(self, state: State) -> State:
+        """Even past the last generation, so that an extended run goes on as a longer one would have."""
+        size, self._cache = self.settings.population, state.cache
+        told = self.strategy.start() if state.strategy is None else state.strategy
+        pending, tried = list(state.pending), _Tried(state.cache, self._race.budgets)
+        while len(pending) <= self.settings.lag:
+            generation = state.generation + len(pending)
+            initial = self._initial[generation * size : (generation + 1) * size]
+            waiting = [candidate for lineup in pending for candidate in lineup.candidates]
+            with one_blas_thread():
+                candidates = tuple(self.strategy.ask(told, Turn(generation, initial, waiting, tried)))
+            exempt = [c.text for c in candidates if cache_key(c.text, 1) in state.cache]
+            pending.append(Lineup(candidates, frozenset([*exempt, *(c.text for c in initial)])))
+        return replace(state, strategy=told, pending=tuple(pending))
+
+    def _may_overlap(self, state: State, under_way: int) -> bool:
+        last, limit = self.settings.last_generation or math.inf, self.settings.evaluations
+        if under_way >= len(state.pending) or state.generation + under_way >= last:
+            return False
+        most = sum(map(self._race.most_trials, state.pending[: under_way + 1]))
+        return limit is None or (state.evaluations + most <= limit and not state.is_cut)
+
+    def _within_evaluations(self, state: State) -> tuple[State, Race]:
+        """The next generation and its race, cut short if they could go past `search.evaluations`."""
+        if self.settings.evaluations is None:
+            return state, self._race
+        left, (lineup, *later) = self.settings.evaluations - state.evaluations, state.pending
+        race = self._race if left >= len(self._race.budgets) else replace(self._race, budgets=(1.0,))
+
+        def need(count: int) -> int:
+            first = lineup._replace(candidates=lineup.candidates[:count])
+            return race.most_trials(first, lambda text, budget: cache_key(text, budget) in state.cache)
+
+        if race is self._race and need(len(lineup.candidates)) <= left:
+            return state, race
+        count = bisect_right(range(1, len(lineup.candidates) + 1), left, key=need)
+        cut = lineup._replace(candidates=lineup.candidates[:count])
+        return replace(state, pending=(cut, *later), is_cut=True), race
+
+    def _score(self, candidates: Sequence[Candidate], budget: float) -> Steps[list[Trial]]:
+        keys = [cache_key(candidate.text, budget) for candidate in candidates]
+        known = [self._cache.get(key) or self.known.get(key) for key in keys]
+        new = [candidate for candidate, score in zip(candidates, known, strict=True) if score is None]
+        fresh = iter((yield from self._scorer.score(new, budget)))
+        scores = [score or next(fresh) for score in known]
+        return [
+            Trial(genome, text, s.fitness, budget, parents=parents, scores=s.scores, failure=s.failure)
+            for (genome, text, parents), s in zip(candidates, scores, strict=True)
+        ]
+
+    def _tell(self, state: State, raced: Sequence[Trial], seconds: float) -> Generation:
+        """Only here does a trial count as new and get its number, however its score was come by."""
+        cache, trials, new, generation = dict(state.cache), [], list[Trial](), state.generation + 1
+        for trial in raced:
+            if earlier := cache.pop(key := key_of(trial), None):
+                trial = replace(trial, parents=(), **earlier._asdict())
+            else:
+                number = state.inherited + state.evaluations + len(new) + 1
+                new.append(trial := replace(trial, number=number, generation=generation))
+            cache[key] = Cached.of(trial)
+            trials.append(trial)
+        if not state.evaluations and len(new) > 1 and all(trial.failure == LOST for trial in new):
+            raise TrainerError("Every genome tried kills or hangs its worker.")
+        failed = [trial.text for trial in new if trial.failure not in (None, DIVERGED)]
+        told, (lineup, *pending) = self._learn(state, trials), state.pending
+        is_better = told.finalists[:1] != state.finalists[:1] or any(
+            trial.scores and trial.generation == generation for trial in told.front
+        )
+        state = replace(
+            told,
+            generation=generation,
+            pending=tuple(pending),
+            cache=dict(islice(cache.items(), max(0, len(cache) - max(LEAST_CACHE, 2 * len(raced))), None)),
+            evaluations=state.evaluations + len(new),
+            improved_at=generation if is_better else state.improved_at,
+            active_at=generation if new else state.active_at,
+            failed=(*state.failed, *failed)[-FAILURES_KEPT:],
+        )
+        survey = self.space.survey([candidate.genome for candidate in lineup.candidates])
+        fitness = sorted(trial.fitness for trial in trials[: len(lineup.candidates)])
+        row = HistoryRow(
+            generation=generation,
+            best=state.finalists[0].fitness if state.finalists else math.inf,
+            median=fitness[(len(fitness) - 1) // 2],
+            diversity=round(survey.diversity, 6),
+            evaluations=state.evaluations,
+            diverged=fitness.count(math.inf),
+            failed=len(failed),
+        )
+        return Generation(state, new, row, survey, seconds)
+
+    def _learn(self, state: State, trials: Sequence[Trial]) -> State:
+        sound = sorted((trial for trial in trials if trial.budget == 1 and trial.is_finite), key=rank)
+        ranked = sorted(distinct([*state.finalists, *sound]), key=rank)
+        shortlist = self.space.shortlist([trial.genome for trial in ranked]) if ranked else ()
+        with one_blas_thread():
+            told = self.strategy.tell(state.strategy, trials)
+        return replace(
+            state,
+            strategy=told,
+            finalists=tuple(ranked[at] for at in shortlist),
+            front=front_of([*state.front, *sound], self.space),
+            kept=self._scorer.keep(state.kept, trials),
+        )
+
+    def _try_out(self, state: State, test: Bundle) -> Steps[None]:
+        """Make a model of the best genome and discard it, so that a family's mistakes show early."""
+        try:
+            model, _ = yield from self.conclude(best_only(state), test)
+        except NoModelError:
+            return  # its fit diverged
+        if not isinstance(bundle := model.to_bundle(), Bundle):
+            raise TrainerError(f"The model's `to_bundle` must give a Bundle, not {bundle!r:.80}.")
+        try:
+            content = bundle.to_bytes()
+        except (TypeError, ValueError) as error:
+            raise TrainerError(
+                f"The model's Bundle must hold JSON values and plain arrays: {error}"
+            ) from None
+        self.family.load(Bundle.from_bytes(content))
+        self._is_proven = True
 
 
-def _as_fitness(result: object, genome: str) -> Fitness | None:
-    if isinstance(result, Failed):
-        return None
-    if not isinstance(result, float | Real):
-        raise TrainerError(f"The trainer scored {genome} as {result!r}, which is not a number.")
-    return float(result)
+class NoModelError(UserError):
+    """Every genome, or every fit, diverged or failed."""
+
+    def __init__(self, evaluations: int, hint: str) -> None:
+        advice = hint or "Try gentler settings, such as a lower learning rate."
+        super().__init__(f"No model came of {evaluations} genomes: each diverged or failed. {advice}")
+        self.hint = hint
 
 
-def _history_row(state: State, survey: Survey, failed: int) -> HistoryRow:
-    population = state.population
-    return HistoryRow(
-        generation=state.generation,
-        best=state.finalists[0].fitness if state.finalists else math.inf,
-        median=population[(len(population) - 1) // 2].fitness,
-        diversity=round(survey.diversity, 6),
-        evaluations=state.evaluations,
-        diverged=sum(math.isinf(individual.fitness) for individual in population),
-        failed=failed,
-    )
+def best_only(state: State) -> State:
+    """Return a state whose final model is made of the best trial alone.
+
+    Args:
+        state: The search so far.
+    """
+    return replace(state, finalists=state.finalists[:1], kept=state.kept[:1])
+
+
+@dataclass(frozen=True)
+class _Tried:
+    cache: Mapping[str, Cached]
+    budgets: Sequence[float]
+
+    def __contains__(self, text: object) -> bool:
+        return any(cache_key(str(text), budget) in self.cache for budget in {self.budgets[0], 1})

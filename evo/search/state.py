@@ -1,40 +1,89 @@
-"""All that a search remembers between generations. A checkpoint is exactly this."""
+"""All that a search remembers between generations, and the rules by which it stops."""
 
+import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
-from evo_core.families.interface import Fitness
-from evo_core.types import Record
+from evo.config import SearchSettings
+from evo.result import StopRule
+from evo.search.racing import Lineup
+from evo.search.trials import Trial
+
+MOST_IDLE = 30  # generations without a new trial, after which a space counts as exhausted
 
 
-class Candidate(NamedTuple):
-    genome: Record
-    text: str  # the genome as JSON: its identity, and the form in which it travels
+class Cached(NamedTuple):
+    """What the cache knows of a trial."""
+
+    fitness: float
+    number: int = 0
+    generation: int = 0
+    scores: tuple[float, ...] = ()
+    failure: str | None = None
 
     @classmethod
-    def of(cls, genome: Record) -> "Candidate":
-        return cls(genome, genome.model_dump_json())
+    def of(cls, trial: Trial) -> "Cached":
+        """Return the cache's entry for a `trial`."""
+        return cls(trial.fitness, trial.number, trial.generation, trial.scores, trial.failure)
 
 
-class Individual(NamedTuple):
-    genome: Record
-    text: str
-    fitness: Fitness
+def cache_key(text: str, budget: float) -> str:
+    """Return a short name for a trial, which also serves as a file's.
 
-
-Population = tuple[Individual, ...]  # best first; the elder wins a tie
+    Args:
+        text: The genome as JSON.
+        budget: The trial's budget.
+    """
+    return hashlib.blake2b(
+        (text if budget == 1 else f"{text} {budget!r}").encode(), digest_size=10
+    ).hexdigest()
 
 
 @dataclass(frozen=True)
 class State:
-    """It holds no random generator: each generation's follows from the seed and the generation's number."""
+    """A checkpoint is exactly this. Its size is bounded, and it holds no random generator."""
 
     generation: int = 0  # how many are complete
-    population: Population = ()
-    finalists: Population = ()  # the best ever seen, as far as the final model needs them
-    front: Population = ()  # with a second objective: those that no other beats in both, smallest first
-    cache: Mapping[str, Fitness] = field(default_factory=dict)  # by digest, the most recently used last
-    evaluations: int = 0
+    strategy: Any = None  # the strategy's own state; None before it has one
+    pending: tuple[Lineup, ...] = ()  # with a lag, the generations that are bred already
+    finalists: tuple[Trial, ...] = ()  # the best at the full budget, as far as the final model needs them
+    front: tuple[Trial, ...] = ()  # with several objectives: those that no other beats in all
+    kept: tuple[Trial, ...] = ()  # those whose out-of-fold predictions the final model may need
+    cache: Mapping[str, Cached] = field(default_factory=dict)  # the most recently used last
+    evaluations: int = 0  # trials that this run has scored
+    inherited: int = 0  # trials that it took from another
+    unrecorded: int = 0  # trials from the time of format 1, which kept no trials.csv
     improved_at: int = 0  # the generation that found the best
-    failed: tuple[str, ...] = ()  # the latest genomes that killed or hung their workers
+    active_at: int = 0  # the last generation that had a new trial
+    failed: tuple[str, ...] = ()  # the latest genomes that failed, other than by diverging
+    is_cut: bool = False  # a generation was cut short to fit `search.evaluations`
+
+
+class Progress(Protocol):
+    """A state or a checkpoint."""
+
+    @property
+    def generation(self) -> int: ...
+    @property
+    def evaluations(self) -> int: ...
+    @property
+    def improved_at(self) -> int: ...
+    @property
+    def active_at(self) -> int: ...
+
+
+def stop_rule(reached: Progress, settings: SearchSettings) -> StopRule | None:
+    """Return the stopping rule that holds, of those that time has no part in.
+
+    Args:
+        reached: How far the search has come.
+        settings: The section `search` of its config.
+    """
+    counts: dict[StopRule, tuple[int, int | None]] = {
+        "generations": (reached.generation, settings.last_generation),
+        "evaluations": (reached.evaluations, settings.evaluations),
+        "patience": (reached.generation - reached.improved_at, settings.patience),
+        "exhausted": (reached.generation - reached.active_at, None if settings.generations else MOST_IDLE),
+    }
+    return next((rule for rule, (count, limit) in counts.items() if limit and count >= limit), None)

@@ -1,7 +1,8 @@
 """The records of a search: a candidate is a genome that is proposed, and a trial one that was scored."""
 
+import json
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -66,6 +67,11 @@ class Trial:
         """Whether it neither diverged nor failed."""
         return math.isfinite(self.fitness)
 
+    @property
+    def genes(self) -> dict[str, Any]:
+        """The genes as JSON values, each under a flat name such as `layers.0.width`."""
+        return dict(_flattened(json.loads(self.text), ""))
+
     def dump(self) -> StoredTrial:
         """Return the trial as a JSON array."""
         facts = self.fitness, self.budget, self.number, self.generation
@@ -82,6 +88,16 @@ class Trial:
         text, fitness, budget, number, generation, parents, scores, failure = stored
         genome = space.load(text)
         return cls(genome, text, fitness, budget, number, generation, tuple(parents), tuple(scores), failure)
+
+
+def _flattened(value: Any, path: str) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, list):
+        yield f"{path}length", len(value)
+    if isinstance(value, dict | list):
+        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _flattened(inner, f"{path}{key}.")
+    else:
+        yield path[:-1], value
 
 
 def rank(trial: Trial) -> tuple[bool, float, Fitness]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from evo.config import ExecutionSettings, RunConfig
+from evo.config import ExecutionSettings, RunConfig, SearchSettings
 from evo.documents import Document, merged
 from evo.running import prepare
 from evo.service import limits
@@ -26,12 +26,25 @@ def admit(document: Document, tables: Path) -> RunConfig | SweepConfig:
     config = _sweep(document, tables) if "datasets" in document else admit_run(document, tables)
     if config.execution.address is not None or config.execution.backend != "ray":
         raise UserError("The service chooses the cluster. Leave out execution.address and execution.backend.")
+    if config.execution.resources != ExecutionSettings().resources:
+        raise UserError("The service gives each worker one CPU. Leave out execution.resources.")
     runs = runs_of(config)
     for run in runs:
+        if getattr(run.split, "test_source", None) is not None:
+            raise UserError("The service reads uploads only. Leave out split.test_source.")
         check_sizes(run, config.execution)
-    genomes = sum(run.search.population * run.search.generations for run in runs)
+    genomes = sum(_most_genomes(run.search) for run in runs)
     check_limit("population × generations, over all cells,", genomes, limits.GENOMES)
     return config
+
+
+def _most_genomes(search: SearchSettings) -> int:
+    if search.generations or search.evaluations:
+        return search.population * search.generations if search.generations else search.evaluations or 0
+    if search.time_budget is None:
+        raise UserError("The service needs a limit: search.generations, evaluations or time_budget.")
+    check_limit("A time budget without generations, in seconds,", round(search.time_budget), limits.SECONDS)
+    return search.population
 
 
 def runs_of(config: RunConfig | SweepConfig) -> list[RunConfig]:

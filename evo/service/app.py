@@ -22,7 +22,7 @@ from evo.service.routes import router
 from evo.service.schemas import Dataset
 from evo.service.uploads import Uploads
 from evo.storage.store import StorageError
-from evo_core.data.named import BUNDLED
+from evo_core.data.sources import BUNDLED
 from evo_core.errors import UserError
 
 PAGE_POLICY = (

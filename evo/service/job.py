@@ -16,7 +16,7 @@ from evo.cli.progress import TerminalProgress
 from evo.cli.summaries import show_run, show_sweep
 from evo.cli.terminal import say
 from evo.config import ExecutionSettings, RunConfig, amended
-from evo.running import resume_run, start_run
+from evo.running import resume_run, start_run, steered
 from evo.service.admission import admit
 from evo.service.folders import LOG, TABLES, ServedFolder, Ticket
 from evo.storage.run_folder import RunFolder
@@ -37,9 +37,12 @@ def drive(folder: ServedFolder, ticket: Ticket) -> None:
     run_folder, has_begun = RunFolder(folder.store), folder.has_begun()
     # Once there is a stored config it holds, since a later evo may have other defaults.
     run = config if isinstance(config, RunConfig) and not has_begun else run_folder.config()
+    execution, progress = _on_ray((config or run).execution), TerminalProgress()
+    if has_begun and ticket.generations not in (None, run.search.generations):
+        run = steered(run_folder, progress, generations=ticket.generations)
     search = {"generations": ticket.generations or run.search.generations}
-    run = amended(run, search=search, execution=_on_ray((config or run).execution).model_dump())
-    show_run((resume_run if has_begun else start_run)(run, run_folder, TerminalProgress()), folder.path.name)
+    run = amended(run, search=search, execution=execution.model_dump())
+    show_run((resume_run if has_begun else start_run)(run, run_folder, progress), folder.path.name)
 
 
 def _drive_sweep(config: SweepConfig, folder: ServedFolder) -> None:

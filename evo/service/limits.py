@@ -12,7 +12,9 @@ SWEEP_CELLS = 2_000
 SWEEP_DATASETS = 50
 GENOMES = 5_000_000  # population × generations, over all cells
 ACTIVE_RUNS = 16
+SECONDS = 86_400  # of a time budget that is a run's only limit
 SETTINGS = {
+    "search.effort": 100,
     "search.population": 1_000,
     "search.generations": 10_000,
     "model.epochs": 10_000,
@@ -33,7 +35,7 @@ class RefusedError(UserError):
         self.status = status
 
 
-def check_limit(what: str, count: int, limit: int) -> None:
+def check_limit(what: str, count: float, limit: int) -> None:
     if count > limit:
         raise UserError(f"{what} is {count:,}; the service's limit is {limit:,}.")
 

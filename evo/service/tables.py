@@ -41,7 +41,8 @@ def reading(source: str) -> Iterator[None]:
     try:
         yield
     except UserError as error:
-        raise UserError(str(error).replace(source, "The file") if not is_named(source) else error) from None
+        cause = error.cause if is_named(source) else error.cause.replace(source, "The file")
+        raise UserError(cause, *error.fixes) from None
 
 
 def read_table(source: str, options: ReadOptions, seed: int = 0) -> pd.DataFrame:

@@ -2,14 +2,15 @@
 
 import hashlib
 import platform
+from collections.abc import Mapping
 from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 import numpy as np
-from pydantic import JsonValue
+from pydantic import Field, JsonValue
 
-from evo.config import RunConfig
+from evo.config import RunConfig, decisive_settings, migrated
 from evo.formats import FORMAT
 from evo_core.errors import UserError
 from evo_core.families.registry import find_family
@@ -24,12 +25,46 @@ class Manifest(Record):
     checksums: dict[str, str]  # SHA-256 of the files in data/
     source_checksum: str | None  # of the files that they were made from
     environment: dict[str, str]
-    columns: list[tuple[str, str]]  # how each was understood
+    genome_timeout: float | None = None
+    code: dict[str, str] = Field(default_factory=dict)  # a user's objective or family, by `fingerprint`
+    columns: list[tuple[str, str]]  # how each was read
     notes: list[str]
+
+    def check_settings(self, config: RunConfig, where: object) -> None:
+        """Refuse a config that would change the run's course. A setting that is newer than the run is free.
+
+        Args:
+            config: The settings to go on with.
+            where: The run's folder, for the message.
+        """
+        began, settings = self.settings, decisive_settings(config)
+        if self.format == 1:
+            preset = migrated({"format": 1, "family": began["family"], "preset": began["preset"]})["preset"]
+            began = began | {"preset": preset, "search.rungs": 1, "search.lag": 0}
+        for key, was in began.items():
+            if settings.get(key) != was:
+                raise UserError(
+                    f"The run in {where} began with {key} = {was!r}, which is now {settings.get(key)!r}. "
+                    "Only the stopping rules, `catch` and `execution` may change. Restore it, or run under a "
+                    "new name."
+                )
+
+    def changed_code(self, code: Mapping[str, str]) -> list[str]:
+        """Return the names of what has changed in a user's code. Another Python's bytecode does not compare.
+
+        Args:
+            code: Today's fingerprint.
+        """
+        is_comparable = self.environment.get("python") == environment()["python"]
+        return [name for name, was in self.code.items() if is_comparable and code.get(name) != was]
 
 
 def source_checksum(config: RunConfig) -> str | None:
-    """None unless the data is in files that can all be read."""
+    """Return a checksum of a run's data files, or None unless the data is in files that can all be read.
+
+    Args:
+        config: The run's settings.
+    """
     if config.data.source is None:
         return None
     with suppress(OSError, UserError):
@@ -46,7 +81,7 @@ def _digest(path: Path) -> str:
 
 
 def environment() -> dict[str, str]:
-    """What bit-for-bit equality depends on."""
+    """Return what bit-for-bit equality depends on."""
     simd = np.show_config(mode="dicts")["SIMD Extensions"].get("found", [])
     facts = {
         "cpu": " ".join([platform.machine(), *simd]),

@@ -1,8 +1,8 @@
 """A model as one file: an `.npz` archive with the format, the family's name and the family's own bundle."""
 
 from evo.formats import FORMAT, check_format
+from evo.storage.records import DamagedError
 from evo_core.bundle import Bundle
-from evo_core.errors import UserError
 from evo_core.families.interface import Model
 from evo_core.families.registry import find_family
 
@@ -30,7 +30,7 @@ def open_model_file(content: bytes, where: str, advice: str = "") -> tuple[str, 
         bundle = Bundle.from_bytes(content)
         version = bundle.meta["format"]
     except Exception:  # which one depends on where the damage is
-        raise UserError(f"{where} is damaged. {advice or 'Or it is no model file of evo.'}") from None
+        raise DamagedError(f"{where} is damaged. {advice or 'Or it is no model file of evo.'}") from None
     check_format(version, where)
     return bundle.meta["family"], Bundle(bundle.meta["model"], bundle.arrays)
 

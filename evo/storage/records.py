@@ -11,12 +11,30 @@ from evo_core.types import Record
 R = TypeVar("R", bound=Record)
 
 
+class DamagedError(UserError):
+    """A stored file cannot be read."""
+
+
 def write_record(store: Store, name: str, record: Record) -> None:
+    """Write a record, whole or not at all.
+
+    Args:
+        store: The folder.
+        name: The file.
+        record: What to write. It has a field `format`.
+    """
     store.write(name, record.model_dump_json(indent=2).encode() + b"\n")
 
 
 def read_record(store: Store, name: str, record: type[R], advice: str) -> R | None:
-    """None if there is no such file. `advice` tells what to do about a damaged one."""
+    """Return a stored record, or None if there is no such file.
+
+    Args:
+        store: The folder.
+        name: The file.
+        record: The record's class.
+        advice: What to do if the file is damaged.
+    """
     if (content := store.read(name)) is None:
         return None
     try:
@@ -26,4 +44,4 @@ def read_record(store: Store, name: str, record: type[R], advice: str) -> R | No
     except UserError:
         raise
     except (ValueError, TypeError):
-        raise UserError(f"{store}/{name} is damaged. {advice}") from None
+        raise DamagedError(f"{store}/{name} is damaged. {advice}") from None

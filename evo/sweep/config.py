@@ -4,13 +4,13 @@ import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import product
+from itertools import product, starmap
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, ValidationError
 
-from evo.config import ExecutionSettings, RunConfig, find_preset, locate_source, read_section
+from evo.config import ExecutionSettings, RunConfig, find_preset, locate_source, migrated, read_section
 from evo.documents import Document, explain, merged, read_document
 from evo.formats import FORMAT, check_format
 from evo_core.errors import UserError, suggest
@@ -18,7 +18,10 @@ from evo_core.families.registry import find_family
 from evo_core.types import Record
 
 MOST_CELLS = 100_000
-BUILT_IN_METHODS: dict[str, Document] = {"evolution": {}, "random": {"search": {"method": "random"}}}
+BUILT_IN_METHODS: dict[str, Document] = {
+    "evolution": {},  # the preset's own strategy
+    **{method: {"search": {"method": method}} for method in ("genetic", "guided", "random")},
+}
 
 
 def _folder_name(name: str) -> str:
@@ -62,21 +65,31 @@ class Cell:
 
     @property
     def name(self) -> str:
-        return f"{self.dataset}/{self.missing:g}/{self.method}/{self.repetition}"
+        return _cell_name(self.dataset, self.missing, self.method, self.repetition)
+
+
+def _cell_name(dataset: str, missing: float, method: str, repetition: int) -> str:
+    return f"{dataset}/{missing:g}/{method}/{repetition}"
 
 
 class SweepConfig(Record):
-    format: int = FORMAT
-    datasets: dict[Name, Section] = Field(min_length=1)  # each a run's `data` section
-    missing: Rates = Field(default=(0.0,), min_length=1)
-    methods: Annotated[dict[Name, Section], BeforeValidator(_methods)] = Field(
-        {"evolution": {}}, min_length=1
+    """A comparison of methods over data sets, missing rates and repetitions."""
+
+    format: int = Field(
+        default=FORMAT, description="The version of the layout. A sweep that says 1 has that one's defaults."
     )
-    repetitions: int = Field(default=1, ge=1)
-    seed: int = Field(default=0, ge=0)  # repetition r has the seed `seed + r`
-    base: Section = Field(default_factory=dict)  # a run's config, which each method overrides
-    measure: str | None = None  # what the summary compares; by default each run's first test measure
-    execution: ExecutionSettings = ExecutionSettings()
+    datasets: dict[Name, Section] = Field(min_length=1, description="By name, each a run's section `data`.")
+    missing: Rates = Field(default=(0.0,), min_length=1, description="The shares of cells to blank.")
+    methods: Annotated[dict[Name, Section], BeforeValidator(_methods)] = Field(
+        default={"evolution": {}}, min_length=1, description="By name, each one's changes to `base`."
+    )
+    repetitions: int = Field(default=1, ge=1, description="Runs of each combination, with other seeds.")
+    seed: int = Field(default=0, ge=0, description="Repetition r has the seed `seed + r`.")
+    base: Section = Field(default_factory=dict, description="A run's config, which each method overrides.")
+    measure: str | None = Field(
+        default=None, description="What the summary compares; by default each run's first test measure."
+    )
+    execution: ExecutionSettings = Field(default=ExecutionSettings(), description="Where the work is done.")
 
     @classmethod
     def parse(cls, document: Document) -> Self:
@@ -122,18 +135,26 @@ class SweepConfig(Record):
             for combination, config in zip(combinations, configs, strict=True)
         ]
 
+    def cell_names(self) -> list[str]:
+        """Return the cells' names. Unlike `cells`, this needs no family."""
+        return list(
+            starmap(_cell_name, product(self.datasets, self.missing, self.methods, range(self.repetitions)))
+        )
+
     def _run_config(self, dataset: str, missing: float, method: str) -> RunConfig:
         blanked = {"blank": missing} if missing else {}  # not every family has cells to blank
         data = {"data": self.datasets[dataset] | blanked, "execution": self.execution.portable()}
         try:
             split = {"split": self._shared_split(self.methods[method])}
-            return RunConfig(**merged(self.base, split, data, self.methods[method]))
+            return RunConfig(**merged({"format": self.format}, self.base, split, data, self.methods[method]))
         except UserError as error:
             raise UserError(f"Method {method!r} on {dataset!r}: {error}") from None
 
     def _shared_split(self, method: Section) -> Document:
         """Presets hold out different shares, so the base's split is pinned for all that split alike."""
-        base, own = find_preset(self.base), find_preset(self.base | method)
+        base, own = (
+            find_preset(migrated({"format": self.format} | self.base | each)) for each in ({}, method)
+        )
         if own.split is not base.split:
             return {}
         return read_section(base.split, merged({"split": {}}, base.config, self.base), "split").model_dump()

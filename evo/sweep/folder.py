@@ -2,16 +2,17 @@
 
 import json
 
+from evo.config import SearchSettings
 from evo.documents import parse_document, to_yaml
 from evo.formats import FORMAT, check_format
 from evo.result import RunResult
-from evo.search.old_genetic import is_complete
-from evo.search.state import State
+from evo.search.state import stop_rule
 from evo.storage.journals import Journals
 from evo.storage.run_folder import RunFolder
 from evo.storage.store import Store
-from evo.sweep.config import Cell, SweepConfig
+from evo.sweep.config import SweepConfig
 from evo_core.errors import UserError
+from evo_core.families.registry import UnknownFamilyError
 
 SWEEP, FAILURES, RESULTS, SUMMARY = "sweep.yaml", "failures.json", "results.csv", "summary.md"
 
@@ -36,22 +37,36 @@ class SweepFolder:
     def config(self) -> SweepConfig:
         return SweepConfig.parse(parse_document(self.store.read(SWEEP) or b"", f"{self.store}/{SWEEP}"))
 
-    def run_of(self, cell: Cell) -> RunFolder:
-        return RunFolder(self.store.child(f"cells/{cell.name}"))
+    def searches(self) -> dict[str, SearchSettings | None]:
+        """Return each cell's search settings by its name; None where its family is not registered."""
+        config = self.config()
+        try:
+            return {cell.name: cell.config.search for cell in config.cells()}
+        except UnknownFamilyError:
+            return dict.fromkeys(config.cell_names())
 
-    def final_result(self, cell: Cell) -> RunResult | None:
-        """None while the cell has work to do, which a change of its stopping rules can bring about."""
-        folder, search = self.run_of(cell), cell.config.search
-        if (result := folder.result()) is None:
+    def run_of(self, name: str) -> RunFolder:
+        """Return the run of the cell with this `name`."""
+        return RunFolder(self.store.child(f"cells/{name}"))
+
+    def final_result(self, name: str, search: SearchSettings | None) -> RunResult | None:
+        """Return a cell's result, or None while it has work to do, as after a change of its stopping rules.
+
+        Args:
+            name: The cell's name.
+            search: Its search settings; by default those that it last ran with.
+        """
+        folder = self.run_of(name)
+        if (result := folder.result()) is None or folder.model_fault():
             return None
-        if search.method == "none" or result.generations == search.generations:
+        search = search or folder.outline()[1]
+        if result.generations == search.last_generation:
             return result
         checkpoint = folder.checkpoints.newest(lambda warning: None)
         if checkpoint is None or checkpoint.generation != result.generations:
             return None
-        on_plateau = is_complete(State(checkpoint.generation, improved_at=checkpoint.improved_at), search)
-        out_of_time = search.time_budget is not None and folder.config().search == search
-        return result if on_plateau or out_of_time else None
+        out_of_time = search.time_budget is not None and folder.outline()[1] == search
+        return result if stop_rule(checkpoint, search) or out_of_time else None
 
     def write_failures(self, causes: dict[str, str]) -> None:
         self.store.write(FAILURES, json.dumps({"format": FORMAT, "cells": causes}, indent=2).encode())

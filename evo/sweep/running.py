@@ -1,20 +1,23 @@
 """Running a sweep's cells side by side on one pool."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from evo.observer import Observer
 from evo.result import RunResult
-from evo.running import carry_on, check_settings, prepare, relay
+from evo.running import Launch, carry_on, check_code, prepare, relay
 from evo.search.driver import Steps, drive, evaluator_for
+from evo.storage.fingerprint import fingerprint
 from evo.storage.manifest import source_checksum
 from evo.storage.run_folder import CONFIG
 from evo.storage.store import StorageError
 from evo.sweep.config import Cell, SweepConfig, maximised
-from evo.sweep.folder import RESULTS, SUMMARY, SweepFolder
+from evo.sweep.folder import RESULTS, SUMMARY, SweepFolder, is_sweep
 from evo.sweep.results import results_csv, results_table
 from evo.sweep.summary import Section, summarise, to_markdown
 from evo_core.errors import UserError
+from evo_core.families.registry import find_family
 
 
 @dataclass(frozen=True)
@@ -33,14 +36,28 @@ class _CellObserver(Observer):
         self._sweep.warn(f"{self._cell.name}: {message}")
 
 
-def run_sweep(config: SweepConfig, folder: SweepFolder, observer: Observer) -> SweepOutcome:
+def run_sweep(
+    config: SweepConfig, folder: SweepFolder, observer: Observer, allow_changes: bool = False
+) -> SweepOutcome:
+    """Run every cell that has work to do, and return the summary and the failures.
+
+    Args:
+        config: The sweep's settings.
+        folder: A new folder, or this sweep's own.
+        observer: Hears of the progress.
+        allow_changes: Go on although the code of a user's family has changed.
+    """
+    if is_sweep(folder.store):  # a sweep keeps the defaults of the format that it began in
+        config = config.model_copy(update={"format": min(config.format, folder.config().format)})
     cells = config.cells()
     results: dict[str, RunResult] = {}
     failures: dict[str, str] = {}
 
     def attempt(cell: Cell) -> Steps[None]:
         try:
-            results[cell.name] = yield from _cell_steps(cell, folder, _CellObserver(cell, observer))
+            results[cell.name] = yield from _cell_steps(
+                cell, folder, _CellObserver(cell, observer), allow_changes
+            )
         except StorageError:
             raise  # a full disk would fail every other cell too
         except Exception as error:
@@ -53,9 +70,13 @@ def run_sweep(config: SweepConfig, folder: SweepFolder, observer: Observer) -> S
 
     folder.check_usable()
     with folder.store.locked():
-        _check_started(cells, folder)
+        _check_started(cells, folder, allow_changes)
         folder.begin(config)
-        results |= {cell.name: result for cell in cells if (result := folder.final_result(cell))}
+        results |= {
+            cell.name: result
+            for cell in cells
+            if (result := folder.final_result(cell.name, cell.config.search))
+        }
         due = [cell for cell in cells if cell.name not in results]
         observer.planned(len(results), len(cells))
         try:
@@ -68,14 +89,18 @@ def run_sweep(config: SweepConfig, folder: SweepFolder, observer: Observer) -> S
     return SweepOutcome(summary, failures)
 
 
-def _check_started(cells: Sequence[Cell], sweep: SweepFolder) -> None:
+def _check_started(cells: Sequence[Cell], sweep: SweepFolder, allow_changes: bool) -> None:
     """Results of other settings or other data must not end up in one table with the new ones."""
     checksums: dict[tuple[str, str | None], str | None] = {}  # many cells read the same files
     for cell in cells:
-        folder, source = sweep.run_of(cell), cell.config.data.source
+        folder, source = sweep.run_of(cell.name), cell.config.data.source
         if manifest := folder.manifest():
-            check_settings(cell.config, manifest, folder)
-            if (result := folder.result()) and result.generations > cell.config.search.generations:
+            manifest.check_settings(cell.config, folder)
+            if folder.checkpoints.exist() and not allow_changes:
+                check_code(manifest, find_family(cell.config.family), folder)
+            if (result := folder.result()) and result.generations > (
+                cell.config.search.generations or math.inf
+            ):
                 raise UserError(f"Cell {cell.name} is at generation {result.generations} already.")
             if (key := (cell.config.family, source)) not in checksums:
                 checksums[key] = source_checksum(cell.config)
@@ -86,11 +111,11 @@ def _check_started(cells: Sequence[Cell], sweep: SweepFolder) -> None:
                 )
 
 
-def _cell_steps(cell: Cell, sweep: SweepFolder, observer: Observer) -> Steps[RunResult]:
-    folder = sweep.run_of(cell)
+def _cell_steps(cell: Cell, sweep: SweepFolder, observer: Observer, allow_changes: bool) -> Steps[RunResult]:
+    folder, launch = sweep.run_of(cell.name), Launch(allow_changes=allow_changes)
     prepared = None if CONFIG in folder.store.names() else prepare(cell.config)
     with folder.store.locked():
         if prepared is not None:
-            folder.create(cell.config, prepared)
+            folder.create(cell.config, prepared, fingerprint(find_family(cell.config.family)))
         del prepared
-        return (yield from carry_on(cell.config, folder, observer))
+        return (yield from carry_on(cell.config, folder, observer, launch))

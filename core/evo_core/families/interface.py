@@ -134,6 +134,7 @@ class Model(ABC):
     """What a search leaves behind. It needs `predict` and `to_bundle`. Using it starts no Ray."""
 
     writes_files: ClassVar[bool] = False  # whether `evo predict --out` names a folder for `write_files`
+    internal_methods: ClassVar[Collection[str]] = ()  # public methods that `evo.Model` does not expose
 
     def read(self, given: str | NDArray[Any], options: ReadOptions) -> pd.DataFrame:
         """Return the table that a path or an array stands for: a row for each thing to predict.
@@ -278,13 +279,3 @@ class Reporting:
 
 class Family(Searching, Training, Reporting):
     """A kind of model that can be evolved. Subclass it, and `register` the subclass."""
-
-
-def serve(family: Family, search: Bundle) -> Callable[[str, Sequence[str]], Sequence[object]]:  # ALIAS
-    trainer, genome = family.trainer(search), family.space(search).genome
-
-    def handle(operation: str, items: Sequence[str]) -> Sequence[object]:
-        genomes = [genome.model_validate_json(item) for item in items]
-        return trainer.score(genomes) if operation == "score" else trainer.fit(genomes)
-
-    return handle

@@ -5,6 +5,7 @@ from pkgutil import resolve_name
 
 from evo_core.errors import UserError, suggest
 from evo_core.families.interface import Family
+from evo_core.families.objective import ObjectiveFamily
 
 BUILT_IN = {
     "causal": "evo_core.families.causal.family:CausalFamily",
@@ -14,11 +15,21 @@ BUILT_IN = {
 }
 FAMILIES: dict[str, str | type[Family]] = dict(BUILT_IN)
 ENTRY_POINTS = "evo.families"
+OBJECTIVE = "evo.minimize"  # the family in the config of a function's search
+
+
+class UnknownFamilyError(UserError):
+    """A family is neither built in, nor registered, nor installed."""
 
 
 def register(name: str, family: type[Family]) -> None:
-    """Let configs in this process say `family: NAME`. A later call for the same name replaces this one."""
-    if name in BUILT_IN:
+    """Let configs in this process name a family of your own.
+
+    Args:
+        name: What they give as `family`. A later call for the same name replaces this one.
+        family: A subclass of `Family` that takes no arguments.
+    """
+    if name in (*BUILT_IN, OBJECTIVE):
         raise UserError(f"{name!r} is a built-in family. Give yours another name.")
     if not (isinstance(family, type) and issubclass(family, Family)):
         raise UserError(f"Register a subclass of evo.family.Family, not {family!r}.")
@@ -26,11 +37,18 @@ def register(name: str, family: type[Family]) -> None:
 
 
 def find_family(name: str) -> Family:
+    """Return a built-in, registered or installed family.
+
+    Args:
+        name: What a config gives as `family`.
+    """
+    if name == OBJECTIVE:
+        return ObjectiveFamily()
     if name not in FAMILIES:  # looking through the installed packages is slow
         for point in entry_points(group=ENTRY_POINTS):
             FAMILIES.setdefault(point.name, f"{point.module}:{point.attr}")
     if name not in FAMILIES:
-        raise UserError(
+        raise UnknownFamilyError(
             f"There is no model family {name!r}. {suggest(name, FAMILIES)} "
             "A family of your own must be registered or installed first."
         )

@@ -23,10 +23,12 @@ class Axis(NamedTuple):
     Args:
         name: The gene's name, dotted if it is nested.
         ordered: Whether near values are alike. If not, the gene is a category: two values are equal or not.
+        grid: Every coordinate that occurs, ascending, where they are few.
     """
 
     name: str
     ordered: bool
+    grid: tuple[float, ...] = ()
 
 
 class Survey(Record):
@@ -100,6 +102,16 @@ class Space(Protocol[Genome]):
             genome: The genome to locate.
         """
         return ()
+
+    def move(self, genome: Genome, coordinates: Sequence[float], rng: Generator) -> Genome | None:
+        """Return the genome at some coordinates, or None if there is none or the space cannot say.
+
+        Args:
+            genome: Gives the genes that the coordinates leave open.
+            coordinates: A number for each axis.
+            rng: The only source of randomness.
+        """
+        return None
 
     def dump(self, genome: Genome) -> str:
         """Return a genome as a line of JSON: its identity, and the form in which it travels and is stored.

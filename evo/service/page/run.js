@@ -16,6 +16,7 @@ export function stepsOf({ progress }) {
     progress.kind === "run"
       ? [progress.generation, progress.generations, "generations"]
       : [progress.finished, progress.cells, "cells"];
+  if (total === null) return { done: progress.state === "finished" ? 1 : 0, total: 1, noun, text: `${done} ${noun}` };
   return { done, total, noun, text: `${done} / ${total} ${noun}` };
 }
 

@@ -168,7 +168,7 @@ def test_several_targets_in_an_object_store():
 def test_no_target_and_no_search(tmp_path):
     quick_run(tmp_path, {"task": "completion"}, "default", FRAME, search={"method": "none"})
     page = report(tmp_path)
-    filling = rows(page.figure("Filling holes"))
+    filling = rows(page.figure("Imputation, by column"))
     assert [row[:2] for row in filling] == [*([name, "rmse"] for name in NAMES), ["kind", "error"]]
     assert float(filling[2][2]) < float(filling[2][3]) == pytest.approx(FRAME[NAMES[2]].std(), rel=0.3)
     assert page.facts["search"] == "none"

@@ -1,0 +1,120 @@
+"""Successive halving (Jamieson and Talwalkar, 2016): many genomes get a small budget, and the best a larger.
+
+A rung is decided once all of it is scored, so who is promoted never depends on who finishes first.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from evo.config import SearchSettings
+from evo.search.driver import Steps
+from evo.search.fronts import best_first
+from evo.search.trials import Candidate, Trial
+from evo_core.families.interface import Space
+
+
+class Lineup(NamedTuple):
+    """A generation that has been asked for.
+
+    Args:
+        candidates: What the strategy proposed.
+        exempt: The texts of those that reach the top rung anyway: initial genomes, and any that were there.
+    """
+
+    candidates: tuple[Candidate, ...]
+    exempt: frozenset[str] = frozenset()
+
+
+def by_turns(ranked: Sequence[Trial], kind: Callable[[Any], str]) -> list[Trial]:
+    """Return the best trial of each kind, then the second best of each, and so on.
+
+    Args:
+        ranked: Trials, best first.
+        kind: Gives a genome's kind.
+    """
+    seen, turns = Counter[str](), []
+    for trial in ranked:
+        seen[name := kind(trial.genome)] += 1
+        turns.append(seen[name])
+    return [ranked[at] for at in sorted(range(len(ranked)), key=turns.__getitem__)]
+
+
+@dataclass(frozen=True)
+class Race:
+    """The rules of a generation's race. With one budget, it simply scores the generation.
+
+    Args:
+        budgets: Each rung's, rising to 1.
+        reduction: One genome in so many is promoted.
+        space: The genomes.
+        kind: Gives a genome's kind. Small budgets flatter some kinds, so they are promoted by turns.
+    """
+
+    budgets: tuple[float, ...]
+    reduction: float
+    space: Space[Any]
+    kind: Callable[[Any], str]
+
+    @classmethod
+    def of(cls, settings: SearchSettings, space: Space[Any], kind: Callable[[Any], str]) -> "Race":
+        """Return the race that the settings ask for.
+
+        Args:
+            settings: The section `search` of a config.
+            space: The genomes.
+            kind: Gives a genome's kind.
+        """
+        rungs = 1 if settings.method == "none" else settings.rungs
+        budgets = tuple(1 / settings.reduction**below for below in reversed(range(rungs)))
+        return cls(budgets, settings.reduction, space, kind)
+
+    def run(
+        self, lineup: Lineup, score: Callable[[Sequence[Candidate], float], Steps[list[Trial]]]
+    ) -> Steps[list[Trial]]:
+        """Return a trial for each candidate, and then the trials of each higher rung.
+
+        Args:
+            lineup: The generation.
+            score: Gives a trial for each of some distinct candidates, at a budget.
+        """
+        entrants = _distinct(lineup.candidates)
+        rung = yield from score(entrants, self.budgets[0])
+        by_text = {trial.text: trial for trial in rung}
+        trials = [by_text[candidate.text] for candidate in lineup.candidates]
+        for budget in self.budgets[1:]:
+            rivals = [trial for trial in rung if trial.text not in lineup.exempt]
+            ranked = by_turns(
+                best_first([rival for rival in rivals if rival.is_finite], self.space), self.kind
+            )
+            promoted = lineup.exempt | {trial.text for trial in ranked[: self._places(len(rivals))]}
+            entrants = [entrant for entrant in entrants if entrant.text in promoted]
+            rung = yield from score(entrants, budget)
+            trials += rung
+        return trials
+
+    def most_trials(self, lineup: Lineup, is_known: Callable[[str, float], bool] = lambda *_: False) -> int:
+        """Return how many new trials a race can take.
+
+        Args:
+            lineup: The generation.
+            is_known: Tells whether a text has a score at a budget already.
+        """
+        texts = {candidate.text for candidate in lineup.candidates}
+        rivals = len(texts - lineup.exempt)
+        count = sum(not is_known(text, self.budgets[0]) for text in texts)
+        for budget in self.budgets[1:]:
+            rivals = self._places(rivals)
+            count += rivals + sum(not is_known(text, budget) for text in texts & lineup.exempt)
+        return count
+
+    def _places(self, rivals: int) -> int:
+        return min(rivals, max(1, round(rivals / self.reduction)))
+
+
+def _distinct(candidates: Sequence[Candidate]) -> list[Candidate]:
+    first: dict[str, Candidate] = {}
+    for candidate in candidates:
+        first.setdefault(candidate.text, candidate)
+    return list(first.values())
