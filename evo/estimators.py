@@ -1,13 +1,11 @@
-"""The search as scikit-learn estimators.
+"""The search as scikit-learn estimators."""
 
-from sklearn.model_selection import cross_val_score
-
-cross_val_score(CausalNetClassifier(random_state=0), frame.drop(columns="class"), frame["class"])
-"""
-
+import logging
+import os
 import warnings
 from dataclasses import replace
 from numbers import Integral
+from pathlib import Path
 from typing import Any, Self, cast
 
 import numpy as np
@@ -21,18 +19,22 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from evo.config import Backend, RunConfig
 from evo.documents import from_dotted, merged
 from evo.model import Model
+from evo.observer import Observer
+from evo.released_pickles import unpickle
 from evo.running import run_in_memory
 from evo_core.data.inference import infer_schema
 from evo_core.data.limits import MAX_CLASSES
 from evo_core.data.names import unique_names
-from evo_core.data.schema import Column, Table
+from evo_core.data.schema import Column, LabelType, Table
 from evo_core.data.settings import TableSettings
 from evo_core.data.splits import SplitSettings
-from evo_core.errors import DataWarning, UserError
-from evo_core.families.causal.model import CausalModel
+from evo_core.errors import DataWarning, UserError, advice_as
+from evo_core.evaluation.model import TableModel
 from evo_core.types import Floats
 
 Rows = pd.DataFrame | ArrayLike
+FAMILY = "causal"
+LABEL_TYPES: dict[str, LabelType] = {"b": "bool", "i": "int", "u": "int", "f": "float"}  # by NumPy's kind
 OWN_SETTINGS = {
     "preset": "the parameter `preset`",
     "seed": "the parameter `random_state`",
@@ -44,24 +46,33 @@ OWN_SETTINGS = {
 class _CausalNet(BaseEstimator):  # type: ignore[misc]
     """Searches on all the rows that `fit` gets. DataFrames may hold text and missing cells.
 
+    A fitted estimator pickles as its versioned model file, so later versions of evo open it.
+
     Args:
-        preset: "default" or "paper".
-        generations, population, time_budget: The size of the search; None takes the preset's.
+        preset: The name of a preset of the family `causal`, such as "default" or "paper".
+        effort: Multiplies the work of the search; None is 1.
+        generations: The number of generations; None takes the preset's.
+        population: The genomes in a generation; None takes the preset's.
+        time_budget: Seconds, or a duration such as "10m".
         settings: Any other setting of a run by its dotted key, as in `{"model.metric": "error"}`.
-        backend, workers, address: In this process ("local"), or on Ray. The model is the same.
+        backend: "local" trains in this process, and "ray" on actors. The model is the same.
+        workers: The number of Ray actors.
+        address: A running Ray cluster to train on.
         random_state: An integer is the run's seed.
+        verbose: Above 0, progress is printed to stderr. Otherwise it goes to the `evo` logger.
 
     Attributes:
         roles_: "input", "output" or "unused" for each column, in the best genome.
         history_: A DataFrame with a row per generation.
         pareto_front_: With `{"model.pareto": True}`, the best fitness for each number of columns.
-        model_: The `evo.Model`, which can also fill holes and give the best single network.
+        model_: The `evo.Model`, which can also fill missing values and give the best single network.
     """
 
     def __init__(
         self,
         *,
         preset: str = "default",
+        effort: float | None = None,
         generations: int | None = None,
         population: int | None = None,
         time_budget: float | str | None = None,
@@ -70,8 +81,10 @@ class _CausalNet(BaseEstimator):  # type: ignore[misc]
         workers: int | None = None,
         address: str | None = None,
         random_state: int | np.random.RandomState | None = None,
+        verbose: int = 0,
     ) -> None:
         self.preset = preset
+        self.effort = effort
         self.generations = generations
         self.population = population
         self.time_budget = time_budget
@@ -80,6 +93,12 @@ class _CausalNet(BaseEstimator):  # type: ignore[misc]
         self.workers = workers
         self.address = address
         self.random_state = random_state
+        self.verbose = verbose
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A parameter that is newer than the pickle takes its default."""
+        state.pop("_causal", None)  # version 0.1 kept the model twice
+        super().__setstate__(vars(_CausalNet()) | state)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -90,12 +109,18 @@ class _CausalNet(BaseEstimator):  # type: ignore[misc]
         is_seed = isinstance(self.random_state, Integral)
         seed = self.random_state if is_seed else check_random_state(self.random_state).randint(2**31 - 1)
         search = {
+            "effort": self.effort,
             "generations": self.generations,
             "population": self.population,
             "time_budget": self.time_budget,
         }
         if taken := sorted(OWN_SETTINGS.keys() & (self.settings or {})):
             raise UserError(f"`settings` cannot hold {taken[0]!r}. Use {OWN_SETTINGS[taken[0]]}.")
+        if (family := (self.settings or {}).get("family", FAMILY)) != FAMILY:
+            raise UserError(
+                f"`settings` cannot hold the family {family!r}: this estimator is of the family {FAMILY!r}. "
+                f"Use evo.run with RunConfig(family={family!r})."
+            )
         backend = "ray" if self.address else self.backend
         own = {
             "preset": self.preset,
@@ -121,6 +146,7 @@ class _CausalNet(BaseEstimator):  # type: ignore[misc]
             self._names, _ = unique_names(frame.columns)
         return frame.set_axis(self._names, axis=1)
 
+    @advice_as("settings")
     def _search(self, frame: pd.DataFrame, targets: list[Column], y: Floats) -> Self:
         config = self._config()
         data, split = cast(TableSettings, config.data), cast(SplitSettings, config.split)
@@ -133,10 +159,11 @@ class _CausalNet(BaseEstimator):  # type: ignore[misc]
             warnings.warn(note, DataWarning, stacklevel=3)
         schema = table.schema.model_copy(update={"targets": tuple(targets)})
         labelled: Table = replace(table, schema=schema, values=np.hstack([table.values, y[table.rows]]))
-        model, result, history = run_in_memory(config, labelled)
+        model, result, history = run_in_memory(
+            config, labelled, Observer(_printer() if self.verbose else None)
+        )
 
-        self.model_ = Model(model)
-        self._causal: CausalModel = model  # type: ignore[assignment]
+        self.model_ = Model(model, FAMILY)
         self.roles_ = result.best.description["roles"]
         self.history_ = pd.DataFrame([row.model_dump() for row in history])
         front = [(found.size, found.fitness, found.description["roles"]) for found in result.pareto_front]
@@ -145,13 +172,32 @@ class _CausalNet(BaseEstimator):  # type: ignore[misc]
 
     def _predict(self, X: Rows) -> NDArray[np.float64]:
         check_is_fitted(self)
-        return np.ascontiguousarray(self._causal.predict_numbers(self._frame(X, reset=False)).T, float)
+        model = cast(TableModel[Any], self.model_._model)
+        return np.ascontiguousarray(model.predict_numbers(self._frame(X, reset=False)).T, float)
 
 
 class CausalNetClassifier(ClassifierMixin, _CausalNet):  # type: ignore[misc]
-    __doc__ = f"An evolved ensemble of causal networks that tells classes apart.\n\n    {_CausalNet.__doc__}"
+    __doc__ = f"""An evolved ensemble of causal networks for classification.
+
+    {_CausalNet.__doc__}
+    Example:
+        >>> from sklearn.datasets import load_iris
+        >>> X, y = load_iris(return_X_y=True)
+        >>> classifier = CausalNetClassifier(effort=0.1, random_state=0).fit(X, y)
+        >>> classifier.predict(X[:2]).tolist()
+        [0, 0]
+    """
 
     def fit(self, X: Rows, y: ArrayLike) -> Self:
+        """Search for the ensemble that best predicts `y`.
+
+        Args:
+            X: The features, (rows, columns).
+            y: A label for each row.
+
+        Returns:
+            This estimator.
+        """
         frame, labels = self._frame(X, reset=True), column_or_1d(_required(y), warn=True)
         check_consistent_length(frame, labels)
         if pd.isna(labels).any():
@@ -163,21 +209,56 @@ class CausalNetClassifier(ClassifierMixin, _CausalNet):  # type: ignore[misc]
         if not 2 <= len(self.classes_) <= MAX_CLASSES:
             raise UserError(f"y has {len(self.classes_)} class(es); it needs 2 to {MAX_CLASSES}.")
         (name,) = _target_names(y, 1, frame)
-        target = Column(name=name, kind="categorical", categories=tuple(map(str, self.classes_)))
+        label_type = LABEL_TYPES.get(self.classes_.dtype.kind, "str")
+        categories = tuple(map(str, self.classes_))
+        target = Column(name=name, kind="categorical", categories=categories, label_type=label_type)
         return self._search(frame, [target], codes[:, None].astype(float))
 
     def predict_proba(self, X: Rows) -> NDArray[np.float64]:
+        """Predict calibrated probabilities.
+
+        Args:
+            X: The features, with the columns that `fit` had.
+
+        Returns:
+            An array of (rows, classes), in the order of `classes_`.
+        """
         return self._predict(X)
 
     def predict(self, X: Rows) -> NDArray[Any]:
+        """Predict classes.
+
+        Args:
+            X: The features, with the columns that `fit` had.
+
+        Returns:
+            The most probable label of each row.
+        """
         likeliest = self._predict(X).argmax(axis=1)
         return np.asarray(self.classes_[likeliest])
 
 
 class CausalNetRegressor(RegressorMixin, _CausalNet):  # type: ignore[misc]
-    __doc__ = f"An evolved ensemble of causal networks for one or more values.\n\n    {_CausalNet.__doc__}"
+    __doc__ = f"""An evolved ensemble of causal networks for regression on one or more targets.
+
+    {_CausalNet.__doc__}
+    Example:
+        >>> X = np.linspace(0, 1, 100)[:, None]
+        >>> regressor = CausalNetRegressor(effort=0.1, random_state=0).fit(X, 4 * X[:, 0])
+        >>> regressor.predict([[0.5]]).round().tolist()
+        [2.0]
+    """
 
     def fit(self, X: Rows, y: ArrayLike) -> Self:
+        """Search for the ensemble that best predicts `y`.
+
+        Args:
+            X: The features, (rows, columns).
+            y: The targets, (rows,) or (rows, targets).
+
+        Returns:
+            This estimator.
+        """
         frame = self._frame(X, reset=True)
         values = check_array(_required(y), ensure_2d=False, dtype=float, input_name="y")
         check_consistent_length(frame, values)
@@ -186,6 +267,14 @@ class CausalNetRegressor(RegressorMixin, _CausalNet):  # type: ignore[misc]
         return self._search(frame, targets, values)
 
     def predict(self, X: Rows) -> NDArray[np.float64]:
+        """Predict the targets.
+
+        Args:
+            X: The features, with the columns that `fit` had.
+
+        Returns:
+            An array of (rows,) or (rows, targets), as `y` was.
+        """
         predicted = self._predict(X)
         return predicted[:, 0] if self._is_flat else predicted
 
@@ -193,6 +282,35 @@ class CausalNetRegressor(RegressorMixin, _CausalNet):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
+
+
+def load_estimator(path: str | os.PathLike[str]) -> Any:
+    """Open an estimator that any version of evo saved with pickle or joblib, compressed or not.
+
+    Pickles of version 0.1 need this function; later ones also open with `pickle.load` or `joblib.load`.
+    A pickle can run any code, so open only files that you trust.
+
+    Args:
+        path: The file.
+
+    Returns:
+        The estimator, or the pipeline or other object that was saved with it inside.
+    """
+    try:
+        with Path(path).expanduser().open("rb") as file:
+            return unpickle(file)
+    except UserError:
+        raise
+    except Exception as error:  # which one depends on where the damage is
+        cause = getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"
+        raise UserError(f"Cannot open {path} as a pickled estimator ({cause}).") from error
+
+
+def _printer() -> logging.Logger:
+    """A logger outside the hierarchy, so that `verbose` leaves the program's own logging alone."""
+    logger = logging.Logger("evo", logging.INFO)
+    logger.addHandler(logging.StreamHandler())
+    return logger
 
 
 def _required(y: ArrayLike | None) -> ArrayLike:

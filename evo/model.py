@@ -1,63 +1,185 @@
-"""A finished run's model. Using it starts no Ray."""
+"""A run's model, as users hold it. Using it starts no Ray."""
 
+import functools
+import inspect
 import os
+import re
+import textwrap
+from collections.abc import Callable
 from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pydantic import ValidationError
 
-import evo_core.families.interface
+from evo.documents import explain
+from evo.storage.model_file import model_from_bytes, model_to_bytes
 from evo.storage.run_folder import RunFolder
 from evo.storage.store import Location, open_store
+from evo_core.data.frames import to_pandas
 from evo_core.data.settings import ReadOptions
-from evo_core.errors import UserError
+from evo_core.errors import UserError, advice_as, listed
+from evo_core.families import interface
 
 Table = pd.DataFrame | NDArray[Any] | Location
 
 
 class Model:
-    """Get one from `load_model`. A table is a DataFrame or the path of a file; columns match by name."""
+    """A trained model of any family. Get one from `load_model`, or as an estimator's `model_`.
 
-    def __init__(self, model: evo_core.families.interface.Model) -> None:
-        self._model = model
+    A table is a DataFrame, an array or the path of a file; columns match by name. Beside the methods below,
+    a model has every further public method of its family's model: `dir(model)` lists them, and `help(model)`
+    documents them. It pickles as its versioned model file.
 
-    def predict(self, table: Table) -> pd.DataFrame:
-        """A row per row of `table`: a column per target, then `p_<class>` for each class."""
-        return self._model.predict(self._read(table))
+    Args:
+        model: The family's own model.
+        family: The name of that family.
+    """
 
-    def impute(self, table: Table) -> pd.DataFrame:
-        """A copy of `table` with its unknown cells filled. It may lack the target columns."""
-        return self._model.impute(self._read(table))
+    def __init__(self, model: interface.Model, family: str) -> None:
+        self._model, self._family = model, family
+        # `help` shows an instance's own docstring in place of its class's.
+        self.__doc__ = "\n\n".join(_help(name, getattr(self, name)) for name in dir(self) if name[0] != "_")
+
+    @advice_as("keyword")
+    def predict(self, table: Table, **options: Any) -> pd.DataFrame:
+        """Predict each row or image.
+
+        Args:
+            table: The rows to predict.
+            **options: How the file is written, as in a config's `data`: `decimal=","`, `encoding="cp1252"`.
+
+        Returns:
+            A row per row of `table`: a column per target, then `p_<class>` for each class.
+        """
+        return self._model.predict(self._read(table, **options))
+
+    @advice_as("keyword")
+    def impute(self, table: Table, **options: Any) -> pd.DataFrame:
+        """Fill missing values. It takes the family `causal`, or `carving` without a target.
+
+        Args:
+            table: Rows with missing values. It may lack the target columns.
+            **options: How the file is written, as for `predict`.
+
+        Returns:
+            A copy of `table` with its missing values filled.
+        """
+        return self._model.impute(self._read(table, **options))
 
     def best(self) -> "Model":
-        """The best single network in place of the ensemble."""
-        return Model(self._model.best())
+        """Take the best base estimator out of the ensemble.
+
+        Returns:
+            A model of that one alone.
+        """
+        return Model(self._model.best(), self._family)
 
     def log_prob(self, table: Table) -> pd.Series:
-        """Interventions: the log-probability of each row's measurements, given its actions."""
+        """Score measurements given their actions. It takes the family `interventions`.
+
+        Args:
+            table: Rows of actions and measurements.
+
+        Returns:
+            The log-probability of each row's measurements.
+        """
         return cast(pd.Series, self._method("log_prob", "interventions")(self._read(table)))
 
     def sample(self, actions: Table, n: int = 1, *, seed: int = 0) -> pd.DataFrame:
-        """Interventions: `n` rows of measurements for each row of `actions`."""
+        """Draw measurements. It takes the family `interventions`.
+
+        Args:
+            actions: Rows of actions.
+            n: The number of draws for each row.
+            seed: Equal seeds give equal draws.
+
+        Returns:
+            Each row of `actions` `n` times, with the measurements drawn for it.
+        """
         return cast(pd.DataFrame, self._method("sample", "interventions")(self._read(actions), n, seed))
 
     def edge_probabilities(self) -> pd.DataFrame:
-        """Interventions: the probability of an arrow from each row's name to each column's."""
+        """Give the posterior over causal graphs. It takes the family `interventions`.
+
+        Returns:
+            The probability of an arrow from each row's name to each column's.
+        """
         return cast(pd.DataFrame, self._method("edge_probabilities", "interventions")())
 
     def transform(self, table: Table) -> pd.DataFrame:
-        """Carving: the last hidden layer's activations, a row per row of `table`."""
+        """Compute learned features. It takes the family `carving`.
+
+        Args:
+            table: The rows to transform.
+
+        Returns:
+            The last hidden layer's activations, a row per row of `table`.
+        """
         return cast(pd.DataFrame, self._method("transform", "carving")(self._read(table)))
 
     def masks(self, images: Table) -> list[NDArray[np.uint8]]:
-        """CRF: for each image, the class id of each of its pixels."""
+        """Segment images. It takes the family `crf`.
+
+        Args:
+            images: A folder, an image file, an array, or a table with a column `image`.
+
+        Returns:
+            For each image, the class id of each of its pixels.
+        """
         return cast(list[NDArray[np.uint8]], self._method("masks", "crf")(self._read(images)))
 
-    def _read(self, given: Table) -> pd.DataFrame:
-        if isinstance(given, pd.DataFrame):
-            return given
-        return self._model.read(given if isinstance(given, np.ndarray) else os.fspath(given), ReadOptions())
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        if name.startswith("_") or name not in self._own_methods():
+            raise AttributeError(f"This model has no attribute {name!r}.", name=name, obj=self)
+        method = getattr(self._model, name)
+        signature = inspect.signature(method)
+
+        @functools.wraps(method)
+        def reading_tables(*args: Any, **kwargs: Any) -> Any:
+            call = signature.bind(*args, **kwargs)
+            for key, given in call.arguments.items():
+                if given is not None and _takes_table(signature.parameters[key]):
+                    call.arguments[key] = self._read(given)
+            return method(*call.args, **call.kwargs)
+
+        return reading_tables
+
+    def __dir__(self) -> list[str]:
+        """Without the methods that belong to other families."""
+        usable = (name for name in super().__dir__() if name.startswith("_") or hasattr(self._model, name))
+        return sorted({*usable, *self._own_methods()})
+
+    def __repr__(self) -> str:
+        methods = ", ".join(name for name in dir(self) if not name.startswith("_"))
+        return f"<evo.Model of the family {self._family!r}: {methods}>"
+
+    def __getstate__(self) -> dict[str, bytes]:
+        return {"file": model_to_bytes(self._family, self._model)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # In a pickle of version 0.1, `_model` is a stand-in from `evo.released_pickles`.
+        content = state["_model"].file if "_model" in state else state["file"]
+        family, model = model_from_bytes(content, "The pickled model")
+        Model.__init__(self, model, family)
+
+    def _own_methods(self) -> list[str]:
+        """The public instance methods that the family's model adds to the interface."""
+        hidden = {*dir(interface.Model), *getattr(self._model, "internal_methods", ())}
+        methods = inspect.getmembers_static(type(self._model), inspect.isfunction)
+        return [name for name, _ in methods if not name.startswith("_") and name not in hidden]
+
+    def _read(self, given: Any, /, **options: Any) -> pd.DataFrame:
+        try:
+            how = ReadOptions(**options)
+        except ValidationError as error:
+            raise explain(error, ReadOptions) from None
+        if (frame := to_pandas(given)) is None:
+            return self._model.read(given if isinstance(given, np.ndarray) else os.fspath(given), how)
+        if options:
+            raise UserError(f"{listed(options)} describes a file, and this table is a DataFrame.")
+        return frame
 
     def _method(self, name: str, family: str) -> Any:
         if not hasattr(self._model, name):
@@ -65,5 +187,36 @@ class Model:
         return getattr(self._model, name)
 
 
+def _help(name: str, method: Callable[..., Any]) -> str:
+    arguments = [
+        each.replace(annotation=each.empty) for each in inspect.signature(method).parameters.values()
+    ]
+    return f"{name}{inspect.Signature(arguments)}\n{textwrap.indent(inspect.getdoc(method) or '', '    ')}"
+
+
+def _takes_table(parameter: inspect.Parameter) -> bool:
+    """An annotation may be a string that cannot be resolved, so it is matched as text."""
+    is_frame = re.fullmatch(r"(<class ')?[\w.]*DataFrame('>)?( \| None)?", str(parameter.annotation))
+    return parameter.name == "table" or bool(is_frame)
+
+
 def load_model(folder: Location) -> Model:
-    return Model(RunFolder(open_store(folder)).model())
+    """Open a run's model. An unfinished run gives its best so far, with a warning that names the generation.
+
+    Args:
+        folder: The run's folder, as a path or a URL.
+
+    Returns:
+        The model, ready to predict.
+
+    Example:
+        >>> import evo
+        >>> config = evo.RunConfig(
+        ...     data={"source": "sklearn:iris"}, search={"effort": 0.1}, execution={"backend": "local"}
+        ... )
+        >>> result = evo.run(config, "runs/flowers")
+        >>> len(evo.load_model("runs/flowers").predict("sklearn:iris"))
+        150
+    """
+    family, model, _ = RunFolder(open_store(folder)).stored_model()
+    return Model(model, family)

@@ -6,7 +6,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, parametrize_with_checks
 
-from evo import CausalNetClassifier, CausalNetRegressor, DataWarning
+from evo import CausalNetClassifier, CausalNetRegressor, DataWarning, UserError
 from tests.core.causal.problems import curves, patients
 
 QUICK = {
@@ -100,3 +100,28 @@ def test_nullable_types(dtype, kind):
 def test_a_setting_that_a_parameter_would_override_is_refused():
     with pytest.raises(ValueError, match="random_state"):
         CausalNetRegressor(settings={"seed": 4}).fit([[1], [2]], [1, 2])
+
+
+@pytest.mark.parametrize("family", ["carving", "crf", "interventions"])
+def test_another_family_is_refused_before_any_training(family, monkeypatch):
+    monkeypatch.delattr("evo.estimators.run_in_memory")
+    with pytest.raises(UserError, match=f"cannot hold the family '{family}'"):
+        CausalNetRegressor(settings={"family": family}).fit([[1], [2]], [1, 2])
+
+
+def test_progress_is_logged_or_if_verbose_printed(caplog, capsys):
+    X, y = curves()[["x", "z"]], curves()["gap"]
+    with caplog.at_level("INFO", "evo"):
+        CausalNetRegressor(**QUICK).fit(X, y)
+    assert "Generation 1" in caplog.text and capsys.readouterr() == ("", "")
+    CausalNetRegressor(**QUICK, verbose=1).fit(X, y)
+    printed = capsys.readouterr()
+    assert printed.err.count("Generation 1") == 1 and not printed.out
+
+
+def test_more_effort_trains_more_genomes():
+    X, y = curves()[["x", "z"]], curves()["gap"]
+    settings = {"model.steps": 16, "model.folds": 1}
+    fits = (CausalNetRegressor(effort=x, settings=settings, random_state=0).fit(X, y) for x in (0.1, 0.5))
+    less, more = (regressor.history_["evaluations"].iloc[-1] for regressor in fits)
+    assert less < more

@@ -1,0 +1,3 @@
+from evo import CausalNetClassifier
+
+classifier = CausalNetClassifier(random_state=0).fit(X, y)
