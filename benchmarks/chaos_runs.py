@@ -10,7 +10,7 @@ import evo
 from evo.storage.store import Location, open_store
 from evo_core.data.output import to_csv
 
-ANSWER_FILES = ("history.csv", "traits.jsonl", "model.npz", "result.json")
+ANSWER_FILES = ("history.csv", "traits.jsonl", "trials.csv", "model.npz", "result.json")
 TINY = {
     "paper": ["--preset", "paper", "--set", "model.epochs=2", "--set", "model.restarts=1"],
     "default": ["--set", "model.steps=4", "--set", "model.folds=2", "--set", "model.hidden=[2,8]"],
@@ -24,7 +24,7 @@ DAMAGE: dict[str, Callable[[bytes], bytes]] = {
 
 
 def write_table(path: Path, rows: int = 60) -> Path:
-    """Numbers, a category and holes, with the classes in `label`."""
+    """Numbers, a category and missing values, with the classes in `label`."""
     rng = np.random.default_rng(0)
     values = rng.normal(size=(rows, 5)).round(3)
     table = pd.DataFrame(values, columns=list("abcde")).assign(colour=rng.choice(["red", "green"], rows))

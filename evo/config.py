@@ -186,6 +186,8 @@ class RunConfig(Record):
             merged({name: {} for name in ("data", "split", "model", "search", "execution")}, given)
         )
         preset = find_preset(given)
+        if preset.redirect and (name := preset.redirect(given)):
+            preset = find_preset(given := given | {"preset": name})
         document = merged(preset.config, _search_defaults(preset, given), given)
         for section, record in (("data", preset.data), ("split", preset.split), ("model", preset.settings)):
             document[section] = read_section(record, document, section)
@@ -314,9 +316,8 @@ def task_of(config: RunConfig) -> Task[Any, Any]:
         config: The run's settings.
     """
     model = find_family(config.family).presets[config.preset].settings.model_validate(config.model)
-    return Task(
-        config.data, config.split, model, config.seed, config.search.effort, config.search.time_budget
-    )
+    time_budget = None if config.search.generations else config.search.time_budget
+    return Task(config.data, config.split, model, config.seed, config.search.effort, time_budget)
 
 
 def amended(config: RunConfig, **sections: Any) -> RunConfig:

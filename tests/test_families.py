@@ -32,7 +32,10 @@ def tiny(name, generations=2, backend="local"):
 
 
 def answer(folder):
-    return {file: (folder / file).read_bytes() for file in ("result.json", "history.csv", "model.npz")}
+    return {
+        file: (folder / file).read_bytes()
+        for file in ("result.json", "history.csv", "trials.csv", "model.npz")
+    }
 
 
 def command(*words):
@@ -69,11 +72,11 @@ def test_scores_ignore_their_neighbours_and_what_came_before(name):
 
 def test_bred_genomes_are_valid_and_survive_json(name):
     space, rng = find_family(name).space(prepare(tiny(name)).search), np.random.default_rng(0)
-    population = [space.plain(), *space.founders(), *(space.sample(rng) for _ in range(20))]
+    population = [space.plain(), *space.initial_genomes(), *(space.sample(rng) for _ in range(20))]
     for _ in range(200):
         mother, father = (population[at] for at in rng.integers(len(population), size=2))
         population.append(space.mutate(space.cross(mother, father, rng), rng))
-    assert [space.genome.model_validate_json(each.model_dump_json()) for each in population] == population
+    assert [space.load(space.dump(each)) for each in population] == population
     assert all(cost > 0 for _, cost in sorted(map(space.workload, population)))
     assert 0 < space.survey(population).diversity < 1
 
@@ -90,7 +93,7 @@ def test_a_saved_model_is_the_trained_one_and_needs_no_other_file(name, finished
     loaded, source = RunFolder(open_store(tmp_path)).model(), tiny(name).data.source
     assert loaded.to_bundle().to_bytes() == trained.to_bundle().to_bytes()
     predicted = evo.load_model(tmp_path).predict(source)
-    pd.testing.assert_frame_equal(predicted, evo.Model(trained).predict(source), check_exact=True)
+    pd.testing.assert_frame_equal(predicted, evo.Model(trained, name).predict(source), check_exact=True)
     assert len(command("predict", tmp_path, source).splitlines()) == len(predicted) + 1
     data = [Bundle.from_bytes((finished / "data" / file).read_bytes()) for file in ("search.npz", "test.npz")]
     assert find_family(name).assess(loaded, *data)["test"] == result.test
@@ -136,6 +139,6 @@ def test_workers_import_nothing_that_only_the_driver_needs(name):
     assert not {"pandas", "jinja2", "sklearn", "skimage"} & set(loaded)
 
 
-def test_ray_gives_the_same_answer(name, finished, tmp_path):
+def test_ray_gives_the_same_answer(shared_ray, name, finished, tmp_path):
     evo.run(tiny(name, backend="ray"), tmp_path)
     assert answer(tmp_path) == answer(finished)

@@ -37,8 +37,8 @@ class Genetic(Strategy[Population]):
         return kept + self._children(state, size - len(kept), self.rng(turn))
 
     def tell(self, state: Population, trials: Sequence[Trial]) -> Population:
-        highest, lowest = {t.text: t for t in distinct(trials)}, min(trial.budget for trial in trials)
-        members = sorted((highest[trial.text] for trial in trials if trial.budget == lowest), key=rank)
+        has_raced = any(trial.budget < 1 for trial in trials)
+        members = sorted(distinct(trials) if has_raced else trials, key=rank)
         front = front_of([*state.front, *members], self.space)
         return Population(tuple(members[: self.settings.population]), front)
 

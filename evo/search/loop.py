@@ -290,14 +290,16 @@ class Search:
             failed=(*state.failed, *failed)[-FAILURES_KEPT:],
         )
         survey = self.space.survey([candidate.genome for candidate in lineup.candidates])
-        fitness = sorted(trial.fitness for trial in trials[: len(lineup.candidates)])
+        members = trials[: len(lineup.candidates)]
+        lowest = min(member.budget for member in members)
+        fitness = sorted(member.fitness for member in members if member.budget == lowest)
         row = HistoryRow(
             generation=generation,
             best=state.finalists[0].fitness if state.finalists else math.inf,
             median=fitness[(len(fitness) - 1) // 2],
             diversity=round(survey.diversity, 6),
             evaluations=state.evaluations,
-            diverged=fitness.count(math.inf),
+            diverged=sum(not member.is_finite for member in members),
             failed=len(failed),
         )
         return Generation(state, new, row, survey, seconds)

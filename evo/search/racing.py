@@ -20,7 +20,7 @@ class Lineup(NamedTuple):
 
     Args:
         candidates: What the strategy proposed.
-        exempt: The texts of those that reach the top rung anyway: initial genomes, and any that were there.
+        exempt: The texts of those that go straight to the top rung: initial genomes, and any that were there.
     """
 
     candidates: tuple[Candidate, ...]
@@ -73,26 +73,24 @@ class Race:
     def run(
         self, lineup: Lineup, score: Callable[[Sequence[Candidate], float], Steps[list[Trial]]]
     ) -> Steps[list[Trial]]:
-        """Return a trial for each candidate, and then the trials of each higher rung.
+        """Return each candidate's first trial, and then those of the promoted, rung by rung.
 
         Args:
             lineup: The generation.
             score: Gives a trial for each of some distinct candidates, at a budget.
         """
-        entrants = _distinct(lineup.candidates)
-        rung = yield from score(entrants, self.budgets[0])
-        by_text = {trial.text: trial for trial in rung}
-        trials = [by_text[candidate.text] for candidate in lineup.candidates]
-        for budget in self.budgets[1:]:
-            rivals = [trial for trial in rung if trial.text not in lineup.exempt]
-            ranked = by_turns(
-                best_first([rival for rival in rivals if rival.is_finite], self.space), self.kind
-            )
-            promoted = lineup.exempt | {trial.text for trial in ranked[: self._places(len(rivals))]}
-            entrants = [entrant for entrant in entrants if entrant.text in promoted]
-            rung = yield from score(entrants, budget)
-            trials += rung
-        return trials
+        everyone, first, later = _distinct(lineup.candidates), dict[str, Trial](), list[Trial]()
+        rivals = {candidate.text for candidate in everyone} - lineup.exempt
+        for budget in self.budgets:
+            entrants = rivals | lineup.exempt if budget == 1 else rivals
+            rung = yield from score([each for each in everyone if each.text in entrants], budget)
+            later += [trial for trial in rung if first.setdefault(trial.text, trial) is not trial]
+            if budget < 1:
+                ranked = by_turns(
+                    best_first([trial for trial in rung if trial.is_finite], self.space), self.kind
+                )
+                rivals = {trial.text for trial in ranked[: self._places(len(rivals))]}
+        return [first[candidate.text] for candidate in lineup.candidates] + later
 
     def most_trials(self, lineup: Lineup, is_known: Callable[[str, float], bool] = lambda *_: False) -> int:
         """Return how many new trials a race can take.
@@ -102,11 +100,10 @@ class Race:
             is_known: Tells whether a text has a score at a budget already.
         """
         texts = {candidate.text for candidate in lineup.candidates}
+        count = sum(not is_known(text, 1.0 if text in lineup.exempt else self.budgets[0]) for text in texts)
         rivals = len(texts - lineup.exempt)
-        count = sum(not is_known(text, self.budgets[0]) for text in texts)
-        for budget in self.budgets[1:]:
-            rivals = self._places(rivals)
-            count += rivals + sum(not is_known(text, budget) for text in texts & lineup.exempt)
+        for _ in self.budgets[1:]:
+            count += (rivals := self._places(rivals))
         return count
 
     def _places(self, rivals: int) -> int:

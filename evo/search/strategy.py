@@ -90,9 +90,10 @@ class Strategy(ABC, Generic[S]):
 
         Args:
             state: What has been told before.
-            trials: One for each candidate of the oldest open generation, in order, and then those of each
-                higher rung of its race. A genome that was tried before comes as its earlier trial. A run
-                that starts from another is first told that one's trials.
+            trials: The first trial of each candidate of the oldest open generation, in order, and then
+                those of the promoted. Initial genomes have a trial at the full budget only. A genome that
+                was tried before comes as its earlier trial. A run that starts from another is first told
+                that one's trials.
         """
 
     @abstractmethod

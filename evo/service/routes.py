@@ -21,7 +21,8 @@ from evo.service.limits import RefusedError
 from evo.service.schemas import Columns, Extension, FileName, Run, Submission, Upload
 from evo.service.tables import check_unpacks, reading, table_work, within_limit
 from evo.service.uploads import Uploads, suffix_of
-from evo.storage.run_folder import MODEL, RunFolder
+from evo.storage.model_file import model_from_bytes
+from evo.storage.run_folder import MODEL, REMAKE
 from evo_core.data.output import to_csv
 from evo_core.data.settings import ReadOptions
 from evo_core.errors import UserError
@@ -61,9 +62,10 @@ Folder = Annotated[ServedFolder, Depends(_folder)]
 
 
 def _model(folder: Folder) -> Model:
-    if not (folder.path / MODEL).is_file():
+    if (content := folder.store.read(MODEL)) is None:
         raise RefusedError(409, "There is no model yet. A run has one once it has finished.")
-    if (model := RunFolder(folder.store).model()).writes_files:  # its table would name files on this machine
+    _, model = model_from_bytes(content, MODEL, REMAKE)  # the service itself trains nothing
+    if model.writes_files:  # its table would name files on this machine
         raise RefusedError(409, "The service does not predict images. Download the model for `evo predict`.")
     return model
 

@@ -211,7 +211,7 @@ class RunFolder:
             result = self.result()
         is_stale = checkpoint and result and checkpoint.generation > result.generations
         if content is not None and not is_stale:
-            return StoredModel(*model_from_bytes(content, f"{self}/{MODEL}", "`evo resume` makes it anew."))
+            return StoredModel(*model_from_bytes(content, f"{self}/{MODEL}", REMAKE))
         config, manifest = self.config(), self.manifest()
         if config.family == OBJECTIVE:
             raise UserError(NO_MODEL)

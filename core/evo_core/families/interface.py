@@ -61,6 +61,8 @@ class Preset:
         split: The class of the section `split`.
         scaled: Given the effort, returns further defaults in the shape of `config`. Without it, the
             population and the generations grow so that their product is in proportion to the effort.
+        redirect: Given a config before any default is filled in, it may name another preset of the family,
+            which the run then uses and records. It is given stored configs too.
     """
 
     settings: type[Record] = Record
@@ -68,6 +70,7 @@ class Preset:
     data: type[DataSettings] = TableSettings
     split: type[Record] = SplitSettings
     scaled: Callable[[float], Mapping[str, Any]] | None = None
+    redirect: Callable[[Mapping[str, Any]], str | None] | None = None
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,7 @@ class Task(Generic[Data, Split]):
         model: The section `model`.
         seed: The run's seed.
         effort: How much work the user asks for, as a multiple of the usual.
-        time_budget: The seconds that the run was started with, if any.
+        time_budget: The seconds that a new run is to spend, if no number of generations is given.
     """
 
     data: Data
@@ -148,7 +151,8 @@ class Model(ABC):
         from evo_core.data.sources import read_source
 
         if isinstance(given, str):
-            return read_source(given, options)
+            # A model that has its training table's `schema` reads later files as that one was read.
+            return read_source(given, options, like=getattr(getattr(self, "schema", None), "dialect", None))
         return pd.DataFrame(given).add_prefix("x")  # as the estimators name an array's columns
 
     @abstractmethod

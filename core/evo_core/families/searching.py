@@ -75,7 +75,7 @@ class Space(Protocol[Genome]):
         """
 
     def initial_genomes(self) -> Sequence[Genome]:
-        """Return the genomes that open the first generation. In a race they always reach the top rung."""
+        """Return the genomes that open the first generation. In a race they go straight to the top."""
         return ()
 
     def plain(self) -> Genome:

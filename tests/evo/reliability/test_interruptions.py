@@ -21,6 +21,7 @@ def offered_command(said):
     return shlex.split(said.splitlines()[-1].partition("To continue: evo ")[2])
 
 
+@pytest.mark.slow
 def test_a_kill_in_every_write_of_a_run(drivers, command, local_run, out, check_undisturbed):
     for nth in count(1):
         trap = Trap("SIGKILL", nth=nth, moment="torn")
@@ -43,6 +44,8 @@ def test_a_kill_in_every_write_of_a_run(drivers, command, local_run, out, check_
     assert nth > 15
 
 
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*best so far")
 def test_an_extension_killed_again_and_again(command, finished_run, out, table, check_undisturbed):
     shutil.copytree(finished_run(2), out)
     for trap, generation in [
@@ -59,6 +62,7 @@ def test_an_extension_killed_again_and_again(command, finished_run, out, table, 
     check_undisturbed(out, 5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("send", "number", "code"),
     [(os.killpg, signal.SIGINT, 130), (os.kill, signal.SIGTERM, 143), (os.kill, signal.SIGKILL, None)],
@@ -127,7 +131,7 @@ def test_an_interrupt_in_python_frees_the_folder(finished_run, out, monkeypatch,
 
     shutil.copytree(finished_run(2), out)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt) as kept:
-        patch.setattr("evo.search.driver.partial", interrupt)  # between a reply and its search
+        patch.setattr("evo.search.driver.Answer", interrupt)  # between a reply and its search
         evo.resume(out, generations=5)
     evo.resume(out)
     assert kept.traceback  # as a notebook keeps it

@@ -17,7 +17,8 @@ from evo_core.families.registry import FAMILIES
 from tests.evo.reliability.toys import registered
 
 
-@pytest.mark.parametrize("preset", ["paper", "default"])
+@pytest.mark.usefixtures("shared_ray")
+@pytest.mark.parametrize("preset", ["paper", pytest.param("default", marks=pytest.mark.slow)])
 def test_two_actors_and_then_one_in_a_moved_folder(command, table, out, check_undisturbed, preset):
     command(*tiny_run(table, out, 2, preset), "--workers", 2)
     check_undisturbed(out, 2, preset)
@@ -26,6 +27,7 @@ def test_two_actors_and_then_one_in_a_moved_folder(command, table, out, check_un
     check_undisturbed(moved, 5, preset)
 
 
+@pytest.mark.slow
 def test_the_installed_command_in_a_folder_with_clashing_packages(table, out, tmp_path, check_undisturbed):
     for package in ("core", "workers"):
         (tmp_path / package).mkdir()
@@ -70,15 +72,22 @@ def test_a_plateau_stops_a_run_and_more_patience_extends_it(tied, table, out, tm
     assert evo.resume(out).generations == 3
     assert evo.status(out).state == "finished"
     assert evo.resume(out, patience=4).generations == 5
-    tied(*tiny_run(table, tmp_path / "straight", 5))
+    assert evo.status(out).stopped_by == "patience"
+    tied(*tiny_run(table, tmp_path / "straight", 50), "--patience", 4)
     assert answer(out, table) == answer(tmp_path / "straight", table)
 
 
-def test_a_time_budget_decides_only_where_a_run_stops(command, local_run, out, check_undisturbed):
+def test_a_time_budget_decides_only_where_a_run_stops(
+    command, local_run, out, table, finished_run, check_undisturbed
+):
     command(*local_run(5), "--time-budget", "0.000001s")
     assert (evo.status(out).state, evo.status(out).generation) == ("finished", 1)
-    evo.resume(out)
-    check_undisturbed(out, 2)
+    assert evo.resume(out).stopped_by == evo.status(out).stopped_by == "time_budget"
+    stopped, planned = answer(out, table), answer(finished_run(2), table)
+    assert stopped.pop("result.json") == planned.pop("result.json").replace(
+        b'by": "generations', b'by": "time_budget'
+    )
+    assert stopped == planned
     evo.resume(out, time_budget="1h")
     check_undisturbed(out, 5)
 

@@ -33,7 +33,7 @@ class Diverging(Toy):
 
     def space(self, search):
         space = super().space(search)
-        return WithFounder(space)
+        return WithInitialGenome(space)
 
     def score(self, genomes):
         scores = self.real.score(genomes)
@@ -51,12 +51,12 @@ class Poisonous(Diverging):
         os.kill(os.getpid(), signal.SIGKILL)
 
 
-class WithFounder:
+class WithInitialGenome:
     def __init__(self, space):
         self._space = space
 
     def __getattr__(self, name):
         return getattr(self._space, name)
 
-    def founders(self):
+    def initial_genomes(self):
         return [self._space.plain()]

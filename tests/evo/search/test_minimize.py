@@ -86,9 +86,9 @@ def test_a_race_promotes_the_best_third_and_the_initial_genomes():
     worst = Point(x=-5, y=5)
     trials = quick(raced, Point, population=10, generations=1, initial=[worst]).trials
     rungs = [rung for _, rung in trials.groupby("budget")]
-    assert [(len(rung), rung["budget"].max()) for rung in rungs] == [(10, 1 / 9), (4, 1 / 3), (2, 1)]
-    for lower, higher, places in zip(rungs, rungs[1:], (3, 1), strict=False):
-        assert set(higher["x"]) == {-5, *lower.nsmallest(places, "fitness")["x"]}
+    assert [(len(rung), rung["budget"].max()) for rung in rungs] == [(9, 1 / 9), (3, 1 / 3), (2, 1)]
+    assert set(rungs[1]["x"]) == set(rungs[0].nsmallest(3, "fitness")["x"])
+    assert set(rungs[2]["x"]) == {worst.x, *rungs[1].nsmallest(1, "fitness")["x"]}
 
 
 def test_a_budget_can_count_epochs():
