@@ -2,15 +2,19 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Any, get_args
 
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from evo_core.errors import UserError, suggest
+from evo_core.errors import UserError, quoted, suggest
 
 Document = dict[str, Any]
+
+MAX_DEPTH = 50
+MAX_SIZE = 1_000_000  # values and their characters, with each alias written out
 
 
 class _TextLoader(yaml.SafeLoader):
@@ -20,6 +24,35 @@ class _TextLoader(yaml.SafeLoader):
         first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
         for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
+
+    def __init__(self, stream: bytes | str) -> None:
+        super().__init__(stream)
+        self._depth = 0
+        self._extents: dict[int, tuple[int, int]] = {}  # each finished node's size and height
+
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node | None:
+        mark = self.peek_event().start_mark  # type: ignore[no-untyped-call]
+        is_alias = self.check_event(yaml.AliasEvent)
+        self._depth += 1
+        node = super().compose_node(parent, index) if self._depth <= MAX_DEPTH else None
+        self._depth -= 1
+        if node is not None and not is_alias:
+            self._extents[id(node)] = self._extent(node)
+        # An alias of an unfinished node lies inside that node, without end.
+        size, height = self._extents.get(id(node), (0, MAX_DEPTH + 1))
+        if self._depth + height > MAX_DEPTH:
+            raise yaml.MarkedYAMLError(problem=f"it is nested more than {MAX_DEPTH} deep", problem_mark=mark)
+        if size > MAX_SIZE:
+            problem = f"with its aliases written out, it has more than {MAX_SIZE:,} values and characters"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=mark)
+        return node
+
+    def _extent(self, node: yaml.Node) -> tuple[int, int]:
+        if isinstance(node, yaml.ScalarNode):
+            return 1 + len(node.value), 1
+        children = chain.from_iterable(node.value) if isinstance(node, yaml.MappingNode) else node.value
+        sizes, heights = zip((0, 0), *(self._extents[id(child)] for child in children), strict=True)
+        return 1 + sum(sizes), 1 + max(heights)
 
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
         node = super().compose_mapping_node(anchor)
@@ -34,6 +67,12 @@ class _TextLoader(yaml.SafeLoader):
 
 
 def parse_yaml(content: bytes | str, where: str) -> Any:
+    """What some YAML holds, with every scalar but null as text.
+
+    Args:
+        content: The YAML.
+        where: What messages call it.
+    """
     try:
         return yaml.load(content, _TextLoader)
     except yaml.MarkedYAMLError as error:
@@ -44,6 +83,12 @@ def parse_yaml(content: bytes | str, where: str) -> Any:
 
 
 def parse_document(content: bytes, where: str) -> Document:
+    """The settings in some YAML.
+
+    Args:
+        content: The YAML.
+        where: What messages call it.
+    """
     document = parse_yaml(content, where)
     if not isinstance(document, dict) or not all(isinstance(key, str) for key in document):
         raise UserError(f"{where} must hold settings, as lines of `key: value`.")
@@ -51,6 +96,11 @@ def parse_document(content: bytes, where: str) -> Document:
 
 
 def read_document(path: Path) -> Document:
+    """The settings in a YAML file.
+
+    Args:
+        path: The file.
+    """
     try:
         return parse_document(path.read_bytes(), str(path))
     except OSError as error:
@@ -58,11 +108,20 @@ def read_document(path: Path) -> Document:
 
 
 def to_yaml(settings: BaseModel) -> bytes:
+    """Settings as YAML, in UTF-8.
+
+    Args:
+        settings: A config or one of its sections.
+    """
     return yaml.safe_dump(settings.model_dump(mode="json"), sort_keys=False, allow_unicode=True).encode()
 
 
 def merged(*layers: Mapping[str, Any]) -> Document:
-    """Later layers win, key by key. An empty section leaves the earlier one as it is."""
+    """Documents as one. Later layers win, key by key; an empty section changes nothing.
+
+    Args:
+        *layers: The documents, from the defaults to the overrides.
+    """
     result: Document = {}
     for layer in layers:
         for key, given in layer.items():
@@ -74,11 +133,17 @@ def merged(*layers: Mapping[str, Any]) -> Document:
 
 
 def from_dotted(settings: Mapping[str, Any]) -> Document:
-    """`{"search.population": 50}` as a document. A key may end in a column's name, dots and all."""
+    """`{"search.population": 50}` as a document.
+
+    Args:
+        settings: Values by dotted key. A key may end in a column's name, dots and all.
+    """
     layers = []
     for path, value in settings.items():
         by_column = re.fullmatch(r"(.*?\.(?:types|missing|structure|acts_on))\.(.+)", path)
         keys = [*by_column[1].split("."), by_column[2]] if by_column else path.split(".")
+        if len(keys) > MAX_DEPTH:
+            raise UserError(f"The setting {quoted(path)} is nested more than {MAX_DEPTH} deep.")
         for key in reversed(keys):
             value = {key: value}
         layers.append(value)
@@ -86,6 +151,11 @@ def from_dotted(settings: Mapping[str, Any]) -> Document:
 
 
 def from_assignments(assignments: Iterable[str]) -> Document:
+    """The values of `--set` as a document.
+
+    Args:
+        assignments: Each is `dotted.key=value`; a list, a mapping or null is read as YAML.
+    """
     settings = {}
     for assignment in assignments:
         path, equals, text = assignment.partition("=")
@@ -97,6 +167,13 @@ def from_assignments(assignments: Iterable[str]) -> Document:
 
 
 def explain(error: ValidationError, model: type[BaseModel], section: str = "") -> UserError:
+    """Pydantic's complaints as one error in plain words.
+
+    Args:
+        error: What validation raised.
+        model: The settings that were validated, for near matches of a misspelt key.
+        section: Their dotted key, if they are a config's section.
+    """
     sentences: dict[str, str] = {}
     for problem in error.errors():
         path = [str(part) for part in problem["loc"]]
@@ -109,7 +186,7 @@ def explain(error: ValidationError, model: type[BaseModel], section: str = "") -
         else:
             reason = problem["msg"].removeprefix("Value error, ").rstrip(".")
             sentence = (
-                f"{key or 'The config'} cannot be {problem['input']!r}: {reason[0].lower()}{reason[1:]}."
+                f"{key or 'The config'} cannot be {problem['input']!r:.200}: {reason[0].lower()}{reason[1:]}."
             )
         sentences.setdefault(key, sentence)
     return UserError(" ".join(sentences.values()))

@@ -12,7 +12,7 @@ from types import FrameType
 from typer import Exit
 
 from evo.cli.progress import TerminalProgress
-from evo.cli.terminal import say
+from evo.cli.terminal import note, say
 from evo.config import SearchSettings
 from evo.storage.store import StorageError, open_store
 from evo_core.errors import DataWarning, UserError
@@ -20,16 +20,20 @@ from evo_workers import ClusterLostError, TrainerError
 
 
 class Terminated(KeyboardInterrupt):
-    pass
+    """SIGTERM, which ends a command as Ctrl-C does."""
 
 
 @contextmanager
 def plain_endings(way_on: Callable[[], str] = str) -> Iterator[None]:
-    """`way_on` gives a line with the command that resumes the work, or nothing if there is none to resume."""
+    """Turn whatever ends a command into a message and an exit code, and warnings into notes.
+
+    Args:
+        way_on: Gives a line with the command that resumes the work, or nothing if there is none to resume.
+    """
     try:
         with _interruptible(), warnings.catch_warnings():
             warnings.simplefilter("always", DataWarning)
-            warnings.showwarning = lambda message, *_, **__: say(f"Note: {message}")
+            warnings.showwarning = lambda message, *_, **__: note(str(message))
             yield
     except UserError as error:
         say(f"Error: {error.render('command')}")
@@ -61,7 +65,12 @@ class _Progress(TerminalProgress):
 
 @contextmanager
 def watching(folder: str, flags: Mapping[str, object]) -> Iterator[TerminalProgress]:
-    """Shows progress and, if the work breaks off, the command that resumes it with the same `flags`."""
+    """Show progress and, if the work breaks off, the command that resumes it.
+
+    Args:
+        folder: The run's folder.
+        flags: The options to repeat in that command.
+    """
     progress = _Progress()
     with plain_endings(lambda: _way_to_resume(folder, flags, progress.has_begun)), progress:
         yield progress

@@ -1,5 +1,9 @@
 """The commands that read a run: status, predict, impute and report. None of them starts Ray."""
 
+import errno
+import json
+import os
+import shutil
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -14,8 +18,9 @@ if TYPE_CHECKING:
     from evo_core.data.settings import ReadOptions
     from evo_core.families.interface import Model
 
-Table = Annotated[str, Argument(metavar="DATA", help="A table with the run's columns.")]
+Table = Annotated[str, Argument(metavar="DATA", help="A table with the run's columns; - for stdin.")]
 OutFile = Annotated[Path | None, Option(metavar="FILE", help="Write the CSV here, not to stdout.")]
+NOT_CSV = (".xlsx", ".xls", ".ods", ".parquet", ".arff")
 
 
 def status(
@@ -30,7 +35,7 @@ def status(
     with plain_endings():
         found = inspection.status(folder)
     if as_json:
-        print(found.model_dump_json(indent=2))
+        print(json.dumps(json.loads(found.model_dump_json()), indent=2))  # in ASCII, for any console
     elif isinstance(found, inspection.SweepStatus):
         show(f"{found.state}: {found.finished} of {found.cells} cells finished, {len(found.failed)} failed")
         for name, cause in found.failed.items():
@@ -51,7 +56,9 @@ def status(
 
 def predict(
     folder: options.Folder,
-    data: Annotated[str, Argument(metavar="DATA", help="New data, of the kind that the run learned from.")],
+    data: Annotated[
+        str, Argument(metavar="DATA", help="New data, like what the run learned from; - for stdin.")
+    ],
     out: Annotated[
         Path | None,
         Option(metavar="PATH", help="A file for the CSV, in place of stdout. For images, a new folder."),
@@ -88,7 +95,7 @@ def impute(
     encoding: options.Encoding = None,
     assignments: options.Assignments = None,
 ) -> None:
-    """Fill a table's unknown cells, and leave the known ones as they are."""
+    """Fill a table's missing values, and leave the known ones as they are."""
     from evo.cli.endings import plain_endings
 
     with plain_endings():
@@ -150,17 +157,44 @@ def _read_options(
 
 
 def _write(table: "pd.DataFrame", out: Path | None) -> None:
+    from evo.storage.store import StorageError
     from evo_core.data.output import to_csv
     from evo_core.errors import UserError
 
-    content = to_csv(table).encode()
-    if out is None:
-        sys.stdout.buffer.write(content)
-        return
-    if out.suffix.lower() in (".xlsx", ".xls", ".parquet", ".arff"):
+    if out is not None and out.suffix.lower() in NOT_CSV:
         raise UserError(f"The output is CSV, so it cannot be called {out.name}.")
+    content = to_csv(table).encode(errors="backslashreplace")
     try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        out.write_bytes(content)
+        if out is None:
+            sys.stdout.buffer.write(content)
+            sys.stdout.buffer.flush()
+        elif out.is_dir():
+            raise UserError(f"{out} is a folder. Give --out the name of a file.")
+        elif out.exists() and not out.is_file():  # a pipe or a device
+            out.write_bytes(content)
+        else:
+            _replace(out.resolve(), content)
     except OSError as error:
-        raise UserError(f"Cannot write {out}: {error.strerror}.") from None
+        if out is None:
+            if error.errno == errno.EPIPE:
+                raise  # the reader has seen enough, and Typer ends quietly
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the last flush fails again
+        raise StorageError(f"Cannot write {out or 'the output'}: {error.strerror}.") from None
+
+
+def _replace(path: Path, content: bytes) -> None:
+    """An earlier file stays whole until the new one is."""
+    if path.exists() and not os.access(path, os.W_OK):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name[:40]}.{os.getpid()}.draft")
+    try:
+        with draft.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        if path.exists():
+            shutil.copymode(path, draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,5 +1,7 @@
 """The command as a user meets it."""
 
+import errno
+import gzip
 import io
 import json
 import subprocess
@@ -10,7 +12,8 @@ import pytest
 from typer.testing import CliRunner
 
 import evo
-from evo.cli import app
+from evo.cli import app, terminal
+from evo.documents import parse_yaml
 from tests.core.causal.problems import patients
 
 QUICK = ["--backend", "local", "--population", "4", "--generations", "2", "--set", "model.steps=64"]
@@ -104,3 +107,59 @@ def test_reading_commands_do_not_import_ray(finished, words):
     )
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert done.returncode == 0 and "typer" in imported and "ray" not in imported
+
+
+def evo_process(*words, **how):
+    return subprocess.run([sys.executable, "-m", "evo", *map(str, words)], capture_output=True, **how)
+
+
+def test_a_failed_out_leaves_the_earlier_file_and_exits_1(finished, tmp_path, monkeypatch):
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    (out := tmp_path / "answers.csv").write_text("earlier")
+    monkeypatch.setattr("os.fsync", full)
+    outcome = command("predict", finished[0] / "run", finished[0] / "train.csv", "--out", out)
+    assert outcome.exit_code == 1 and "No space left" in outcome.stderr
+    assert (out.read_text(), list(tmp_path.iterdir())) == ("earlier", [out])
+
+
+def test_rows_come_from_standard_input(finished):
+    rows = (finished[0] / "train.csv").read_bytes()
+    piped = evo_process("predict", finished[0] / "run", "-", input=gzip.compress(rows))
+    assert piped.stdout.decode() == command("predict", finished[0] / "run", finished[0] / "train.csv").stdout
+
+
+def test_advice_is_a_flag(finished, tmp_path, capsys):
+    (tmp_path / "new.csv").write_text("fever,rash,noise\nhigh,red,1\n")
+    assert (
+        "use --set data.missing=high." in command("predict", finished[0] / "run", tmp_path / "new.csv").stderr
+    )
+    terminal.note("For codes, set `data.types.post code: categorical`.")
+    assert capsys.readouterr().err == "Note: For codes, use --set 'data.types.post code=categorical'.\n"
+
+
+def test_a_console_that_cannot_show_a_name_gets_escapes(monkeypatch):
+    monkeypatch.setattr("sys.stdout", console := io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True))
+    terminal.show("体重")
+    terminal.show_table(["größe"], [["体重"]])
+    shown = console.buffer.getvalue()
+    assert shown.count(rb"\u4f53\u91cd") == 2 and rb"gr\xf6\xdfe" in shown
+
+
+BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}, *a{n}]\n" for n in range(30))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [("a: " + "[" * 1000 + "]" * 1000, "nested"), ("a: &a [*a]", "nested"), (BOMB, "aliases")],
+    ids=["deep", "endless", "aliases"],
+)
+def test_yaml_without_bounds_is_refused(tmp_path, content, message):
+    (tmp_path / "run.yaml").write_text(content)
+    outcome = command("run", tmp_path / "run.yaml", "--out", tmp_path / "out")
+    assert outcome.exit_code == 2 and message in outcome.stderr
+
+
+def test_yaml_may_use_aliases():
+    assert parse_yaml("a: &a {x: 1}\nb: {<<: *a, y: 2}", "it")["b"] == {"x": "1", "y": "2"}

@@ -111,7 +111,9 @@ def _with_copies(table: Table, task: TableTask) -> Table:
         if joined.max() < min(FEWEST_GROUPS - 1, groups.max()) and split.copies == "auto":
             return _noted(table, f"{found}, some in other groups, which may flatter the scores.")
         table = replace(table, aside=table.aside | {split.group: joined})
-    note = f"{found}. Equal rows stay on one side of every split; `split.copies: ignore` lets them part."
+    note = (
+        f"{found}. Equal rows stay on one side of every split. To let them part, set `split.copies: ignore`."
+    )
     return _noted(replace(table, copies=copies), note)
 
 

@@ -175,10 +175,10 @@ def _check_text(path: Path, shown: str, encoding: str) -> None:
         raise UserError(f"{shown} holds binary data, not a table. Save its data as CSV or as a workbook.")
 
 
-def _copy(stream: IO[bytes], path: Path, room: int = MAX_UNPACKED_BYTES) -> Path:
+def _copy(stream: IO[bytes], path: Path, stated_size: int = 0) -> Path:
     with path.open("wb") as file:
         while block := stream.read(1 << 20):
-            if file.tell() + len(block) > room:
+            if max(stated_size, file.tell() + len(block)) > MAX_UNPACKED_BYTES:
                 raise UserError(
                     f"The table takes more than {MAX_UNPACKED_BYTES:,} bytes, which is the limit."
                 )
@@ -222,8 +222,7 @@ def _unpacked(path: Path, shown: str, folder: Path) -> Path:
         if tables[0].flag_bits & 1:
             raise UserError(f"{shown} needs a password. Unpack it first.")
         with archive.open(tables[0]) as stream:
-            room = MAX_UNPACKED_BYTES * (tables[0].file_size <= MAX_UNPACKED_BYTES)
-            return _copy(stream, folder / f"table{Path(tables[0].filename).suffix}", room)
+            return _copy(stream, folder / f"table{Path(tables[0].filename).suffix}", tables[0].file_size)
 
 
 def _load_bundled(name: str, seed: int, targets: Sequence[str]) -> pd.DataFrame:

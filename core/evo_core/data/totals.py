@@ -30,12 +30,15 @@ def find_totals(values: Floats) -> Indices:
     sums, needed = _Sums(values), 10 + np.log2(len(values))
     below, above = sums.subtotals(values, needed), sums.subtotals(values[::-1], needed)[::-1]
     is_total = below if below.sum() >= above.sum() else above
+    if not is_total.any():
+        is_total = sums.summary(values, needed) | sums.summary(values[::-1], needed)[::-1]
     rest = np.where(is_total[:, None], np.nan, values)
     sizes = np.abs(np.nan_to_num(rest))
     for row in np.unique(sizes.argmax(axis=0)):  # a grand total may be anywhere, as in a sorted table
         others = np.delete(rest, row, axis=0)
         if sums.score(rest[row], others) >= needed:
-            is_total[row] = True
+            second = np.nan_to_num(np.abs(others)).sum(axis=1).argmax()  # in 1, 2, 4, 8, it is a sum as well
+            is_total[row] = sums.score(others[second], np.delete(others, second, axis=0)) < needed
     return np.flatnonzero(is_total)
 
 
@@ -59,7 +62,9 @@ class _Sums:
         is_sum = (error <= self._slack(row, terms)) & ((np.nan_to_num(block) != 0).sum(axis=0) > 1)
         counts = is_sum & (bits >= 3)
         mismatches = (~np.isnan(row) & (error > self._slack(row, terms)) & ~is_mean).sum()
-        return float((bits + np.clip(4 * height, 0, 12))[counts].sum() - MISMATCH * mismatches)
+        evidence = (bits + np.clip(4 * height, 0, 12))[counts]
+        _, first = np.unique(height[counts].round(9), return_index=True)  # proportional columns count once
+        return float(evidence[first].sum() - MISMATCH * mismatches)
 
     def subtotals(self, values: Floats, needed: float) -> Mask:
         """Rows that each sum up the block above them, and those that sum up such blocks."""
@@ -72,6 +77,19 @@ class _Sums:
                 is_total[row], evidence = True, evidence + 2
             starts.append(row + 1)
         return is_total & (evidence >= needed - WEAK + 2)
+
+    def summary(self, values: Floats, needed: float) -> Mask:
+        """Last rows, such as one for each region, that add up to all above: twice if one is a grand total."""
+        tails = np.cumsum(np.nan_to_num(values[: -min(100, len(values) // 3) - 1 : -1]), axis=0)
+        whole = np.nansum(values, axis=0)
+        for times in (1, 2):
+            is_near = np.abs(tails / times - (whole - tails)) <= self._slack(whole, len(values))
+            is_near &= np.abs(tails) > 0.25 * np.nansum(np.abs(values), axis=0)  # not terms that cancel
+            for count in (np.flatnonzero(is_near.any(axis=1)) + 1).tolist():
+                total = np.where(is_near[count - 1], tails[count - 1] / times, np.nan)
+                if count > times and self.score(total, values[:-count]) >= needed + 2 * WEAK:
+                    return np.arange(len(values)) >= len(values) - count
+        return np.zeros(len(values), bool)
 
     def _sums_blocks(self, values: Floats, is_total: Mask, starts: list[int], row: int) -> bool:
         if np.nan_to_num(np.abs(values[row]) - np.abs(values[row - 1])).max() <= 0:

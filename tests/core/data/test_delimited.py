@@ -54,6 +54,11 @@ SAVED_AS = {
     "trailing separators": text(end=",\n"),
     "title": "Survey, 2024\n\n" + text(),
     "padded title": "Survey,,,\nRows:,12,,\n,,,\n" + text(),
+    "notes across": "Survey of towns,made in May,by Ann Lee,all rows checked\n" + text(),
+    "notes in pairs": "Author,Ann,Site,Ulm\nYear,2024,Rows,12\nChecked,yes,By,Bo\n" + text(),
+    "notes and a gap": "Author,Ann,Site,Ulm\n\n" + text(),
+    "notes and units": "Made by,Ann Lee,on,3 May\nx,y,z,\n"
+    + text().replace("label\n", "label\n(kg),,(EUR),\n"),
     "group header": "Body,,Money,\n" + text(),
     "units": text().replace("label\n", "label\n(kg),,(EUR),\n"),
     "comments": "# made today\n" + text().replace("\n62.50", "\n# checked\n62.50"),
@@ -148,6 +153,10 @@ def test_an_unclear_comma_needs_the_option(read, decimal, first):
     with pytest.raises(UserError, match=r"Row 1 of column 'x' holds '1,234'.*data\.decimal"):
         infer_schema(read(content), TableSettings(), tidy=False)
     assert infer_schema(read(content, decimal=decimal), TableSettings(), tidy=False).values[0, 0] == first
+
+
+def test_a_long_cell(read):
+    assert len(read(text().replace("None", "word " * 30_000 + "end", 1))["city"][0]) == 150_003
 
 
 def test_options_overrule_guesses(read):

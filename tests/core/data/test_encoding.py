@@ -43,3 +43,10 @@ def test_only_the_commonest_categories_get_units():
     values = np.repeat(np.arange(50.0), np.arange(1, 51))[:, None]
     encoder = Encoder.learn(Schema(features=(column,)), values, np.arange(len(values)), "robust")
     assert encoder.codings[0].categories == tuple(range(50 - MAX_CATEGORIES, 50))
+
+
+@pytest.mark.parametrize("scaling", ["standard", "range", "robust"])
+def test_a_feature_that_was_constant_has_no_effect(scaling):
+    values = np.array([[5, 1, 0], [5, 1, 1], [900, 2, 1], [nan, nan, 1]])
+    units = Encoder.learn(SCHEMA, values, np.arange(2), scaling).encode(values)
+    np.testing.assert_array_equal(units[2:], [units[1]] * 2)

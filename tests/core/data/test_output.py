@@ -5,9 +5,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from evo_core.data.frames import prediction_frame
 from evo_core.data.inference import infer_schema
 from evo_core.data.output import fill_holes, to_csv
-from evo_core.data.schema import Column
+from evo_core.data.schema import Column, Schema
 from evo_core.data.settings import ReadOptions, TableSettings
 from evo_core.data.sources import read_source
 
@@ -71,3 +72,38 @@ def test_formulas_stay_text(cell):
 
 def test_a_carriage_return_starts_no_row():
     assert written("a\r=1")[1] == ["a\n=1", "-1.5"]
+
+
+TRAINED = pd.DataFrame({"flag": [0, 1], "visits": [2, 9], "cost": [0.0, 9.5], "ill": [False, True]})
+
+
+@pytest.mark.parametrize("nothing", [None, np.nan])
+def test_filled_cells_are_possible_values_even_in_one_row(nothing):
+    columns = infer_schema(TRAINED, TableSettings(), tidy=False).schema.features
+    filled = fill_holes(
+        pd.DataFrame([dict.fromkeys(TRAINED, nothing)]), columns, np.array([[1.3, 4.4, -0.2, 1]])
+    )
+    assert filled.iloc[0].tolist() == [1, 4, 0, True]
+    assert filled["ill"].dtype == bool and all(dtype.kind in "if" for dtype in filled.dtypes.iloc[:3])
+
+
+@pytest.mark.parametrize("labels", [[False, True], [3, 7], [0.0, 1.0], ["0", "1"], pd.Categorical([3, 7])])
+def test_labels_come_back_in_their_type(labels):
+    frame = pd.DataFrame({"x": [1, 2], "y": labels})
+    schema = infer_schema(frame, TableSettings(target="y"), tidy=False).schema
+    predicted = prediction_frame(schema, frame, lambda rows: np.eye(2))["y"].tolist()
+    assert [(type(label), label) for label in predicted] == [
+        (type(label), label) for label in frame["y"].tolist()
+    ]
+
+
+@pytest.mark.parametrize(
+    ("spelt", "labels"),
+    [(("0", "1"), [0, 1]), (("FALSE", "TRUE"), [False, True]), (("01", "2"), ["01", "2"])],
+)
+def test_a_text_files_labels_are_typed_by_their_spelling_and_written_as_spelt(spelt, labels):
+    target = Column(name="y", kind="categorical", categories=spelt)
+    schema = Schema(features=(Column(name="x", kind="numeric"),), targets=(target,))
+    predicted = prediction_frame(schema, pd.DataFrame({"x": [1, 2]}), lambda rows: np.eye(2))
+    assert predicted["y"].tolist() == labels
+    assert tuple(line.split(",")[0] for line in to_csv(predicted).splitlines()[1:]) == spelt

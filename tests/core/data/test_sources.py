@@ -1,12 +1,15 @@
 import datetime
+import gzip
 import subprocess
 import sys
+import zipfile
 from urllib.error import URLError
 
 import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+from scipy.sparse import csr_matrix
 from sklearn.utils import Bunch
 
 from evo_core.data.inference import infer_schema
@@ -153,3 +156,88 @@ def test_the_papers_generator():
 def test_settings_and_schemas_need_no_heavy_library():
     code = "import sys, evo_core.data.schema; assert not {'pandas', 'sklearn'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+CSV = FRAME.to_csv(index=False).encode()
+
+
+def values(frame):
+    return infer_schema(frame, TableSettings(target="label")).values
+
+
+@pytest.mark.parametrize(
+    "name", ["t.csv.gz", "t.csv.bz2", "t.csv.xz", "t.zip", "t.jsonl", "t.jsonl.gz", "t.json"]
+)
+def test_archives_and_json(tmp_path, name):
+    if "json" in name:
+        FRAME.to_json(tmp_path / name, orient="records", lines="jsonl" in name, date_format="iso")
+    else:
+        FRAME.to_csv(tmp_path / name, index=False)
+    np.testing.assert_array_equal(values(read(tmp_path / name)), values(FRAME))
+
+
+def test_a_zip_holds_one_table(tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "t.zip", "w") as archive:
+        for name in ("data/a.csv", "__MACOSX/._a.csv", "README.md"):
+            archive.writestr(name, CSV)
+    assert len(read(path)) == 12
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.writestr("b.csv", CSV)
+    with pytest.raises(UserError, match=r"one table.*'b\.csv'"):
+        read(path)
+
+
+def test_an_archive_has_a_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr("evo_core.data.sources.MAX_UNPACKED_BYTES", 100)
+    (path := tmp_path / "t.csv.gz").write_bytes(gzip.compress(CSV))
+    with pytest.raises(UserError, match="limit"):
+        read(path)
+
+
+def test_a_folder_of_parquet_parts(tmp_path):
+    (folder := tmp_path / "site=north").mkdir()
+    for part, rows in ((1, FRAME[:1].assign(size=None)), (2, FRAME[1:6]), (10, FRAME[6:])):
+        rows.to_parquet(folder / f"part-{part}.parquet", index=False)
+    (tmp_path / "_SUCCESS").touch()
+    frame = read(tmp_path)
+    assert set(frame.pop("site")) == {"north"}
+    np.testing.assert_array_equal(values(frame), values(FRAME))
+
+
+def test_hidden_sheets_are_skipped(tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "book.xlsx") as writer:
+        for name, rows in (("Old", FRAME), ("New", FRAME[:5])):
+            rows.to_excel(writer, sheet_name=name, index=False)
+        writer.book["Old"].sheet_state, writer.book.active = "hidden", 1
+    assert (len(read(path)), len(read(path, sheet="Old"))) == (5, 12)
+
+
+def test_arff_with_weights_tabs_dates_and_a_level_like_a_marker(tmp_path):
+    (path := tmp_path / "table.arff").write_text(
+        "@relation r\n@attribute job {'a b', N/A}\n"
+        "@attribute seen date \"dd/MM/yyyy'T'HH\"\n@attribute n real\n"
+        "@data\n'a b'\t'02/01/1970T12'\t1\nN/A, ?, 2, {0.5}\n{0 N/A, 1 01/02/1970T00}, {3}\n"
+    )
+    table = infer_schema(read(path), TableSettings(), tidy=False)
+    np.testing.assert_array_equal(table.values, [[0, 1.5, 1], [1, np.nan, 2], [1, 31, 0]])
+    assert table.weights.tolist() == [1, 0.5, 3]
+
+
+def test_a_sparse_openml_set(monkeypatch):
+    def fetch(*, as_frame, **_):
+        if as_frame is True:
+            raise ValueError("Cannot return dataframe with sparse data")
+        names = {"feature_names": ["x", "kind"], "target_names": ["y"], "categories": {"kind": ["u", "v"]}}
+        return Bunch(frame=None, data=csr_matrix([[0, 1], [2.5, 0]]), target=np.array(["a", "b"]), **names)
+
+    monkeypatch.setattr("sklearn.datasets.fetch_openml", fetch)
+    assert read("openml:1").to_dict("list") == {"x": [0, 2.5], "kind": ["v", "u"], "y": ["a", "b"]}
+
+
+@pytest.mark.parametrize(
+    "start", [b'%PDF-1.4\n"', b"\x89PNG\r\n", b"\xff\xd8\xff\xe0", b"RIFF\x10\x02\0\0WEBP"]
+)
+def test_a_document_or_an_image_is_not_a_table(tmp_path, start):
+    (path := tmp_path / "table.csv").write_bytes(start + CSV)
+    with pytest.raises(UserError, match="not a table"):
+        read(path)
