@@ -30,7 +30,7 @@ class _TextLoader(yaml.SafeLoader):
         self._depth = 0
         self._extents: dict[int, tuple[int, int]] = {}  # each finished node's size and height
 
-    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node | None:
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
         mark = self.peek_event().start_mark  # type: ignore[no-untyped-call]
         is_alias = self.check_event(yaml.AliasEvent)
         self._depth += 1
@@ -40,7 +40,7 @@ class _TextLoader(yaml.SafeLoader):
             self._extents[id(node)] = self._extent(node)
         # An alias of an unfinished node lies inside that node, without end.
         size, height = self._extents.get(id(node), (0, MAX_DEPTH + 1))
-        if self._depth + height > MAX_DEPTH:
+        if node is None or self._depth + height > MAX_DEPTH:
             raise yaml.MarkedYAMLError(problem=f"it is nested more than {MAX_DEPTH} deep", problem_mark=mark)
         if size > MAX_SIZE:
             problem = f"with its aliases written out, it has more than {MAX_SIZE:,} values and characters"

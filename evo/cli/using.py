@@ -30,6 +30,7 @@ def status(
     """Tell how far a run or a sweep has come."""
     from evo import inspection
     from evo.cli.endings import plain_endings
+    from evo.cli.summaries import ENDINGS
     from evo.cli.terminal import say, show
 
     with plain_endings():
@@ -43,10 +44,10 @@ def status(
     else:
         for warning in found.warnings:
             say(f"Warning: {warning}")
-        show(
-            f"{found.state}: generation {found.generation} of {found.generations}, "
-            f"{found.evaluations} genomes trained"
-        )
+        of = f" of {found.generations}" if found.generations else ""
+        show(f"{found.state}: generation {found.generation}{of}, {found.evaluations} trials")
+        if found.stopped_by:
+            show(ENDINGS[found.stopped_by])
         if found.best_fitness is not None:
             show(f"best fitness: {found.best_fitness:.5g}")
         for label, counts in (("test", found.test), ("faults survived", found.faults)):

@@ -68,7 +68,7 @@ def parse_rows(
                 _report_strays(cells, column, stray, notes)
     values[:, plan.is_constant] = plan.constants
     infinities: list[str] = []
-    for index in np.flatnonzero(np.isinf(values).any(axis=0)):
+    for index in np.flatnonzero(np.isinf(values).any(axis=0)).tolist():
         values[:, index] = finite_values(columns[index].name, values[:, index], infinities)
     return values, infinities + notes + plan.cautions(values)
 

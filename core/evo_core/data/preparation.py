@@ -18,7 +18,7 @@ from evo_core.data.splits import COPY_SHIFT, Fold, hold_out, positions
 from evo_core.errors import Fix, UserError, counted
 from evo_core.families.interface import TableTask
 from evo_core.randomness import stream
-from evo_core.types import Indices
+from evo_core.types import Floats, Indices
 
 FEWEST_GROUPS = 10  # joining the groups that share a copy must leave this many, or all that there were
 
@@ -132,7 +132,8 @@ def _with_test_rows(table: Table, source: str, weight: str | None) -> Table:
     try:
         frame = read_source(source, ReadOptions(), like=schema.dialect)
         values, notes = parse_rows(frame, schema.columns)
-        weights, names = np.ones(len(frame)), unique_names(frame.columns)[0]
+        weights: Floats = np.ones(len(frame))
+        names, _ = unique_names(frame.columns)
         if (weight := tidy_name(weight or Origin.of(frame).weight or "")) in names:
             weights = read_weights(cells_at(frame, names.index(weight), weight, Origin.of(frame)))
     except UserError as error:
