@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 unexport PYTHONDONTWRITEBYTECODE  # the tests start evo many times
 
-.PHONY: demo test test-slow lint
+.PHONY: demo test test-slow lint reference
 
 # A real search on Ray, on a table that scikit-learn bundles. Each call makes a new folder in runs/.
 demo: .venv/base
@@ -24,6 +24,9 @@ lint: .venv/dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+reference: .venv/dev
+	$(BIN)/python docs/reference/generate.py
 
 .venv/base: pyproject.toml
 	$(PYTHON) -m venv .venv

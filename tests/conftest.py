@@ -3,6 +3,9 @@
 import os
 import secrets
 from collections import Counter
+from contextlib import closing
+
+import pytest
 
 # Ray reads these when it is imported.
 os.environ.update(
@@ -10,11 +13,28 @@ os.environ.update(
     RAY_USAGE_STATS_ENABLED="0",
     RAY_USAGE_STATS_REPORT_URL="disabled",
     RAY_ENABLE_UV_RUN_RUNTIME_ENV="0",
+    RAY_AUTH_MODE="token",
     RAY_AUTH_TOKEN=secrets.token_hex(32),
 )
 os.environ.pop("RAY_ADDRESS", None)
 
-LONGEST = ("test_live.py", "test_browser.py")
+LONGEST = ("test_live.py", "test_browser.py", "test_deployments.py")
+
+
+@pytest.fixture(scope="session")
+def _session_ray():
+    from evo_workers.ray.private import PrivateRay
+
+    with closing(PrivateRay(2)) as private:
+        yield private
+
+
+@pytest.fixture
+def shared_ray(_session_ray, monkeypatch):
+    """Searches in this process and its children join one Ray, which is quicker than starting their own."""
+    monkeypatch.setenv("RAY_ADDRESS", _session_ray.wait_for_address())
+    monkeypatch.setenv("RAY_AUTH_TOKEN", _session_ray.token)
+    return _session_ray.address
 
 
 def pytest_collection_modifyitems(items):

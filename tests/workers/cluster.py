@@ -34,13 +34,15 @@ class QuietCluster:
         with patch.object(Node, "start_api_server"), patch.object(utils, "write_ray_address"):
             config = QUICK_HEALTH_CHECKS | system_config
             self.head = self.add_node(
-                0, include_dashboard=False, temp_dir=self._folder, _system_config=config
+                0, include_dashboard=False, no_monitor=True, temp_dir=self._folder, _system_config=config
             )
 
     def add_node(self, cpus, **options):
-        node = self._cluster.add_node(
-            num_cpus=cpus, object_store_memory=80 << 20, include_log_monitor=False, **options
-        )
+        # As without Ray's extras, whose agent takes seconds to start.
+        with patch.object(utils, "get_dashboard_dependency_error", ImportError):
+            node = self._cluster.add_node(
+                num_cpus=cpus, object_store_memory=80 << 20, include_log_monitor=False, **options
+            )
         daemons = [
             psutil.Process(info.process.pid) for infos in node.all_processes.values() for info in infos
         ]

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from evo_core.errors import UserError
-from evo_workers import Request, TrainerError, open_evaluator
+from evo_workers import Request, Resources, TrainerError, open_evaluator
 from tests.workers.toys import ALWAYS, ask, request, undisturbed, wait_for_workers, workload
 
 
@@ -20,9 +20,10 @@ def evaluator(request):
             yield evaluator
 
 
+@pytest.mark.parametrize("independent", [False, True])
 @pytest.mark.parametrize("count", [1, 2, 31])
-def test_results_come_in_the_order_of_the_items(evaluator, count):
-    reply = ask(evaluator, workload(), count)
+def test_results_come_in_the_order_of_the_items(evaluator, count, independent):
+    reply = ask(evaluator, workload(), count, independent=independent)
     assert reply.error is None
     assert reply.results == undisturbed(count)
     assert len(set(reply.results)) == count
@@ -115,6 +116,19 @@ def test_a_trainer_that_breaks_the_rules_is_an_error(evaluator, operation, cause
 def test_bad_options_are_refused(backend, options, message):
     with pytest.raises(UserError, match=message), open_evaluator(backend, **options):
         pass
+
+
+@pytest.mark.parametrize("amounts", [{"cpus": 0}, {"gpus": 1.5}, {"gpus": -1}, {"memory": "plenty"}])
+def test_amounts_that_ray_cannot_reserve_are_refused(amounts):
+    with pytest.raises(ValueError, match=next(iter(amounts))):
+        Resources(**amounts)
+
+
+@pytest.mark.parametrize(("threaded", "threads"), [(False, 1), (True, 2)])
+def test_only_a_threaded_workload_gets_a_thread_for_each_cpu(threaded, threads):
+    with open_evaluator("local", resources=Resources(cpus=2)) as evaluator:
+        [report] = ask(evaluator, workload(threaded=threaded), 1, "describe").results
+    assert report["threads"] == {threads}
 
 
 def test_a_request_needs_a_cost_for_each_item():

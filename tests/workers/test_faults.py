@@ -14,6 +14,7 @@ from evo_workers.scheduling import backlog
 from tests.workers.toys import (
     ALWAYS,
     ask,
+    request,
     times_sprung,
     undisturbed,
     wait_for_workers,
@@ -104,6 +105,12 @@ def test_honest_slow_work_is_left_alone(pool, tmp_path):
     ask(pool, load, 1)
     assert ask(pool, load, 2).results == undisturbed(2)
     assert "worker_hung" not in kinds()
+
+
+def test_workers_get_more_while_the_caller_is_busy_elsewhere(pool, tmp_path):
+    pool.submit(request(workload(tmp_path, {"*": (0.3, ALWAYS)}), 6, independent=True))
+    wait_until(lambda: times_sprung(tmp_path, "*") >= 6)
+    assert pool.collect()[0].results == undisturbed(6)
 
 
 def test_what_cannot_be_pickled_is_an_error(pool):

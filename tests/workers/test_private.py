@@ -11,12 +11,10 @@ from pathlib import Path
 import psutil
 import pytest
 import ray
-from ray._common.utils import get_system_memory
-from ray._private.node import Node
-from ray._private.utils import get_used_memory
 
-from evo_workers import open_evaluator
-from evo_workers.ray import private
+from evo_core.errors import UserError
+from evo_workers import Resources, open_evaluator
+from evo_workers.ray.private import PrivateRay
 from tests.workers.toys import ask, undisturbed, wait_until, workload
 
 PRELUDE = """
@@ -74,7 +72,7 @@ def is_gone(process):
 def test_it_is_silent_leaves_no_trace_and_opens_again(launch, tmp_path):
     program = launch(
         """
-import psutil
+import contextlib, psutil
 def state(): return dict(os.environ), os.getcwd(), signal.getsignal(signal.SIGTERM)
 before, events, hosts = state(), [], set()
 os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
@@ -82,8 +80,10 @@ for workers in (None, 3):
     with open_evaluator("ray", workers=workers, on_event=events.append) as pool:
         assert ask(pool, workload("..", {"1": ("die", 1)})).results == undisturbed()
         assert pool.workers == 1 and state() == before
-        for process in [psutil.Process(), *psutil.Process().children()]:
-            hosts |= {end.ip for link in process.net_connections() for end in (link.laddr, link.raddr) if end}
+        for process in [psutil.Process(), *psutil.Process().children(recursive=True)]:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                links = process.net_connections()
+                hosts |= {end.ip for link in links for end in (link.laddr, link.raddr) if end}
         folder = ray._private.worker._global_node.temp_dir
     assert state() == before and not os.path.exists(folder) and not psutil.Process().children()
 try:
@@ -120,19 +120,32 @@ def test_a_signal_in_mid_batch_leaves_nothing_behind(launch, tmp_path, send, num
 
 
 def test_an_actor_out_of_memory_is_replaced(tmp_path, monkeypatch):
-    total, used = get_system_memory(), get_used_memory()
-    if total - used < 6 << 30:
-        pytest.skip("needs 6 GB of free memory")
-    monkeypatch.setitem(private.SYSTEM_CONFIG, "memory_usage_threshold", (used + (2 << 30)) / total)
+    # Any use is too much, so at its next look Ray's memory monitor kills the actor that is at work.
+    monkeypatch.setenv("RAY_memory_usage_threshold", "0")
+    monkeypatch.setenv("RAY_memory_monitor_refresh_ms", "12000")
     events = []
     with open_evaluator("ray", workers=1, on_event=events.append) as pool:
-        assert ask(pool, workload(tmp_path, {"2": ("hog", 1)})).results == undisturbed()
+        assert ask(pool, workload(tmp_path, {"2": (600, 1)})).results == undisturbed()
     assert any("ran out of memory" in event.message for event in events)
+
+
+def test_a_trial_that_does_not_fit_the_machine_is_refused():
+    with pytest.raises(UserError, match="4000 CPUs"), open_evaluator("ray", resources=Resources(cpus=4000)):
+        pass
+
+
+def test_it_needs_its_token_even_where_authentication_is_switched_off(monkeypatch):
+    monkeypatch.setenv("RAY_AUTH_MODE", "disabled")
+    with open_evaluator("ray", workers=1) as pool:
+        assert ask(pool, workload()).results == undisturbed()
+        stranger = [sys.executable, "-m", "evo_workers.ray.cluster", ray.get_runtime_context().gcs_address]
+        assert "needs a token" in subprocess.run(stranger, capture_output=True, text=True).stderr
 
 
 @pytest.mark.parametrize("ending", ["kill", "terminate"])
 def test_losing_the_drivers_own_node_is_an_error(launch, ending):
     program = launch(f"""
+import psutil
 from evo_workers import ClusterLostError
 try:
     with open_evaluator("ray", workers=1) as pool:
@@ -140,22 +153,30 @@ try:
         for generation in range(10**6):
             ask(pool, load)
             if generation == 300:
-                ray._private.worker._global_node.all_processes["raylet"][0].process.{ending}()
+                [raylet] = [p for p in psutil.Process().children(recursive=True) if p.name() == "raylet"]
+                raylet.{ending}()
 except ClusterLostError:
     print("lost")
 """)
     assert program.communicate()[0] == "lost\n"
 
 
-def test_ctrl_c_during_the_start_is_not_lost_and_leaves_nothing(monkeypatch):
-    start_raylet, before = Node.start_raylet, psutil.Process().children()
+@pytest.mark.parametrize(("owner", "step"), [(PrivateRay, "wait_for_address"), (ray, "init")])
+def test_ctrl_c_during_the_start_is_not_lost_and_leaves_nothing(monkeypatch, owner, step):
+    original, before, started = getattr(owner, step), psutil.Process().children(), []
 
     def interrupted(*args, **kwargs):
+        started.extend(
+            p
+            for c in set(psutil.Process().children()) - set(before)
+            for p in [c, *c.children(recursive=True)]
+        )
         signal.raise_signal(signal.SIGINT)
-        start_raylet(*args, **kwargs)
+        return original(*args, **kwargs)
 
-    monkeypatch.setattr(Node, "start_raylet", interrupted)
+    monkeypatch.setattr(owner, step, interrupted)
     with pytest.raises(KeyboardInterrupt), open_evaluator("ray", workers=1):
         pass
     assert not ray.is_initialized()
     assert set(psutil.Process().children()) <= set(before)
+    wait_until(lambda: all(map(is_gone, started)))

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evo_workers import open_evaluator
-from evo_workers.ray import neighbours
-from evo_workers.scheduling.sharing import fair_shares
+from evo_workers.ray import sharing
+from evo_workers.ray.sharing import fair_shares
 from tests.workers.cluster import quiet_cluster
 from tests.workers.toys import ask, request, times_sprung, wait_for_workers, wait_until, workload
 
@@ -20,12 +20,10 @@ import sys
 import time
 from pathlib import Path
 from tests.workers.toys import ask, undisturbed, workload
-
-pytestmark = pytest.mark.slow
 from evo_workers import open_evaluator
-from evo_workers.ray import fleet
+from evo_workers.ray import actors
 
-fleet.USUAL_START = float(sys.argv[3])
+actors.USUAL_START = float(sys.argv[3])
 with open_evaluator("ray", address=sys.argv[1]) as pool:
     load = workload()
     while list(ask(pool, load).results) == undisturbed():
@@ -60,6 +58,7 @@ def newcomer(cluster, sign_of_work, patience):
             process.kill()
 
 
+@pytest.mark.slow
 def test_an_elder_gives_way_to_more_drivers_than_cpus_and_then_takes_all_back(cluster, tmp_path, monkeypatch):
     with open_evaluator("ray", address=cluster.address) as pool:
         wait_for_workers(pool, 2)
@@ -72,10 +71,11 @@ def test_an_elder_gives_way_to_more_drivers_than_cpus_and_then_takes_all_back(cl
                 second.unlink()
                 wait_until(lambda: ask(pool, load) and second.exists(), 90)
                 assert (pool.workers, ray.available_resources().get("CPU", 0)) == (1, 0)
-        monkeypatch.setattr(neighbours, "SILENCE", 1.0)  # they were killed, and took no leave
+        monkeypatch.setattr(sharing, "SILENCE", 1.0)  # they were killed, and took no leave
         wait_for_workers(pool, 2)
 
 
+@pytest.mark.slow
 def test_a_long_batch_keeps_no_other_driver_from_working(cluster, tmp_path):
     with open_evaluator("ray", address=cluster.address) as pool:
         wait_for_workers(pool, 2)

@@ -1,6 +1,6 @@
 import pytest
 
-from evo_workers.scheduling.batch import Attempt, Batch, Stage, Ticket
+from evo_workers.scheduling.batches import Attempt, Batch, OpenRequest, Stage
 from evo_workers.scheduling.timing import Timing, is_in_the_way
 from tests.workers.toys import request, workload
 
@@ -9,7 +9,7 @@ LOAD = workload()
 
 
 def attempt(items=10, stage=Stage.RUN, operation="score", **options):
-    batch = Batch(Ticket(request(LOAD, items, operation), [], items), range(items))
+    batch = Batch(OpenRequest(request(LOAD, items, operation)), range(items))
     batch.running = 1
     return Attempt(batch, stage, since=0.0, **options)
 
@@ -41,6 +41,14 @@ def test_the_users_timeout_counts_per_item_and_leaves_out_the_build():
 @pytest.mark.parametrize(("usual", "elapsed", "raced"), [(10, 20, False), (10, 30, True), (0.01, 0.5, False)])
 def test_only_a_clear_straggler_is_raced(usual, elapsed, raced):
     assert timing_after(usual).is_straggling(attempt(), now=elapsed) == raced
+
+
+def test_where_times_are_uneven_a_long_batch_is_no_straggler():
+    timing = timing_after(40)
+    for _ in range(20):
+        timing.record(attempt().batch, 4)
+    assert not timing.is_straggling(attempt(), now=50)
+    assert timing.is_straggling(attempt(), now=70)
 
 
 def test_a_batch_is_raced_only_once():

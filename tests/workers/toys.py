@@ -15,18 +15,18 @@ from evo_workers import Request, Workload, open_evaluator
 ALWAYS = 10**9
 
 
-def workload(folder=None, traps=None, scale=1.0):
+def workload(folder=None, traps=None, scale=1.0, threaded=False):
     """`traps` maps an item, "build" or "*" to (what it does, how many times). `folder` keeps count."""
     meta = {"folder": str(folder), "traps": traps or {}}
-    return Workload(ToyTrainer, Bundle(meta, {"x": scale * np.linspace(0, 1, 50_000)}))
+    return Workload(ToyTrainer, Bundle(meta, {"x": scale * np.linspace(0, 1, 50_000)}), threaded)
 
 
-def request(load, count=8, operation="score"):
-    return Request(load, operation, [str(item) for item in range(count)], [1.0] * count)
+def request(load, count=8, operation="score", independent=False):
+    return Request(load, operation, [str(item) for item in range(count)], [1.0] * count, independent)
 
 
-def ask(evaluator, load, count=8, operation="score"):
-    evaluator.submit(request(load, count, operation))
+def ask(evaluator, load, count=8, operation="score", independent=False):
+    evaluator.submit(request(load, count, operation, independent))
     [reply] = evaluator.collect()
     return reply
 
@@ -37,7 +37,7 @@ def undisturbed(count=8, scale=1.0):
 
 
 def wait_for_workers(evaluator, count):
-    """A pool notices changes only while it works. Returns the pids, once `count` workers take part."""
+    """Returns the pids, once `count` workers take part."""
     load, deadline = workload(), time.monotonic() + 60
     while time.monotonic() < deadline:
         pids = {report["pid"] for report in ask(evaluator, load, count, "describe").results}
@@ -88,6 +88,7 @@ class ToyTrainer:
             "batch": list(items),
             "threads": {library["num_threads"] for library in threadpool_info()},
             "copied": x.flags.owndata or x.flags.writeable,
+            "gpus": os.environ.get("CUDA_VISIBLE_DEVICES"),
             "code": sys.modules["evo_workers"].__file__,
         }
         return [report] * len(items)
@@ -114,11 +115,6 @@ class ToyTrainer:
                 os.kill(os.getpid(), signal.SIGKILL)
             case "freeze":
                 os.kill(os.getpid(), signal.SIGSTOP)
-            case "hog":
-                self.hoard = []
-                for _ in range(40):  # 4 GB at most
-                    self.hoard.append(np.ones(100 << 20, np.uint8))
-                    time.sleep(0.05)
             case "kill_node":
                 os.kill(os.getppid(), signal.SIGKILL)  # the raylet that started this worker
                 time.sleep(600)

@@ -6,7 +6,7 @@ with open_evaluator("ray", workers=2) as evaluator:
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Literal
 
 from evo_core.errors import UserError, suggest
@@ -50,15 +50,20 @@ def open_evaluator(
     resources: Resources | None = None,
     on_event: Callable[[PoolEvent], None] = lambda event: None,
 ) -> Iterator[Evaluator]:
-    """An evaluator that lasts for the `with` block. The options concern Ray alone.
+    """An evaluator that lasts for the `with` block.
 
     Args:
-        workers: The most actors to use; by default one for each CPU.
+        backend: "ray" for actors, or "local" for this process.
+        workers: The most actors to use; by default as many as fit.
         address: A cluster to join; by default a private Ray starts on this machine.
-        genome_timeout: Seconds per item after which a batch counts as hung.
+        genome_timeout: Seconds for each item, after which a batch on Ray counts as hung.
         resources: What each actor reserves; by default one CPU.
         on_event: Hears of the pool's size and its faults, on the caller's thread.
+
+    Yields:
+        The evaluator.
     """
+    resources = resources or Resources()
     if workers is not None and workers < 1:
         raise UserError(f"The number of workers must be at least 1, not {workers}.")
     if genome_timeout is not None and not genome_timeout > 0:
@@ -66,12 +71,16 @@ def open_evaluator(
     if backend == "local":
         if address is not None:
             raise UserError(f"The local backend cannot join the cluster at {address}. Use the ray backend.")
-        yield LocalEvaluator()
+        yield LocalEvaluator(resources.cpus)
     elif backend == "ray":
-        with temporary_environment({}):
-            from evo_workers.ray.session import open_pool  # importing Ray takes half a second
+        with temporary_environment({}):  # importing Ray takes half a second, and sets variables
+            from evo_workers.ray.cluster import connected
+            from evo_workers.ray.pool import RayPool
 
-        with open_pool(workers, address, genome_timeout, resources or Resources(), on_event) as pool:
+        with (
+            connected(address, workers, resources) as cluster,
+            closing(RayPool(cluster, workers, resources, genome_timeout, on_event)) as pool,
+        ):
             yield pool
     else:
         raise UserError(f"There is no backend {backend!r}. {suggest(backend, ['ray', 'local'])}")

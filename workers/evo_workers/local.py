@@ -9,7 +9,8 @@ from evo_workers.trainer import Trainer
 class LocalEvaluator:
     """Answers requests in the order they came, each as one batch."""
 
-    def __init__(self) -> None:
+    def __init__(self, cpus: int = 1) -> None:
+        self._cpus = cpus
         self._requests: deque[Request] = deque()
         self._trainers: dict[Workload, Trainer] = {}
 
@@ -25,7 +26,7 @@ class LocalEvaluator:
             return []
         request = self._requests.popleft()
         if request.workload not in self._trainers:
-            self._trainers[request.workload] = Trainer(request.workload)
+            self._trainers[request.workload] = Trainer(request.workload, self._cpus)
         try:
             return [Reply(request, self._trainers[request.workload].run(request.operation, request.items))]
         except TrainerError as error:

@@ -1,24 +1,33 @@
 """A workload's trainer as one worker keeps it, in process or inside an actor."""
 
+import platform
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
 
 from evo_core.bundle import Bundle
-from evo_core.threads import one_blas_thread
+from evo_core.threads import ONE_THREAD_ENVIRONMENT, one_blas_thread
 from evo_workers.contract import Handler, TrainerError, Workload
+from evo_workers.environment import temporary_environment
 
 
 class Trainer:
     """A workload's handler, built at first use, with its results and its errors checked."""
 
-    def __init__(self, workload: Workload) -> None:
+    def __init__(self, workload: Workload, cpus: int) -> None:
         self._workload = workload
+        self._threads = cpus if workload.threaded else 1
         self._handler: Handler | None = None
 
     def build(self) -> Handler:
         if self._handler is None:
             try:
-                with one_blas_thread():
+                with self._thread_limit():
                     self._handler = self._workload.build(_read_only(self._workload.data))
             except (Exception, SystemExit) as error:
                 raise trainer_error("The trainer could not be built", error) from error
@@ -27,7 +36,7 @@ class Trainer:
     def run(self, operation: str, items: Sequence[str]) -> list[object]:
         handler = self.build()
         try:
-            with one_blas_thread():
+            with self._thread_limit():
                 results = list(handler(operation, items))
         except (Exception, SystemExit) as error:
             raise trainer_error(f"The trainer failed in {operation!r}", error) from error
@@ -36,6 +45,16 @@ class Trainer:
                 f"The trainer gave {len(results)} results for {len(items)} items in {operation!r}."
             )
         return results
+
+    def _thread_limit(self) -> AbstractContextManager[None]:
+        return one_blas_thread() if self._threads == 1 else _threads(self._threads)
+
+
+@contextmanager
+def _threads(count: int) -> Iterator[None]:
+    """For the libraries that are loaded, and for those that the trainer has yet to import."""
+    with temporary_environment(dict.fromkeys(ONE_THREAD_ENVIRONMENT, str(count))), threadpool_limits(count):
+        yield
 
 
 def trainer_error(what_happened: str, cause: BaseException) -> TrainerError:
@@ -52,3 +71,17 @@ def _read_only(data: Bundle) -> Bundle:
     for view in views.values():
         view.flags.writeable = False
     return Bundle(data.meta, views)
+
+
+@cache
+def describe_machine() -> str:
+    """What must match between two processes for their arithmetic to agree bit for bit."""
+    return f"NumPy {np.__version__} on {_cpu_model() or platform.machine()}"
+
+
+def _cpu_model() -> str | None:
+    try:
+        with Path("/proc/cpuinfo").open() as lines:
+            return next((line.partition(":")[2].strip() for line in lines if "model name" in line), None)
+    except OSError:
+        return None

@@ -1,43 +1,44 @@
-"""Finished Ray calls, handled on the caller's thread.
+"""What the pool's thread has to do: finished Ray calls, and the caller's orders.
 
-Unlike `ray.wait`, this costs nothing per call still running, and it sleeps in Python, where any
-exception from a signal handler gets through.
+Unlike `ray.wait`, this costs nothing for a call that is still running.
 """
 
 import time
 from collections.abc import Callable
+from concurrent.futures import Future
 from dataclasses import dataclass
+from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any
-
-import ray
 
 
 @dataclass(frozen=True)
 class Outcome:
     value: Any
     error: BaseException | None
-    at: float  # when it arrived, which may be long before the caller comes to collect
+    at: float  # when it arrived
 
 
 class Inbox:
     def __init__(self) -> None:
-        self._arrivals: SimpleQueue[tuple[Callable[[Outcome], None], Outcome]] = SimpleQueue()
+        self._tasks: SimpleQueue[Callable[[], None]] = SimpleQueue()
 
-    def expect(self, call: "ray.ObjectRef[Any]", handle: Callable[[Outcome], None]) -> None:
-        def arrive(future: Any) -> None:
-            error = future.exception()
-            outcome = Outcome(None if error else future.result(), error, time.monotonic())
-            self._arrivals.put((handle, outcome))
+    def post(self, task: Callable[[], None]) -> None:
+        self._tasks.put(task)
 
-        call.future().add_done_callback(arrive)
+    def expect(self, call: Future[Any], handle: Callable[[Outcome], None]) -> None:
+        def arrive(_: object) -> None:
+            error = call.exception()
+            self.post(partial(handle, Outcome(None if error else call.result(), error, time.monotonic())))
 
-    def handle_arrivals(self, wait: float) -> None:
-        """Handle all that has arrived, after waiting up to `wait` seconds for the first."""
+        call.add_done_callback(arrive)
+
+    def work(self, wait: float) -> None:
+        """Do all that is there, after waiting up to `wait` seconds for the first."""
         while True:
             try:
-                handle, outcome = self._arrivals.get(timeout=wait)
+                task = self._tasks.get(timeout=wait)
             except Empty:
                 return
-            handle(outcome)
+            task()
             wait = 0

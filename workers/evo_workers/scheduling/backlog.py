@@ -4,34 +4,37 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from evo_workers.contract import Failed, PoolEvent, Reply, Request, TrainerError, Workload
-from evo_workers.scheduling.batch import Attempt, Batch, Fault, Stage, Ticket
-from evo_workers.scheduling.cutting import batch_count, cut
+from evo_workers.scheduling.batches import Attempt, Batch, Fault, OpenRequest, Stage, batch_count, cut
+from evo_workers.scheduling.timing import Timing
 
 # Failing an innocent item would change the run's answer, so the bar is high.
 STRIKES = 5
 # So many failed items and not one result mean that the trainer is broken, not the items.
 HOPELESS_AFTER = 6
+# Quick independent items travel together, or the driver could not keep up with the workers.
+SHORTEST_BATCH = 0.2  # seconds
+BATCHES_PER_SECOND = 500
 
 
 class Backlog:
-    def __init__(self, on_event: Callable[[PoolEvent], None]) -> None:
-        self._on_event = on_event
-        self._open: set[Ticket] = set()
-        self._uncut: deque[Ticket] = deque()  # cut late, when the number of free workers is known
+    """Serves the oldest request first, since its search is waiting to breed the next."""
+
+    def __init__(self, timing: Timing, on_event: Callable[[PoolEvent], None]) -> None:
+        self._timing, self._on_event = timing, on_event
+        self._open: set[OpenRequest] = set()
+        self._uncut: deque[OpenRequest] = deque()  # cut late, when the number of free workers is known
         self._queue: deque[Batch] = deque()
         self._proven: set[Workload] = set()  # those that have given a result
         self._replies: list[Reply] = []
         self.open_items = 0
 
-    @property
-    def awaits_reply(self) -> bool:
-        return bool(self._open) and not self._replies
-
     def add(self, request: Request) -> None:
-        ticket = Ticket(request, [None] * len(request.items), len(request.items))
-        self._open.add(ticket)
-        self._uncut.append(ticket)
+        source = OpenRequest(request)
+        self._open.add(source)
+        self._uncut.append(source)
         self.open_items += len(request.items)
 
     def take_replies(self) -> list[Reply]:
@@ -39,27 +42,34 @@ class Backlog:
         return replies
 
     def next_batch(self, *, workers: int, idle: int) -> Batch | None:
+        """What one of the `idle` workers, out of `workers`, should do now."""
         while self._queue:
             if (batch := self._queue.popleft()).wanted:
                 return batch
+        while self._uncut and self._uncut[0].closed:
+            self._uncut.popleft()
         if not self._uncut:
             return None
+        if self._uncut[0].request.independent:
+            return self._longest_items(self._uncut[0], max(workers, 1))
         parts = batch_count(
             workers=workers, idle=idle, open_requests=len(self._open), uncut_requests=len(self._uncut)
         )
-        ticket = self._uncut.popleft()
-        self._queue.extend(Batch(ticket, span) for span in cut(ticket.request.costs, parts))
+        source = self._uncut.popleft()
+        batches = [Batch(source, span) for span in cut(source.request.costs, parts)]
+        self._queue.extend(sorted(batches, key=lambda batch: -batch.cost))
         return self._queue.popleft()
 
-    def answer(self, batch: Batch, results: Sequence[object]) -> None:
+    def answer(self, batch: Batch, results: Sequence[object], seconds: float) -> None:
         if batch.wanted:
+            self._timing.record(batch, seconds)
             self._proven.add(batch.request.workload)
             self._record(batch, results)
 
     def abort(self, batch: Batch, error: TrainerError) -> None:
         """End the batch's whole request."""
         if batch.wanted:
-            self._close(batch.ticket)
+            self._close(batch.source)
             self._replies.append(Reply(batch.request, (), error))
 
     def retry(self, attempt: Attempt, fault: Fault) -> None:
@@ -71,7 +81,7 @@ class Backlog:
         # Only a suspect's stages are confirmed one by one, so only there is the blame certain.
         if batch.suspect and not fault.blameless:
             batch.build_strikes += attempt.stage is Stage.BUILD
-            batch.item_strikes += attempt.stage is Stage.RUN and len(batch.span) == 1
+            batch.item_strikes += attempt.stage is Stage.RUN and len(batch.indices) == 1
         if batch.running:
             return  # its duplicate may yet answer
         if batch.build_strikes >= STRIKES:
@@ -79,50 +89,72 @@ class Backlog:
             self.abort(batch, TrainerError(message))
         elif batch.item_strikes >= STRIKES:
             self._fail_item(batch, fault)
-        elif attempt.stage is Stage.RUN and len(batch.span) > 1:
+        elif attempt.stage is Stage.RUN and len(batch.indices) > 1:
             self._split(batch)
         else:
             self._queue.appendleft(replace(batch, suspect=True))
 
     def drop(self, workload: Workload) -> None:
-        for ticket in [ticket for ticket in self._open if ticket.request.workload is workload]:
-            self._close(ticket)
-        self._uncut = deque(ticket for ticket in self._uncut if not ticket.closed)
+        for source in [source for source in self._open if source.request.workload is workload]:
+            self._close(source)
+        self._uncut = deque(source for source in self._uncut if not source.closed)
         self._queue = deque(batch for batch in self._queue if batch.wanted)
         self._replies = [reply for reply in self._replies if reply.request.workload is not workload]
         self._proven.discard(workload)
+        self._timing.forget(workload)
+
+    def _longest_items(self, source: OpenRequest, workers: int) -> Batch:
+        """Longest processing time first (Graham, 1969), so that only short items are left at the end.
+
+        A batch of quick items holds at most half of a worker's share of the rest, as in factoring
+        (Hummel, Schonberg and Flynn, 1992).
+        """
+        request = source.request
+        if source.unsent is None:
+            source.unsent = deque(np.argsort(np.negative(request.costs), kind="stable").tolist())
+        most = len(source.unsent) // (2 * workers)
+        indices = [source.unsent.popleft()]
+        each = self._timing.seconds_for(request, request.costs[indices[0]])
+        enough = max(SHORTEST_BATCH, workers / BATCHES_PER_SECOND)
+        while each is not None and len(indices) < most and len(indices) * each < enough:
+            indices.append(source.unsent.popleft())
+        if not source.unsent:
+            self._uncut.popleft()
+        return Batch(source, indices)
 
     def _split(self, batch: Batch) -> None:
-        span, middle = batch.span, len(batch.span) // 2
-        halves = [span[:middle], span[middle:]]
+        indices, middle = batch.indices, len(batch.indices) // 2
+        halves = [indices[:middle], indices[middle:]]
         if batch.request.workload not in self._proven:
             # Trying items from all over the request, each alone, soon shows whether any can work.
-            self._queue.appendleft(Batch(batch.ticket, span[middle : middle + 1], suspect=True))
-            halves[1] = span[middle + 1 :]
-        self._queue.extend(Batch(batch.ticket, half, suspect=True) for half in halves if half)
+            self._queue.appendleft(Batch(batch.source, indices[middle : middle + 1], suspect=True))
+            halves[1] = indices[middle + 1 :]
+        self._queue.extend(Batch(batch.source, half, suspect=True) for half in halves if half)
 
     def _fail_item(self, batch: Batch, fault: Fault) -> None:
-        ticket, request = batch.ticket, batch.request
-        ticket.failed_items += 1
+        source, request = batch.source, batch.request
+        source.failed_items += 1
         reason = f"It took down {STRIKES} workers. The last {fault.reason}."
         enough_evidence = max(2, min(HOPELESS_AFTER, len(request.items)))
-        if request.workload not in self._proven and ticket.failed_items >= enough_evidence:
+        if request.workload not in self._proven and source.failed_items >= enough_evidence:
             message = f"Every genome tried kills or hangs its worker. The last worker {fault.reason}."
             self.abort(batch, TrainerError(message))
-        else:
-            self._record(batch, [Failed(reason)])
-            self._on_event(PoolEvent("item_failed", f"Gave up on the genome {batch.items[0]}. {reason}"))
+            return
+        self._record(batch, [Failed(reason)])
+        if fault.depends_on_machine:
+            reason += " It might finish on another machine, or with a higher limit, and change the answer."
+        self._on_event(PoolEvent("item_failed", f"Gave up on the genome {batch.items[0]}. {reason}"))
 
     def _record(self, batch: Batch, results: Sequence[object]) -> None:
-        ticket = batch.ticket
+        source = batch.source
         batch.answered = True
-        ticket.results[batch.span.start : batch.span.stop] = results
-        ticket.unanswered -= len(batch.span)
-        if not ticket.unanswered:
-            self._close(ticket)
-            self._replies.append(Reply(ticket.request, ticket.results))
+        source.results.update(zip(batch.indices, results, strict=True))
+        if len(source.results) == len(source.request.items):
+            self._close(source)
+            in_order = [source.results[index] for index in range(len(source.results))]
+            self._replies.append(Reply(source.request, in_order))
 
-    def _close(self, ticket: Ticket) -> None:
-        ticket.closed = True
-        self._open.remove(ticket)
-        self.open_items -= len(ticket.request.items)
+    def _close(self, source: OpenRequest) -> None:
+        source.closed = True
+        self._open.remove(source)
+        self.open_items -= len(source.request.items)

@@ -1,38 +1,78 @@
 """How long an attempt may take before it is duplicated, checked on, or given up. All in seconds."""
 
-from collections import deque
-from statistics import median
+import math
+from collections import defaultdict, deque
+from typing import NamedTuple
 
-from evo_workers.contract import Workload
-from evo_workers.scheduling.batch import Attempt, Batch, Stage
+from evo_workers.contract import Request, Workload
+from evo_workers.scheduling.batches import Attempt, Batch, Stage
 
 MINUTE = 60.0
 DAY = 24 * 60 * MINUTE
 RESTART = 1.0  # about what it costs to replace a worker
 TRANSIT = 1.0  # allowed for the trip there and back, beyond the user's timeout
 WARM_UP = 10.0  # what a worker's first batch may spend on imports and caches
+WINDOW = 128  # batches that are remembered
+
+
+class _Recent:
+    """The times of an operation's last batches."""
+
+    def __init__(self) -> None:
+        self.seconds: deque[float] = deque(maxlen=WINDOW)
+        self.rates: deque[float] = deque(maxlen=WINDOW)  # seconds for a unit of cost
+        self._summary: _Summary | None = None
+
+    def add(self, cost: float, seconds: float) -> None:
+        self.seconds.append(seconds)
+        self.rates.append(seconds / cost if 0 < cost < math.inf else 0.0)
+        self._summary = None
+
+    def summary(self) -> "_Summary":
+        if self._summary is None:
+            seconds, rates = sorted(self.seconds), sorted(self.rates)
+            middle = len(seconds) // 2
+            self._summary = _Summary(seconds[middle], rates[middle], seconds[-1], rates[-1])
+        return self._summary
+
+
+class _Summary(NamedTuple):
+    median_seconds: float
+    median_rate: float
+    max_seconds: float
+    max_rate: float
 
 
 class Timing:
     def __init__(self, genome_timeout: float | None) -> None:
         self._genome_timeout = genome_timeout
-        self._recent: dict[Workload, dict[str, deque[tuple[float, float]]]] = {}  # (cost, seconds)
+        self._recent: dict[Workload, dict[str, _Recent]] = {}  # by operation
 
     def record(self, batch: Batch, seconds: float) -> None:
-        by_operation = self._recent.setdefault(batch.request.workload, {})
-        by_operation.setdefault(batch.request.operation, deque(maxlen=9)).append((batch.cost, seconds))
+        by_operation = self._recent.setdefault(batch.request.workload, defaultdict(_Recent))
+        by_operation[batch.request.operation].add(batch.cost, seconds)
 
     def forget(self, workload: Workload) -> None:
         self._recent.pop(workload, None)
 
+    def seconds_for(self, request: Request, cost: float) -> float | None:
+        """The usual time for this much of an independent request, if its costs and the past tell."""
+        past = self._past(request)
+        return past.median_rate * cost if past and past.median_rate else None
+
     def expected(self, batch: Batch) -> float | None:
         """Errs on the long side: with its fixed cost, a small batch may be no quicker than a large one."""
-        recent = self._recent.get(batch.request.workload, {}).get(batch.request.operation)
-        if not recent:
-            return None
-        return median(
-            seconds * (batch.cost / cost if batch.cost > cost > 0 else 1) for cost, seconds in recent
-        )
+        past = self._past(batch.request)
+        return max(past.median_seconds, past.median_rate * batch.cost) if past else None
+
+    def _longest(self, batch: Batch) -> float:
+        """What it would take at the slowest pace seen lately."""
+        past = self._past(batch.request)
+        return max(past.max_seconds, past.max_rate * batch.cost) if past else 0.0
+
+    def _past(self, request: Request) -> _Summary | None:
+        recent = self._recent.get(request.workload, {}).get(request.operation)
+        return recent.summary() if recent else None
 
     def deadline(self, attempt: Attempt) -> float:
         """How long the current stage may last. Limits of our own double with each strike."""
@@ -42,9 +82,10 @@ class Timing:
         if attempt.stage is Stage.BUILD:
             return (DAY if timeout is None else max(MINUTE, timeout)) * 2.0**batch.build_strikes
         if timeout is not None:
-            return timeout * len(batch.span) + TRANSIT
+            return timeout * len(batch.indices) + TRANSIT
         expected = self.expected(batch)
-        return (DAY if expected is None else max(10 * MINUTE, 100 * expected)) * 2.0**batch.item_strikes
+        limit = DAY if expected is None else max(10 * MINUTE, 100 * expected, 10 * self._longest(batch))
+        return limit * 2.0**batch.item_strikes
 
     def is_straggling(self, attempt: Attempt, now: float) -> bool:
         """Whether an idle worker should race it. Ordinary scatter must not trigger this."""
@@ -52,7 +93,7 @@ class Timing:
         if elapsed < RESTART or not batch.wanted or batch.running > 1 or batch.lost_a_worker:
             return False
         expected = self.expected(batch)
-        return expected is not None and elapsed > 2.5 * expected
+        return expected is not None and elapsed > max(2.5 * expected, 1.5 * self._longest(batch))
 
     def is_due_for_check(self, attempt: Attempt, now: float) -> bool:
         """Whether to see if the worker is frozen. That costs a process, so the gaps double."""

@@ -4,14 +4,14 @@ import os
 import sys
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import psutil
 import ray
 
 from evo_workers.contract import TrainerError, Workload
-from evo_workers.machine import describe_machine
-from evo_workers.trainer import Trainer
+from evo_workers.trainer import Trainer, describe_machine
 
 
 @dataclass(frozen=True)
@@ -25,9 +25,10 @@ class Identity:
 class EvoWorker:
     """Keeps a trainer for each workload. It returns a trainer's errors, so what is raised is Ray's."""
 
-    def __init__(self, driver_path: Sequence[str]) -> None:
-        # Last, so that the user's own families are found and yet shadow nothing.
+    def __init__(self, driver_path: Sequence[str], cpus: int) -> None:
+        # Last, so that the user's own modules are found and yet shadow nothing.
         sys.path.extend(folder for folder in driver_path if folder not in sys.path)
+        self._cpus = cpus
         self._trainers: dict[int, Trainer] = {}
 
     def ping(self) -> Identity:
@@ -36,7 +37,7 @@ class EvoWorker:
         return Identity(os.getpid(), node, host, describe_machine())
 
     def build(self, key: int, workload: Workload) -> TrainerError | None:
-        trainer = self._trainers[key] = Trainer(workload)
+        trainer = self._trainers[key] = Trainer(workload, self._cpus)
         try:
             trainer.build()
         except TrainerError as error:
@@ -54,11 +55,22 @@ class EvoWorker:
         self._trainers.pop(key, None)
 
 
-def is_frozen(pid: int) -> bool:
-    """Whether a process on this node is stopped and stays so. No amount of honest work looks like it."""
-    process = psutil.Process(pid)
-    if process.status() not in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP):
-        return False
-    before = process.cpu_times()
+def find_frozen(pids: Sequence[int]) -> list[int]:
+    """The processes on this node that are stopped and stay so. No amount of honest work looks like it."""
+    if not (before := _stopped(pids)):
+        return []
     time.sleep(2)  # profilers and CPU limiters stop a process too, but only for moments
-    return process.cpu_times() == before and process.status() != psutil.STATUS_SLEEPING
+    return [pid for pid, cpu_time in _stopped(list(before)).items() if cpu_time == before[pid]]
+
+
+def _stopped(pids: Sequence[int]) -> dict[int, float]:
+    """With the CPU time that each has used."""
+    stopped = {}
+    for pid in pids:
+        with suppress(psutil.Error):
+            if (process := psutil.Process(pid)).status() in (
+                psutil.STATUS_STOPPED,
+                psutil.STATUS_TRACING_STOP,
+            ):
+                stopped[pid] = sum(process.cpu_times()[:2])
+    return stopped
