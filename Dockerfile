@@ -1,11 +1,16 @@
-FROM python:3.11-slim AS build
+# Any Debian image with `python` will do.
+ARG BASE=python:3.11-slim
+
+FROM ${BASE} AS build
 RUN python -m venv /opt/evo
 WORKDIR /source
 COPY . .
 # Ray's "default" extra adds the dashboard and the Jobs API, which KubeRay relies on.
-RUN /opt/evo/bin/pip install --no-cache-dir ".[all]" "ray[default]"
+# All the nodes of a cluster need one version: to match yours, build with --build-arg RAY_VERSION=2.52.0.
+ARG RAY_VERSION=""
+RUN /opt/evo/bin/pip install --no-cache-dir ".[all]" "ray[default]${RAY_VERSION:+==$RAY_VERSION}"
 
-FROM python:3.11-slim
+FROM ${BASE}
 # KubeRay's health probes call wget. A new volume takes its owner from /runs.
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends wget \

@@ -7,6 +7,7 @@ x-node: &node
   restart: unless-stopped
   shm_size: 2gb # holds the object store, which is set to a little less
   environment: &environment
+    RAY_AUTH_MODE: token # the default only from Ray 2.61 on
     RAY_AUTH_TOKEN: ${RAY_AUTH_TOKEN:?set it to a secret, such as the output of openssl rand -hex 32}
 
 x-health: &health

@@ -1,15 +1,15 @@
 """A store on a file system."""
 
 import errno
-import fcntl
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from evo.storage.store import LOCK, BusyError, StorageError
+from evo.storage.base import LOCK, PARTS, BusyError, StorageError, file_of, with_parts
 from evo_core.errors import UserError
 
 
@@ -34,7 +34,9 @@ class LocalStore:
 
     def read(self, name: str) -> bytes | None:
         with self._reporting("read", name), suppress(FileNotFoundError, NotADirectoryError):
-            return (self._path / name).read_bytes()
+            parts = {path.name: path.read_bytes() for path in self._parts() if file_of(path.name) == name}
+            content = (self._path / name).read_bytes()
+            return with_parts(name, content, parts) if parts else content
         return None
 
     def write(self, name: str, content: bytes) -> None:
@@ -68,6 +70,7 @@ class LocalStore:
         except OSError as error:
             raise UserError(f"Cannot write in {self}: {error.strerror}.") from None
         try:
+            self._join_parts()
             yield
         finally:
             lock.release()
@@ -75,11 +78,25 @@ class LocalStore:
     def is_locked(self) -> bool:
         """Asks for a shared lock, which filelock has not, so that readers do not see each other."""
         try:
+            import fcntl
+        except ImportError:  # Windows
+            return (self._path / LOCK).exists() and not _can_lock(self._path / LOCK)
+        try:
             with (self._path / LOCK).open("rb") as file:
                 fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except OSError as error:
             return isinstance(error, BlockingIOError)
         return False
+
+    def _parts(self) -> list[Path]:
+        """Only a folder that was copied from an object store in mid-run has any."""
+        return list((self._path / PARTS).iterdir()) if (self._path / PARTS).is_dir() else []
+
+    def _join_parts(self) -> None:
+        for name in {file_of(path.name) for path in self._parts()}:
+            if (content := self.read(name)) is not None:
+                self.write(name, content)
+        shutil.rmtree(self._path / PARTS, ignore_errors=True)
 
     @contextmanager
     def _reporting(self, verb: str, name: str) -> Iterator[None]:
@@ -87,6 +104,14 @@ class LocalStore:
             yield
         except OSError as error:
             raise StorageError(f"Cannot {verb} {self._shown / name}: {error.strerror}.") from error
+
+
+def _can_lock(path: Path) -> bool:
+    try:
+        with FileLock(path, timeout=0):
+            return True
+    except Timeout:
+        return False
 
 
 def _put(path: Path, mode: str, content: bytes, durable: bool) -> None:
@@ -106,6 +131,8 @@ def _make_folder(path: Path) -> None:
 
 def _sync_folder(path: Path) -> None:
     """Makes a new name in it survive a power cut."""
+    if os.name == "nt":
+        return  # Windows cannot open a folder
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -1,84 +1,208 @@
 """A store in an object store, through fsspec. An upload is atomic by itself."""
 
 import copy
-from collections.abc import Iterator
+import errno
+import time
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from typing import TypeVar
 
 import fsspec
 
+from evo.storage.base import PARTS, StorageError, file_of, part_name, with_parts
 from evo.storage.lease import Lease
-from evo.storage.store import StorageError
 from evo_core.errors import UserError
 
+REWRITE_AFTER = 10.0  # seconds before a growing file is uploaded whole again, at the least
 
-class RemoteStore:
+T = TypeVar("T")
+
+
+class ObjectFolder:
+    """The objects under a URL, with every file system's errors as `StorageError`."""
+
     def __init__(self, url: str) -> None:
         self._url = url.rstrip("/")
         try:
             self._files, self._path = fsspec.url_to_fs(self._url, use_listings_cache=False)
         except (ImportError, ValueError) as error:
-            raise UserError(
-                f"Cannot open {url}: {error}. For s3://, install evo with the extra `s3`."
-            ) from None
-        self._leases: list[Lease] = []  # shared with the children, which may write only while these hold
+            raise UserError(f"Cannot open {url}: {error}. For s3://, install `causal-evo[s3]`.") from None
 
     def __str__(self) -> str:
         return self._url
 
-    def child(self, name: str) -> "RemoteStore":
+    def child(self, name: str) -> "ObjectFolder":
         child = copy.copy(self)
         child._url, child._path = f"{self._url}/{name}", f"{self._path}/{name}"
         return child
 
-    def names(self) -> list[str]:
-        with self._reporting("list", ""), suppress(FileNotFoundError):
-            paths = {path.strip("/") for path in self._files.ls(self._path, detail=False)}
+    def names(self, folder: str = "") -> list[str]:
+        own = f"{self._path}/{folder}".rstrip("/")
+        with self._reporting("list", folder), suppress(FileNotFoundError):
+            paths = {path.strip("/") for path in self._files.ls(own, detail=False)}
             # A web console marks an empty folder with an object of the folder's own name.
-            names = (path.rpartition("/")[2] for path in paths - {self._path.strip("/")})
-            return sorted(name for name in names if not name.startswith("."))
+            return sorted(path.rpartition("/")[2] for path in paths - {own.strip("/")})
         return []
 
-    def read(self, name: str) -> bytes | None:
+    def get(self, name: str) -> bytes | None:
         with self._reporting("read", name), suppress(FileNotFoundError):
             return bytes(self._files.cat_file(f"{self._path}/{name}"))
         return None
 
-    def write(self, name: str, content: bytes) -> None:
-        self._confirm_leases()
+    def put(self, name: str, content: bytes) -> None:
         with self._reporting("write", name):
             self._files.pipe_file(f"{self._path}/{name}", content)
 
-    def append(self, name: str, content: bytes, *, durable: bool = True) -> None:
-        self.write(name, (self.read(name) or b"") + content)
+    def create(self, name: str, content: bytes) -> None:
+        """Write, unless the object exists. A store that knows no conditions gets a plain write."""
+        with self._reporting("write", name):
+            try:
+                self._files.pipe_file(f"{self._path}/{name}", content, mode="create")
+            except Exception as error:
+                if "conflict" in str(error).lower() or self.get(name) is not None:
+                    return  # a rival's write is under way, or done
+                if not isinstance(error, TypeError) and getattr(error, "errno", None) != errno.ENOSYS:
+                    raise
+                self._files.pipe_file(f"{self._path}/{name}", content)
 
-    def remove(self, name: str) -> None:
-        self._confirm_leases()
+    def delete(self, name: str) -> None:
         with self._reporting("remove", name), suppress(FileNotFoundError):
             self._files.rm_file(f"{self._path}/{name}")
-
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        with ExitStack() as stack:
-            try:
-                lease = stack.enter_context(Lease(RemoteStore(self._url), is_nested=bool(self._leases)))
-            except StorageError as error:
-                if isinstance(error.__cause__, FileNotFoundError | PermissionError):
-                    raise UserError(f"Cannot write in {self}: {error.__cause__}") from None
-                raise
-            self._leases.append(lease)
-            stack.callback(self._leases.remove, lease)
-            yield
-
-    def is_locked(self) -> bool:
-        return Lease(self).seems_held()
-
-    def _confirm_leases(self) -> None:
-        for lease in self._leases:
-            lease.confirm()
 
     @contextmanager
     def _reporting(self, verb: str, name: str) -> Iterator[None]:
         try:
             yield
+        except StorageError:
+            raise
         except Exception as error:  # each file system has errors of its own
             raise StorageError(f"Cannot {verb} {self._url}/{name}: {error}") from error
+
+
+@dataclass
+class _Growing:
+    """A file that we append to."""
+
+    content: bytearray  # with its parts
+    size: int  # without them
+    checksum: int
+    since: float
+
+
+class RemoteStore:
+    """An append uploads the new bytes alone, as a part.
+
+    The parts are joined to their file whenever they have doubled it, and when the writer leaves. So however
+    long a run is, it uploads each byte only a few times.
+    """
+
+    def __init__(self, url: str) -> None:
+        self._objects = ObjectFolder(url)
+        # These are shared with the children, which may write only while these leases hold.
+        self._leases: list[Lease] = []
+        self._growing: dict[tuple[str, str], _Growing] = {}  # by folder and name
+        self._without_parts: set[str] = set()  # folders; knowing them saves a request for each file
+
+    def __str__(self) -> str:
+        return str(self._objects)
+
+    def child(self, name: str) -> "RemoteStore":
+        child = copy.copy(self)
+        child._objects = self._objects.child(name)
+        return child
+
+    def names(self) -> list[str]:
+        return [name for name in self._objects.names() if not name.startswith(".")]
+
+    def read(self, name: str) -> bytes | None:
+        # The file comes last: if a writer joins the parts meanwhile, it has them.
+        listed = self._parts_of(name)
+        parts = _for_each(lambda part: self._objects.get(f"{PARTS}/{part}"), listed)
+        content = self._objects.get(name)
+        if content is None or not listed:
+            return content
+        return with_parts(name, content, dict(zip(listed, parts, strict=True)))
+
+    def write(self, name: str, content: bytes) -> None:
+        self._replace(name, content)
+
+    def append(self, name: str, content: bytes, *, durable: bool = True) -> None:
+        if not content:
+            return
+        key = (str(self), name)
+        file = self._growing.pop(key, None)  # after an error, we no longer know what is stored
+        if file is None or (
+            len(file.content) > 2 * file.size and time.monotonic() > file.since + REWRITE_AFTER
+        ):
+            whole = bytes(file.content if file else self.read(name) or b"") + content
+            self._replace(name, whole)
+            file = _Growing(bytearray(whole), len(whole), zlib.crc32(whole), time.monotonic())
+        else:
+            self._confirm_leases()
+            self._without_parts.discard(str(self))
+            self._objects.put(f"{PARTS}/{part_name(name, file.checksum, len(file.content))}", content)
+            file.content += content
+        if self._leases:  # else another writer may come between two appends
+            self._growing[key] = file
+
+    def remove(self, name: str) -> None:
+        self._confirm_leases()
+        self._growing.pop((str(self), name), None)
+        self._objects.delete(name)
+        self._remove_parts(name)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            try:
+                lease = stack.enter_context(Lease(self._objects, is_nested=bool(self._leases)))
+            except StorageError as error:
+                if isinstance(error.__cause__, FileNotFoundError | PermissionError):
+                    raise UserError(
+                        f"Cannot write in {self}: {error.__cause__}. The bucket must exist, and a run needs "
+                        "s3:ListBucket, s3:GetObject, s3:PutObject and s3:DeleteObject, or their like."
+                    ) from None
+                raise
+            self._leases.append(lease)
+            stack.callback(self._leases.remove, lease)
+            stack.callback(self._forget_files)
+            yield
+            for name in {file_of(part) for part in self._objects.names(PARTS)}:
+                file = self._growing.get((str(self), name))
+                if (content := bytes(file.content) if file else self.read(name)) is not None:
+                    self._replace(name, content)
+
+    def is_locked(self) -> bool:
+        return Lease(self._objects).seems_held()
+
+    def _replace(self, name: str, content: bytes) -> None:
+        self._confirm_leases()
+        self._growing.pop((str(self), name), None)
+        self._objects.put(name, content)
+        self._remove_parts(name)
+
+    def _parts_of(self, name: str) -> list[str]:
+        parts = [] if str(self) in self._without_parts else self._objects.names(PARTS)
+        if self._leases and not parts:
+            self._without_parts.add(str(self))
+        return [part for part in parts if file_of(part) == name]
+
+    def _remove_parts(self, name: str) -> None:
+        _for_each(lambda part: self._objects.delete(f"{PARTS}/{part}"), self._parts_of(name))
+
+    def _forget_files(self) -> None:
+        self._without_parts.clear()
+        for key in [key for key in self._growing if f"{key[0]}/".startswith(f"{self}/")]:
+            del self._growing[key]
+
+    def _confirm_leases(self) -> None:
+        for lease in self._leases:
+            lease.confirm()
+
+
+def _for_each(request: Callable[[str], T], parts: Sequence[str]) -> list[T]:
+    with ThreadPoolExecutor(8) as threads:
+        return list(threads.map(request, parts))

@@ -117,7 +117,13 @@ def test_workers_reserve_what_a_trial_asks_for(staffed_cluster, amounts, workers
         wait_for_workers(pool, workers)
         for report in ask(pool, workload(threaded=True), 4, "describe").results:
             assert (report["threads"], report["gpus"] or None) == ({resources.cpus}, gpus)
-        wait_until(lambda: {name: ray.available_resources().get(name, 0) for name in free} == free)
+        wait_until(
+            lambda: (
+                print(ray.available_resources())
+                or {name: ray.available_resources().get(name, 0) for name in free} == free
+            ),
+            1,
+        )
         assert pool.workers == workers
     assert any(f"room for {workers} with" in event.message for event in events)
 

@@ -17,11 +17,11 @@ from evo_workers import Resources, open_evaluator
 from evo_workers.ray.private import PrivateRay
 from tests.workers.toys import ask, undisturbed, wait_until, workload
 
+pytestmark = pytest.mark.slow
+
 PRELUDE = """
 import json, os, signal, ray
 from tests.workers.toys import *
-
-pytestmark = pytest.mark.slow
 from evo_workers import open_evaluator
 
 class Stop(BaseException): ...

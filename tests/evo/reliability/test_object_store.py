@@ -1,14 +1,15 @@
-"""Runs and sweeps at s3:// addresses, on moto's S3 server."""
+"""Runs and sweeps at s3:// addresses, on moto's S3 server and on SeaweedFS."""
 
 import os
 import re
 import secrets
+import shutil
+import socket
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
-from threading import Barrier
-from types import SimpleNamespace
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from unittest.mock import patch
 
 import pandas as pd
@@ -18,17 +19,17 @@ import yaml
 from typer.testing import CliRunner
 
 import evo
-from benchmarks.chaos_drivers import wait_until
+from benchmarks.chaos_drivers import is_gone, wait_until
 from benchmarks.chaos_runs import answer, tiny_run
 from benchmarks.chaos_traps import Trap, at_checkpoint
 from evo.cli import app
 from evo.storage import lease
+from evo.storage.remote import ObjectFolder
 from evo.storage.store import LOCK, BusyError, open_store
 
 
-@pytest.fixture(scope="module")
-def bucket(tmp_path_factory):
-    log = tmp_path_factory.mktemp("s3") / "log"
+@contextmanager
+def s3_server(serve, log):
     environment = {k: v for k, v in os.environ.items() if not re.match(r"(?i)aws_|fsspec_|\w+_proxy", k)}
     environment |= {
         "AWS_ACCESS_KEY_ID": "test",
@@ -38,22 +39,28 @@ def bucket(tmp_path_factory):
         "AWS_CONFIG_FILE": os.devnull,
         "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
     }
-    serve = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", "0"]
     with (
         patch.dict(os.environ, environment, clear=True),
         log.open("w") as file,
-        subprocess.Popen(serve, stdout=file, stderr=file) as server,
+        subprocess.Popen(serve, stdout=file, stderr=file, cwd=log.parent) as server,
     ):
         try:
-            wait_until(lambda: "CTRL+C" in log.read_text() or server.poll() is not None)
-            assert server.poll() is None, log.read_text()
-            os.environ["AWS_ENDPOINT_URL"] = re.search(r"http://127\.0\.0\.1:\d+", log.read_text())[0]
             s3fs.S3FileSystem.clear_instance_cache()
-            s3fs.S3FileSystem().mkdir("runs")
-            yield "s3://runs"
+            yield server
         finally:
             server.kill()
             s3fs.S3FileSystem.clear_instance_cache()
+
+
+@pytest.fixture(scope="module")
+def bucket(tmp_path_factory):
+    log = tmp_path_factory.mktemp("s3") / "log"
+    with s3_server([sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", "0"], log) as server:
+        wait_until(lambda: "CTRL+C" in log.read_text() or server.poll() is not None)
+        assert server.poll() is None, log.read_text()
+        os.environ["AWS_ENDPOINT_URL"] = re.search(r"http://127\.0\.0\.1:\d+", log.read_text())[0]
+        s3fs.S3FileSystem().mkdir("runs")
+        yield "s3://runs"
 
 
 @pytest.fixture
@@ -67,6 +74,7 @@ def impatient(monkeypatch):
     monkeypatch.setattr(lease, "SILENCE", 0.0)
 
 
+@pytest.mark.slow
 def test_a_run_is_killed_resumed_and_used(drivers, command, table, url, tmp_path, check_undisturbed):
     s3fs.S3FileSystem().pipe_file(f"{url}/", b"")  # an empty folder, as a web console makes one
     words, pause = [*tiny_run(table, url, 5), "--backend", "local"], at_checkpoint("pause", 3)
@@ -88,6 +96,7 @@ def test_a_run_is_killed_resumed_and_used(drivers, command, table, url, tmp_path
         evo.run(evo.RunConfig(), url)
 
 
+@pytest.mark.slow
 def test_a_sweep_is_killed_and_resumed(command, table, url, tmp_path, impatient):
     base = {"preset": "paper", "model": {"epochs": 2}, "search": {"population": 4, "generations": 2}}
     sweep = {"datasets": {"toy": {"source": str(table), "target": "label"}}, "repetitions": 2, "base": base}
@@ -105,8 +114,9 @@ def test_a_sweep_is_killed_and_resumed(command, table, url, tmp_path, impatient)
         assert answer(f"{url}/{cell}", table) == answer(tmp_path / "calm" / cell, table)
 
 
+@pytest.mark.slow
 def test_a_driver_that_was_taken_for_dead_writes_no_more(drivers, table, url, impatient, check_undisturbed):
-    pause = Trap("pause", "history.csv", nth=3)
+    pause = at_checkpoint("pause", 2)
     sleeper = drivers.start(*tiny_run(table, url, 5), "--backend", "local", traps=[pause])
     sleeper.wait_for(pause)
     sleeper.process.suspend()
@@ -121,35 +131,61 @@ def test_a_driver_that_was_taken_for_dead_writes_no_more(drivers, table, url, im
     check_undisturbed(url, 5)
 
 
+def test_a_run_leaves_whole_files(table, url, check_undisturbed):
+    assert CliRunner().invoke(app, [*map(str, tiny_run(table, url, 2)), "--backend", "local"]).exit_code == 0
+    check_undisturbed(url, 2)
+    assert s3fs.S3FileSystem().cat_file(f"{url}/history.csv") == open_store(url).read("history.csv")
+
+
 def test_a_missing_bucket_is_a_message(bucket):
     with pytest.raises(evo.UserError, match="bucket does not exist"), open_store("s3://absent/run").locked():
         pass
 
 
-def test_of_two_drivers_that_start_together_one_is_refused(monkeypatch):
-    url, both_looked, both_decided = f"memory://{secrets.token_hex(4)}", Barrier(2), Barrier(2)
-    both_signed = Barrier(2)
-    monkeypatch.setattr(lease.Lease, "_outwait_holder", lambda _: both_looked.wait())
-    clock = SimpleNamespace(time=time.time, sleep=lambda seconds: both_signed.wait(60))
-    monkeypatch.setattr(lease, "time", clock)
+@pytest.fixture
+def seaweed(tmp_path):
+    """The URL of a real S3 server, on loopback and with its telemetry off."""
+    weed = shutil.which("weed") or shutil.which("weed", path=Path(__file__).parents[3] / ".tools/bin")
+    if weed is None and not os.environ.get("CI"):
+        pytest.skip("needs SeaweedFS's `weed`")
+    names = [
+        f"{server}.port{kind}" for server in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")
+    ]
+    with ExitStack() as stack:
+        ports = {
+            name: stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
+            for name in names
+        }
+    serve = [weed, "server", "-s3", "-ip=127.0.0.1", "-master.telemetry=false", "-s3.port.iceberg=0"]
+    serve += [f"-dir={tmp_path}", "-master.volumeSizeLimitMB=16", "-volume.max=50", "-volume.minFreeSpace=0"]
+    serve += [f"-{name}={port}" for name, port in ports.items()]
 
-    def is_let_in(_):
-        try:
-            with open_store(url).locked():
-                both_decided.wait(60)
-                return True
-        except BusyError:
-            both_decided.wait(60)
-            return False
+    def make_bucket():
+        with suppress(Exception):
+            s3fs.S3FileSystem().mkdir("runs")
+        with suppress(Exception):
+            return s3fs.S3FileSystem().pipe_file("runs/ready", b"yes")
 
-    with ThreadPoolExecutor(2) as threads:
-        assert sorted(threads.map(is_let_in, range(2))) == [False, True]
+    with s3_server(serve, tmp_path / "log"):
+        os.environ["AWS_ENDPOINT_URL"] = f"http://127.0.0.1:{ports['s3.port']}"
+        wait_until(make_bucket)
+        yield "s3://runs"
 
 
-@pytest.mark.parametrize("content", [b"", b"rubbish"])
-def test_a_damaged_lease_blocks_nobody(impatient, content):
-    store = open_store(f"memory://{secrets.token_hex(4)}")
-    store.write(LOCK, content)
-    assert not store.is_locked()
-    with store.locked():
-        assert store.read(LOCK) != content
+@pytest.mark.slow
+def test_two_drivers_race_for_one_run_on_a_real_server(seaweed, drivers, command, table, check_undisturbed):
+    objects = ObjectFolder(f"{seaweed}/condition")
+    for content in (b"first", b"second"):
+        objects.create("claim", content)
+    assert objects.get("claim") == b"first"
+
+    url, pause = f"{seaweed}/run", at_checkpoint("pause", 4)
+    command(*tiny_run(table, url, 5), "--backend", "local", traps=[at_checkpoint("SIGKILL", 3)], code=None)
+    rivals = [drivers.start("resume", url, traps=[pause]) for _ in range(2)]
+    wait_until(lambda: any(is_gone(rival.process) for rival in rivals))
+    for rival in rivals:
+        rival.release(pause)
+    winner, loser = sorted((rival.wait() for rival in rivals), key=lambda ending: ending.code)
+    assert (winner.code, loser.code) == (0, 2), (winner, loser)
+    assert "Another evo is working" in loser.errors
+    check_undisturbed(url, 5)

@@ -1,0 +1,1 @@
+"""Real networks, schedulers and images on one Linux machine. See `__main__`."""
