@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 unexport PYTHONDONTWRITEBYTECODE  # the tests start evo many times
 
-.PHONY: demo test test-slow lint reference
+.PHONY: demo test test-slow test-deployments lint reference
 
 # A real search on Ray, on a table that scikit-learn bundles. Each call makes a new folder in runs/.
 demo: .venv/base
@@ -18,6 +18,10 @@ test: .venv/dev
 # Faults, clusters and browsers. More processes than cores, since these mostly wait.
 test-slow: .venv/dev
 	$(PYTEST) --numprocesses 4 -m slow
+
+# Several hosts, the autoscaler, Slurm and the image, for real. It needs root and takes about 15 minutes.
+test-deployments: .venv/dev
+	$(BIN)/python -m tests.deployments
 
 lint: .venv/dev
 	$(BIN)/ruff check .

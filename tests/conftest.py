@@ -18,7 +18,7 @@ os.environ.update(
 )
 os.environ.pop("RAY_ADDRESS", None)
 
-LONGEST = ("test_live.py", "test_browser.py", "test_deployments.py")
+LONGEST = ("test_live.py", "test_browser.py")
 
 
 @pytest.fixture(scope="session")

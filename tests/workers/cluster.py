@@ -34,7 +34,12 @@ class QuietCluster:
         with patch.object(Node, "start_api_server"), patch.object(utils, "write_ray_address"):
             config = QUICK_HEALTH_CHECKS | system_config
             self.head = self.add_node(
-                0, include_dashboard=False, no_monitor=True, temp_dir=self._folder, _system_config=config
+                0,
+                include_dashboard=False,
+                no_monitor=True,
+                memory=1 << 20,
+                temp_dir=self._folder,
+                _system_config=config,
             )
 
     def add_node(self, cpus, **options):

@@ -39,6 +39,12 @@ def staffed_cluster():
         yield cluster
 
 
+def free_resources():
+    """CPUs, GPUs and whole GiB."""
+    free = ray.available_resources()
+    return free.get("CPU", 0), free.get("GPU", 0), free.get("memory", 0) // 2**30
+
+
 def actor_states():
     return Counter(actor["State"] for actor in state.actors().values())
 
@@ -105,9 +111,9 @@ def test_the_programs_own_ray_is_used_and_given_back_as_it_was(staffed_cluster):
 @pytest.mark.parametrize(
     ("amounts", "workers", "free", "gpus"),
     [
-        ({"cpus": 3}, 1, {"CPU": 1, "GPU": 1, "memory": 4 << 30}, None),
-        ({"gpus": 0.5, "memory": "1GiB"}, 2, {"CPU": 2, "GPU": 0, "memory": 2 << 30}, "0"),
-        ({"memory": "3GiB"}, 1, {"CPU": 3, "GPU": 1, "memory": 1 << 30}, None),
+        ({"cpus": 3}, 1, (1, 1, 4), None),
+        ({"gpus": 0.5, "memory": "1GiB"}, 2, (2, 0, 2), "0"),
+        ({"memory": "3GiB"}, 1, (3, 1, 1), None),
     ],
 )
 def test_workers_reserve_what_a_trial_asks_for(staffed_cluster, amounts, workers, free, gpus):
@@ -117,13 +123,7 @@ def test_workers_reserve_what_a_trial_asks_for(staffed_cluster, amounts, workers
         wait_for_workers(pool, workers)
         for report in ask(pool, workload(threaded=True), 4, "describe").results:
             assert (report["threads"], report["gpus"] or None) == ({resources.cpus}, gpus)
-        wait_until(
-            lambda: (
-                print(ray.available_resources())
-                or {name: ray.available_resources().get(name, 0) for name in free} == free
-            ),
-            1,
-        )
+        wait_until(lambda: free_resources() == free)
         assert pool.workers == workers
     assert any(f"room for {workers} with" in event.message for event in events)
 
