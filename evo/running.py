@@ -298,6 +298,8 @@ def carry_on(config: RunConfig, folder: RunFolder, observer: Observer, launch: L
     is_current = result and checkpoint and result.generations == checkpoint.generation
     if is_current and (fault := folder.model_fault()):
         observer.warn(f"{fault} It is made anew.")
+        if result and config.search == stored.search and result.stopped_by in ("time_budget", "callback"):
+            search.stopped_by = result.stopped_by  # mending a model must not extend the search
     elif result and is_current and is_complete:
         observer.inform("The run is complete. More generations, patience or time extend it.")
         return result
@@ -403,7 +405,8 @@ def _observed(
         callback.on_start(config)
     result = None
     try:
-        state = yield from search.evolve(state, on_generation, test, launch.since)
+        if search.stopped_by is None:
+            state = yield from search.evolve(state, on_generation, test, launch.since)
         model, result = yield from search.conclude(state, test)
     finally:
         for callback in observer.callbacks:

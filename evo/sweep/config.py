@@ -14,7 +14,7 @@ from evo.config import ExecutionSettings, RunConfig, find_preset, locate_source,
 from evo.documents import Document, explain, merged, read_document
 from evo.formats import FORMAT, check_format
 from evo_core.errors import UserError, suggest
-from evo_core.families.registry import find_family
+from evo_core.families.registry import UnknownFamilyError, find_family
 from evo_core.types import Record
 
 MOST_CELLS = 100_000
@@ -148,7 +148,8 @@ class SweepConfig(Record):
             split = {"split": self._shared_split(self.methods[method])}
             return RunConfig(**merged({"format": self.format}, self.base, split, data, self.methods[method]))
         except UserError as error:
-            raise UserError(f"Method {method!r} on {dataset!r}: {error}") from None
+            kind = UnknownFamilyError if isinstance(error, UnknownFamilyError) else UserError
+            raise kind(f"Method {method!r} on {dataset!r}: {error.cause}", *error.fixes) from None
 
     def _shared_split(self, method: Section) -> Document:
         """Presets hold out different shares, so the base's split is pinned for all that split alike."""

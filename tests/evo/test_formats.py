@@ -10,6 +10,7 @@ import pytest
 
 import evo
 from evo.formats import FORMAT
+from evo.sweep.config import SweepConfig
 from tests.evo.test_cli import command
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -41,3 +42,45 @@ def test_a_stored_sweep_opens_and_resumes(stored):
     assert evo.status(stored / "sweep").finished == 1
     assert command("resume", stored / "sweep").exit_code == 0
     assert (stored / "sweep/results.csv").read_text() == table
+
+
+@pytest.fixture
+def released(tmp_path):
+    return shutil.copytree(FIXTURES / "format-1", tmp_path / "stored")
+
+
+@pytest.mark.parametrize("name", ["default", "paper", "interventions", "carving", "crf"])
+def test_a_format_1_run_goes_on_as_its_own_release_took_it(released, name):
+    """The histories are what version 0.1.0 wrote when it extended these runs."""
+    expected = pd.read_csv(Path(__file__).with_name("extended-format-1.csv"), index_col="run").loc[name]
+    before = evo.status(released / name).evaluations
+    evo.resume(released / name, generations=3)
+    evo.resume(released / name, generations=5)
+    history = pd.read_csv(released / name / "history.csv")
+    pd.testing.assert_frame_equal(history, expected.reset_index(drop=True), rtol=1e-4)
+    assert evo.status(released / name).warnings == []
+    with pytest.warns(evo.DataWarning, match=f"The first {before} trials"):
+        numbers = evo.load_trials(released / name)["trial"]
+    assert list(numbers) == list(range(before + 1, history["evaluations"].max() + 1))
+
+
+def test_format_1_settings_keep_their_meaning(released):
+    stored = evo.RunConfig.load(released / "default/config.yaml")
+    assert (stored.format, stored.preset, stored.search.method) == (FORMAT, "shallow", "evolution")
+    sweep = {
+        "format": 1,
+        "datasets": {"d": {"source": "sklearn:iris"}},
+        "base": {"search": {"time_budget": 9}},
+    }
+    methods = {"evolution": {}, "carved": {"family": "carving"}}
+    cells = [cell.config for cell in SweepConfig.parse(sweep | {"methods": methods}).cells()]
+    assert [(cell.family, cell.preset) for cell in cells] == [("causal", "shallow"), ("carving", "default")]
+    assert (cells[0].search.generations, cells[0].search.rungs) == (7, 1)
+
+
+def test_a_format_1_sweep_stays_one_when_its_config_is_given_again(released):
+    config = (released / "sweep/sweep.yaml").read_text().replace("format: 1\n", "")
+    (released / "again.yaml").write_text(config.replace("generations: '1'", "generations: 2"))
+    assert command("sweep", released / "again.yaml", "--out", released / "sweep").exit_code == 0
+    assert (released / "sweep/sweep.yaml").read_text().startswith("format: 1\n")
+    assert list(pd.read_csv(released / "sweep/results.csv")["generations"]) == [2]
