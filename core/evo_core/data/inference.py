@@ -211,7 +211,7 @@ def read_weights(cells: Cells) -> Floats:
 
 
 def _marked_if_constant(feature: Reading) -> Reading:
-    if not (feature.values == feature.values[0]).all():
+    if not ((feature.values == feature.values[0]).all() or np.isnan(feature.values).all()):
         return feature
     return replace(feature, column=feature.column.model_copy(update={"constant": True}))
 

@@ -4,15 +4,17 @@ import re
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import chain, islice, pairwise
+from itertools import chain, islice, pairwise, product
 from statistics import mode
 
+import numpy as np
 import pandas as pd
 
 from evo_core.data.cells import MARKERS, Origin
 from evo_core.data.dates import split_date
 from evo_core.data.limits import check_size
 from evo_core.data.names import generated_name, unique_names
+from evo_core.data.numbers import NUMBER, split_number
 from evo_core.errors import Fix, UserError, counted, listed
 
 Row = list[str]
@@ -310,13 +312,27 @@ class _Body:
             return False
         return any(map(_UNIT.fullmatch, self.misfits(row)))
 
+    def _is_summed(self, row: Row) -> bool:
+        """Whether a number in `row` is its column's sum or mean: `average` may as well be a category."""
+        if len(self.rows) >= SAMPLE_ROWS - _MARGIN or len(_filled(row)) == 1:  # not all terms are at hand
+            return True
+        data = [dict(_known(each)) for each in self.rows if not _SUMMARY.fullmatch(_filled(each)[0])]
+        for (at, text), mark in product(_known(row), NUMBER):
+            cells = [text, *(each[at] for each in data if at in each)]
+            numbers = [number.value(mark, number.unit) for cell in cells if (number := split_number(cell))]
+            if split_number(text) and len(numbers) > 3 and None not in numbers:
+                own, *terms = np.array(numbers, float)
+                if np.isclose(own, [np.sum(terms), np.mean(terms)], rtol=0.01).any():
+                    return True
+        return False
+
     def is_footer(self, row: Row, width: int, after_gap: bool) -> bool:
         """Whether `row`, at the end, is a total or a remark."""
         texts = _filled(row)
         if width == 1 or texts[0] in MARKERS or _is_quantity(texts[0]) or texts[0] in self.repeats(row):
             return False
         if _SUMMARY.fullmatch(texts[0]) and all(map(_is_quantity, texts[1:])):
-            return True
+            return texts[0].lower().rstrip(":") in ("total", "totals", "grand total") or self._is_summed(row)
         out_of_place = after_gap or len(row) < width or (" " in texts[0] and texts[0] in self.misfits(row))
         if len(texts) == 1:
             return out_of_place or ": " in texts[0]

@@ -23,6 +23,7 @@ from evo_core.types import Floats, Mask
 
 FEW_ROWS = 32
 _ADD_COLUMNS = "Add an empty column where the values are unknown."
+_SERIAL, _SERIAL_OF_1970 = re.compile("[0-9]{5}(?:[.,][0-9]+)?"), 25_569  # a date that lost its format
 _ISO_STAMP = (
     r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[ T][0-9]{2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]{1,6})?(?:Z|[+-][0-9:]{5})?)?"
 )
@@ -66,6 +67,8 @@ def parse_rows(
             values[:, index], stray = read_column(cells, column, notes)
             if strict and stray.any():
                 _report_strays(cells, column, stray, notes)
+    for index in plan.flags:  # training showed only whether there is a value, so which one must not matter
+        values[~np.isnan(values[:, index]), index] = _only_value(columns[index])
     values[:, plan.is_constant] = plan.constants
     infinities: list[str] = []
     for index in np.flatnonzero(np.isinf(values).any(axis=0)).tolist():
@@ -74,13 +77,13 @@ def parse_rows(
 
 
 class _Same:
-    """A cache key that compares by identity: hashing thousands of columns would cost more than parsing."""
+    """A cache key that goes by identity: hashing thousands of columns would cost more than parsing."""
 
     def __init__(self, columns: tuple[Column, ...]) -> None:
         self.columns = columns
 
     def __hash__(self) -> int:
-        return len(self.columns)
+        return hash(tuple(map(id, self.columns[:1] + self.columns[-1:])))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, _Same) and self.columns == other.columns  # tuples try `is` first
@@ -92,7 +95,8 @@ class _Plan:
     def __init__(self, key: _Same) -> None:
         self.columns = columns = key.columns
         self.is_constant = np.array([column.constant for column in columns], bool)
-        self.constants = [(column.range or (0,))[0] for column in columns if column.constant]
+        self.constants = [_only_value(column) for column in columns if column.constant]
+        self.flags = [at for at, column in enumerate(columns) if column.range and len(set(column.range)) == 1]
         self.is_bare = np.array([_is_bare(column) for column in columns], bool)
         self.low, self.high = np.array([_bounds(column) for column in columns]).reshape(-1, 2).T
         self._last: tuple[list[object], np.ndarray] | None = None
@@ -129,6 +133,10 @@ def _is_bare(column: Column) -> bool:
     )
 
 
+def _only_value(column: Column) -> float:
+    return column.range[0] if column.range else 0 if column.categories else math.nan
+
+
 def _bounds(column: Column) -> tuple[float, float]:
     """A value is far outside if it lies further from the training range than that is wide."""
     low, high = column.range or (0, 0)
@@ -154,8 +162,8 @@ def _origin(frame: pd.DataFrame, columns: Sequence[Column]) -> Origin:
 
 def _read_few(cells: list[object], column: Column, origin: Origin, notes: list[str]) -> list[float] | None:
     """None leaves the column to `read_column`, which has the words for what is wrong."""
-    texts = ["" if cell != cell else spell(cell).strip() for cell in cells]
-    is_text = all(isinstance(cell, str) or cell != cell for cell in cells)
+    cells = ["" if isinstance(cell, float) and math.isnan(cell) else cell for cell in cells]
+    texts, is_text = [spell(cell).strip() for cell in cells], all(isinstance(cell, str) for cell in cells)
     if column.kind == "numeric" and not is_text and not column.is_date:
         return None
     remarks: list[str] = []
@@ -180,7 +188,9 @@ def read_column(cells: Cells, column: Column, notes: list[str]) -> tuple[Floats,
     elif kind == "m" and column.kind == "numeric":
         values = cells.bare_numbers(".") if column.clock or not column.decimal else None
     elif column.kind == "numeric" and not column.clock:
-        values = cells.bare_numbers(decimal_mark(column, cells.origin))
+        values, (low, high) = cells.bare_numbers(mark := decimal_mark(column, cells.origin)), _bounds(column)
+        if values is not None and mark == "," and ((values < low) | (values > high)).any():
+            values = None  # such a comma may group thousands
         if values is not None and column.unit == "%":
             notes += _doubt_percent(column, values)
     if values is not None:
@@ -245,7 +255,19 @@ def _read_dates(texts: list[str], column: Column, origin: Origin, notes: list[st
             first = "day" if day_first else "month"
             notes.append(f"In column {column.name!r} the {first} comes first, unlike in training.")
     last_year = origin.last_year or column.last_year or POSIX_LAST_YEAR
-    return [date.days(day_first is not False, last_year) if date else None for date in dates]
+    days = [date.days(day_first is not False, last_year) if date else None for date in dates]
+    low, high = _bounds(column)
+    serials = {
+        at: day
+        for at, text in enumerate(texts if None in days and math.isfinite(low) else ())
+        if _SERIAL.fullmatch(text) and low <= (day := float(text.replace(",", ".")) - _SERIAL_OF_1970) <= high
+    }
+    if serials:
+        example = quoted(texts[min(serials)])
+        notes.append(
+            f"In column {column.name!r}, numbers such as {example} are read as a spreadsheet's dates."
+        )
+    return [serials.get(at, day) for at, day in enumerate(days)]
 
 
 def _read_numbers(texts: list[str], column: Column, origin: Origin, notes: list[str]) -> list[float | None]:

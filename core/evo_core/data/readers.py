@@ -133,7 +133,7 @@ def read_json(path: Path, options: ReadOptions, like: ReadOptions | None) -> pd.
     except RecursionError:
         raise UserError(f"Line {line + 1} is nested too deeply to be a row of a table.") from None
     check_size(len(rows), len(set(chain.from_iterable(rows))))
-    return pd.DataFrame(rows, dtype=object).convert_dtypes(convert_string=False, convert_floating=False)
+    return pd.DataFrame(rows, dtype=object)
 
 
 def _flattened(record: dict[str, object], prefix: str = "") -> Iterator[tuple[str, object]]:
@@ -145,21 +145,22 @@ def _flattened(record: dict[str, object], prefix: str = "") -> Iterator[tuple[st
 
 
 def parquet_parts(folder: Path) -> list[Path]:
-    """The Parquet files in a folder and below it, with part 2 before part 10.
+    """The Parquet files in a folder and in its partitions, with part 2 before part 10.
 
     Args:
         folder: As Spark, Dask or Arrow writes it.
     """
-    found = (part.relative_to(folder) for suffix in PARQUET for part in folder.rglob(f"*{suffix}"))
-    parts = [
-        part
-        for part in found
-        if (folder / part).is_file() and not any(name[0] in "._" for name in part.parts)
-    ]
-    return [
-        folder / part
-        for part in sorted(parts, key=lambda part: re.sub(r"\d+", lambda n: n[0].zfill(20), str(part)))
-    ]
+    parts = []
+    for path in sorted(
+        folder.iterdir(), key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(20), path.name)
+    ):
+        if path.name[0] in "._":
+            continue
+        if path.is_file() and path.suffix.lower() in PARQUET:
+            parts.append(path)
+        elif path.is_dir() and not path.is_symlink() and ("=" in path.name or path.name.isdecimal()):
+            parts += parquet_parts(path)
+    return parts
 
 
 def read_parquet(path: Path, options: ReadOptions, like: ReadOptions | None) -> pd.DataFrame:

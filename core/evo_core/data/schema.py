@@ -28,7 +28,7 @@ class Column(Record):
     clock: Clock | None = None  # set for durations and times of day, whose values are in days
     range: tuple[float, float] | None = None  # the least and the greatest number in training
     whole: bool = False  # every number in training was whole
-    constant: bool = False  # every training row held the same value, so later values are not looked at
+    constant: bool = False  # all training rows held one value, or all none; later ones are not looked at
     label_type: LabelType | None = None  # of the categories; None for a text file, where the spelling tells
 
     @property

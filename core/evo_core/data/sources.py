@@ -7,7 +7,7 @@ import sys
 import zipfile
 import zlib
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from http.client import HTTPException
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -116,7 +116,7 @@ def _read_file(source: str, options: ReadOptions, like: ReadOptions | None) -> p
             return _read_plain(path, shown, options, like)
         with TemporaryDirectory() as folder:
             if source == STDIN or path.is_fifo():
-                with sys.stdin.buffer if source == STDIN else path.open("rb") as stream:
+                with nullcontext(sys.stdin.buffer) if source == STDIN else path.open("rb") as stream:
                     path = _spooled(stream, Path(folder))
             return _read_plain(_unpacked(path, shown, Path(folder)), shown, options, like)
     except FileNotFoundError:

@@ -106,6 +106,8 @@ def test_headerless_columns_are_numbered(read, target):
         ("x\n1\n\n3\n", ["x"], 3),
         ("x,y\n1,2\n,\n3,4\n,\n", ["x", "y"], 4),
         ("x,y,z\n1,2,3\n4,5,6\n7,,\n", ["x", "y", "z"], 3),
+        ("x,y\ngood,1\npoor,2\ngood,6\naverage,5\n", ["x", "y"], 4),
+        ("x,y\ngood,1\npoor,2\ngood,6\nTotal,9\nAverage,3\n", ["x", "y"], 3),
         ("x,y\n", ["x", "y"], 0),
         ("x,y\n,\n", ["x", "y"], 1),
         ("x,y\n" + "1,2\n" * 700 + "\n" * 500 + "Total,3\n", ["x", "y"], 700),

@@ -146,6 +146,25 @@ def test_a_constant_column_is_not_looked_at(cells):
     assert parse([900, None], schema) == (values.tolist(), "")
 
 
+def test_nor_is_an_empty_column_or_the_value_of_a_flag():
+    np.testing.assert_array_equal(parse(["red", 7], learn([None, None])[0])[0], [np.nan] * 2)
+    np.testing.assert_array_equal(parse([900, None], learn([1, None])[0])[0], [1, np.nan])
+
+
+def test_a_date_that_a_spreadsheet_saved_as_a_number():
+    schema, _ = learn(["2020-01-01", "2023-01-01"])
+    values, note = parse([44683], schema)
+    assert values == [day(2022, 5, 2)] and "spreadsheet" in note
+    with pytest.raises(UserError, match="not a date"):
+        parse([12345], schema)
+
+
+@pytest.mark.parametrize("rows", [1, 50])
+def test_the_training_range_settles_a_comma(rows):
+    values, note = parse(["7,500"] * rows, learn(["7000,5", "8000,5"])[0])
+    assert values == [7500] * rows and "data.decimal" in note
+
+
 def test_a_format_1_column_reads_a_workbooks_percent_as_it_did(tmp_path):
     book = openpyxl.Workbook()
     for row in (["x"], [0.8]):

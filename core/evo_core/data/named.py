@@ -1,1 +1,0 @@
-from evo_core.data.sources import BUNDLED as BUNDLED  # ALIAS

@@ -1,1 +1,0 @@
-from evo_core.data.cells import Origin as Origin  # ALIAS
