@@ -1,6 +1,6 @@
 """How much CPU time a race needs to reach the loss of a search without one, on real training.
 
-    python -m benchmarks.racing [--seeds 6] [--evaluations 60] [--steps 1800]
+    python -m benchmarks.racing [--seeds 6] [--evaluations 72] [--steps 900]
 
 The task is that of examples/network.py: networks of one to three layers on scikit-learn's digits. Both
 searches are `evo.minimize` with its defaults, and the time includes the driver's. The loss is the best so far
@@ -59,8 +59,8 @@ def rank_agreement(steps: int) -> dict[int, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--seeds", type=int, default=6)
-    parser.add_argument("--evaluations", type=int, default=60, help="of the search without a race")
-    parser.add_argument("--steps", type=int, default=1800)
+    parser.add_argument("--evaluations", type=int, default=72, help="of the search without a race")
+    parser.add_argument("--steps", type=int, default=900)
     given = parser.parse_args()
 
     shares = np.linspace(0.01, 1, 100)  # of the time that the search without a race took

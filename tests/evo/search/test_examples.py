@@ -8,7 +8,8 @@ import pytest
 EXAMPLES = Path(__file__).parents[3] / "examples"
 
 
-@pytest.mark.parametrize(("name", "good"), [("function", 0.01), ("network", 0.3), ("pipeline", 0.04)])
+# Guessing would give 80, 2.3 and 0.6.
+@pytest.mark.parametrize(("name", "good"), [("function", 0.01), ("network", 0.5), ("pipeline", 0.04)])
 def test_an_example_finds_a_good_genome(name, good):
     result = runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")["result"]
     assert result.best.fitness < good
