@@ -33,6 +33,12 @@ result = evo.minimize(objective, Point, evaluations=480, population=12, seed=0, 
 print(result.best.genome, result.best.fitness)
 print(result.trials.drop(columns="seconds", errors="ignore").to_csv())
 """
+UNTIL_A_NODE_IS_DEAD = """
+import ray, time
+ray.init(logging_level="CRITICAL", log_to_driver=False)
+while all(node["Alive"] for node in ray.nodes()):
+    time.sleep(1)
+"""
 
 
 def wait_for_work(host):
@@ -55,9 +61,7 @@ def check(folder):
     head.run("ray", "start", "--head", "--num-cpus=0", store, f"--node-ip-address={head.address}")
     for host in (first, second):  # started again when it ends, as by Compose or Kubernetes
         node = f"ray start --block --address={address} --num-cpus=1 {store} --node-ip-address={host.address}"
-        host.start(
-            "sh", "-c", f"while :; do {node} && sleep 1; echo >> {host.disk}/ends; done >/dev/null 2>&1"
-        )
+        host.start("sh", "-c", f"while :; do {node}; sleep 1; done >/dev/null 2>&1")
 
     head.environment["RAY_ADDRESS"] = address
     search = head.start(sys.executable, "-c", SEARCH, "ray", stdout=subprocess.PIPE)
@@ -65,7 +69,7 @@ def check(folder):
     wait_for_work(second)
     print("Both work. Cutting one off.")
     first.set_cable("down")
-    wait_until(lambda: time.sleep(2) or first.file("ends").exists(), 240)
+    head.run("timeout", 300, sys.executable, "-c", UNTIL_A_NODE_IS_DEAD)
     wait_for_work(second)
     print("Ray has given it up, and the other works on. Healing it.")
     first.set_cable("up")

@@ -6,7 +6,7 @@ with open_evaluator("ray", workers=2) as evaluator:
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from typing import Literal
 
 from evo_core.errors import UserError, suggest
@@ -22,8 +22,8 @@ from evo_workers.contract import (
     TrainerError,
     Workload,
 )
-from evo_workers.environment import temporary_environment
 from evo_workers.local import LocalEvaluator
+from evo_workers.ray import open_pool
 
 __all__ = [
     "ClusterLostError",
@@ -73,14 +73,7 @@ def open_evaluator(
             raise UserError(f"The local backend cannot join the cluster at {address}. Use the ray backend.")
         yield LocalEvaluator(resources.cpus)
     elif backend == "ray":
-        with temporary_environment({}):  # importing Ray takes half a second, and sets variables
-            from evo_workers.ray.cluster import connected
-            from evo_workers.ray.pool import RayPool
-
-        with (
-            connected(address, workers, resources) as cluster,
-            closing(RayPool(cluster, workers, resources, genome_timeout, on_event)) as pool,
-        ):
+        with open_pool(workers, address, genome_timeout, resources, on_event) as pool:
             yield pool
     else:
         raise UserError(f"There is no backend {backend!r}. {suggest(backend, ['ray', 'local'])}")

@@ -35,7 +35,6 @@ _DRIVER_SETTINGS = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # under `uv run`, Ray would upload the current folder
 }
 _OWN_NODE_LOST = "Lost the Ray cluster: the node that the driver runs on is gone."
-_connection = threading.Lock()  # Ray allows a process only one
 
 
 class Cluster:
@@ -106,30 +105,20 @@ class Cluster:
 
 
 @contextmanager
-def connected(address: str | None, workers: int | None, resources: Resources) -> Iterator[Cluster]:
-    """The program's own Ray if it has one, else the cluster at `address`, else a private Ray."""
-    address = address or os.environ.get("RAY_ADDRESS") or "local"
+def connected(where: PrivateRay | str | None) -> Iterator[Cluster]:
+    """To a private Ray or an address. None stands for the program's own Ray, which it shuts down itself."""
     if client_ray.is_connected():  # type: ignore[no-untyped-call]
         raise UserError(
             "Ray Client (ray://) is not supported. Run on one of the cluster's nodes, or as a Job."
         )
-    if not _connection.acquire(blocking=False):
-        raise UserError(
-            "This process has a Ray evaluator open already. Run searches one after another, as a sweep, "
-            "or in separate processes."
-        )
     with ExitStack() as stack:
-        stack.callback(_connection.release)
-        is_private = address == "local" and not ray.is_initialized()
-        if is_private:
-            private = PrivateRay(workers and workers * resources.cpus, gpus=resources.gpus > 0)
-            stack.callback(private.close)
+        if where is not None:
             stack.callback(_disconnect)
-            _connect(private.variables, address=private.wait_for_address())
-        elif not ray.is_initialized():  # else it is the program's own, to configure and to shut down
-            stack.callback(_disconnect)
-            _join(reachable(address))
-        yield stack.enter_context(closing(Cluster(is_private)))
+        if isinstance(where, PrivateRay):
+            _connect(where.variables, address=where.wait_for_address())
+        elif where is not None:
+            _join(reachable(where))
+        yield stack.enter_context(closing(Cluster(isinstance(where, PrivateRay))))
 
 
 def _join(address: str) -> None:

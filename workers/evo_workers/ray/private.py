@@ -15,7 +15,7 @@ import sys
 import tempfile
 import threading
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import psutil
@@ -41,7 +41,14 @@ _SETTINGS = {
     "RAY_worker_niceness": "0",
 }
 _NOT_INHERITED = ("EVO_TOKEN", "RAY_ADDRESS", "RAY_API_SERVER_ADDRESS", "RAY_AUTH_TOKEN_PATH")
-_ANY_PORT = ("port", "dashboard-agent-listen-port", "min-worker-port", "max-worker-port")
+_ANY_PORT = ("port", "min-worker-port", "max-worker-port")
+# If the raylet is not told these, it waits for its agents to start and choose them.
+_AGENT_PORTS = (
+    "dashboard-agent-grpc-port",
+    "dashboard-agent-listen-port",
+    "metrics-export-port",
+    "runtime-env-agent-port",
+)
 
 
 class PrivateRay:
@@ -60,11 +67,12 @@ class PrivateRay:
         self.folder = Path(tempfile.mkdtemp(prefix="evo-", dir=None if fits else "/tmp"))
         self.token = secrets.token_hex(32)
         self.variables = OFFLINE | _SETTINGS | {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": self.token}
-        port = _free_port()
+        port, *agent_ports = _free_ports(1 + len(_AGENT_PORTS))
         self.jobs_url = f"http://127.0.0.1:{port}"
         arguments = [
             *([] if gpus else ["--num-gpus=0"]),
             *(f"--{name}=0" for name in _ANY_PORT),
+            *(f"--{name}={number}" for name, number in zip(_AGENT_PORTS, agent_ports, strict=True)),
             "--node-ip-address=127.0.0.1",
             f"--temp-dir={self.folder}",
             f"--include-dashboard={jobs}",
@@ -112,9 +120,11 @@ class PrivateRay:
         shutil.rmtree(self.folder, ignore_errors=True)
 
 
-def _free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return int(server.getsockname()[1])
+def _free_ports(count: int) -> list[int]:
+    with ExitStack() as stack:
+        return [
+            stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)
+        ]
 
 
 def _kill_session(session: int) -> None:
