@@ -2,18 +2,20 @@
 
     python -m benchmarks.chaos [--faults 100] [--seed 0]
 
+Most runs are of the default preset, with guided breeding, racing and two generations under way at once.
 It exits 1 unless every fault struck and every run matched.
 """
 
 import argparse
+import os
 import re
+import secrets
 import signal
 import sys
 import tempfile
 import time
 from collections import Counter
 from contextlib import ExitStack
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +26,13 @@ from benchmarks.chaos_plan import KINDS, SURVIVED, Fault, Leg, Run, plan
 from benchmarks.chaos_runs import DAMAGE, answer, tiny_run, write_table
 from benchmarks.chaos_traps import HOARD
 
+LOOPBACK_ONLY = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "disabled",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "RAY_AUTH_MODE": "token",
+}
 EXIT_CODES = {"driver SIGTERM": 143, "driver SIGINT": 130, "full disk": 1, "head lost": 1}  # else killed
 SYMPTOMS = {  # in the driver's output
     "actor killed": "Worker {pid} .* died",
@@ -46,7 +55,7 @@ class Cluster(ExitStack):
             from ray._common.utils import get_system_memory
             from ray._private.utils import get_used_memory
 
-            from tests.workers.cluster import quiet_cluster
+            from benchmarks.chaos_cluster import quiet_cluster
 
             total, used = get_system_memory(), get_used_memory()  # type: ignore[no-untyped-call]
             limit = used + (1 << 30) + min(HOARD // 2, (total - used) // 3)  # Ray itself takes a gigabyte
@@ -70,7 +79,7 @@ class Cluster(ExitStack):
         self._nodes[node.all_processes["raylet"][0].process.pid] = node
 
 
-class Trial:
+class Ordeal:
     """One run, from driver to driver."""
 
     def __init__(self, run: Run, table: Path, drivers: Drivers, cluster: Cluster) -> None:
@@ -146,7 +155,8 @@ def main() -> None:
     parser.add_argument("--faults", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    import_module("tests.conftest")  # keeps Ray on loopback, so it must come before Ray
+    os.environ.update(LOOPBACK_ONLY, RAY_AUTH_TOKEN=secrets.token_hex(32))  # Ray reads these when imported
+    os.environ.pop("RAY_ADDRESS", None)
 
     runs, matches = plan(options.faults, options.seed), 0
     planned = Counter(fault.kind for run in runs for leg in run.legs for fault in leg.faults)
@@ -154,13 +164,13 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="chaos-") as scratch, Drivers() as drivers, Cluster() as cluster:
         table = write_table(Path(scratch, "table.csv"))
         for run in runs:
-            trial = Trial(run, table, drivers, cluster)
+            ordeal = Ordeal(run, table, drivers, cluster)
             try:
-                verdict = "matched" if trial.matches() else "DIFFERS"
+                verdict = "matched" if ordeal.matches() else "DIFFERS"
             except (RuntimeError, TimeoutError, psutil.NoSuchProcess) as error:
                 verdict = f"BROKE: {error}"
                 drivers.kill_all()
-            kinds = [fault.kind for fault in trial.struck]
+            kinds = [fault.kind for fault in ordeal.struck]
             struck.update(kinds)
             if verdict == "matched":
                 matches += 1

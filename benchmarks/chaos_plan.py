@@ -22,6 +22,7 @@ KINDS = {
     "full disk": (10, "full_disk"),
 }
 SURVIVED = ("actor killed", "actor out of memory", "actor hung", "actor slow", "node lost")
+PRESETS = ("default", "default", "default", "paper", "default")
 FAULTS_PER_RUN = 10
 GENERATIONS_PER_FAULT = 4
 
@@ -70,7 +71,7 @@ def _run(kinds: list[str], number: int, rng: random.Random) -> Run:
             legs.append(_leg(faults, rng))
             faults = []
     generations = GENERATIONS_PER_FAULT * (len(kinds) + 1)
-    return Run(("paper", "default")[number % 2], number, generations, [*legs, _leg(faults, rng)])
+    return Run(PRESETS[number % len(PRESETS)], number, generations, [*legs, _leg(faults, rng)])
 
 
 def _leg(faults: list[Fault], rng: random.Random) -> Leg:
@@ -88,6 +89,6 @@ def _fault(kind: str, generation: int, rng: random.Random) -> Fault:
     if kind.startswith("driver") and rng.random() < 0.4:
         pause, backstop = (at_checkpoint("pause", generation + ahead) for ahead in (0, 2))
         return Fault(kind, pause, rng.uniform(0, 0.03), backstop)
-    # One of the five writes and removals that a generation makes, counted from this checkpoint.
-    trap = Trap(action, nth=rng.randint(1, 5), moment=rng.choice(["before", "torn"]), since=generation)
+    # One of the six writes and removals that a generation makes, counted from this checkpoint.
+    trap = Trap(action, nth=rng.randint(1, 6), moment=rng.choice(["before", "torn"]), since=generation)
     return Fault(kind, trap, damage=rng.choice(list(DAMAGE)) if kind == "damaged checkpoint" else "")

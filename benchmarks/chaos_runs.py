@@ -12,8 +12,10 @@ from evo_core.data.output import to_csv
 
 ANSWER_FILES = ("history.csv", "traits.jsonl", "trials.csv", "model.npz", "result.json")
 TINY = {
-    "paper": ["--preset", "paper", "--set", "model.epochs=2", "--set", "model.restarts=1"],
-    "default": ["--set", "model.steps=4", "--set", "model.folds=2", "--set", "model.hidden=[2,8]"],
+    "paper": "model.epochs=2 model.restarts=1",
+    "shallow": "model.steps=4 model.folds=2 model.hidden=[2,8]",
+    "default": "search.effort=0.01 model.folds=2 model.ensemble=4 "
+    "search.method=guided search.rungs=2 search.lag=1",
 }
 DAMAGE: dict[str, Callable[[bytes], bytes]] = {
     "torn": lambda content: content[: len(content) // 2],
@@ -37,7 +39,8 @@ def write_table(path: Path, rows: int = 60) -> Path:
 def tiny_run(table: Path, out: Location, generations: int, preset: str = "paper") -> list[object]:
     """The words after `evo`."""
     search = ["--population", 6, "--generations", generations]
-    return ["run", table, "--target", "label", "--out", out, *search, *TINY[preset]]
+    settings = [word for setting in TINY[preset].split() for word in ("--set", setting)]
+    return ["run", table, "--target", "label", "--out", out, "--preset", preset, *search, *settings]
 
 
 def answer(folder: Location, table: Path) -> dict[str, bytes | None]:

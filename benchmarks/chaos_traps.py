@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatch
+from functools import wraps
 from pathlib import Path
 from typing import Any, Literal
 
@@ -16,7 +17,6 @@ import numpy as np
 from evo.storage import local, remote
 from evo_core.bundle import Bundle
 from evo_core.families.causal.family import CausalFamily
-from evo_core.families.interface import Fitness, Trainer
 from evo_core.families.registry import FAMILIES
 
 ACTOR_ACTIONS = ("die", "hog", "freeze", "dawdle", "stall")
@@ -74,14 +74,18 @@ def install(traps: Sequence[Trap], notes: Path) -> None:
         put(path, mode, content, durable)
 
     def trapped(method: Callable[..., None]) -> Callable[..., None]:
-        def call(store: object, name: str, *content: bytes) -> None:
+        def call(store: object, name: str, *content: bytes, **options: bool) -> None:
             pass_by(name)
-            method(store, name, *content)
+            method(store, name, *content, **options)
 
         return call
 
     local._put = trapped_put
-    for store, method in ((local.LocalStore, "remove"), (remote.RemoteStore, "write")):
+    for store, method in (
+        (local.LocalStore, "remove"),
+        (remote.RemoteStore, "write"),
+        (remote.RemoteStore, "append"),
+    ):
         setattr(store, method, trapped(getattr(store, method)))
     if any(trap.action in ACTOR_ACTIONS for trap in traps):
         os.environ[NOTES] = str(notes)
@@ -106,22 +110,27 @@ class TrappedFamily(CausalFamily):
     def __init__(self) -> None:
         self._notes = Path(os.environ[NOTES])
 
-    def trainer(self, search: Bundle) -> Trainer[Any]:
-        return _TrappedTrainer(super().trainer(search), self._notes)
+    def trainer(self, search: Bundle) -> Any:
+        return _Trapped(super().trainer(search), self._notes)
+
+    def cross_validation(self, search: Bundle) -> Any:
+        return (folds := super().cross_validation(search)) and _Trapped(folds, self._notes)
 
 
 @dataclass(frozen=True)
-class _TrappedTrainer:
-    trainer: Trainer[Any]
+class _Trapped:
+    """A trainer or a cross-validation. Whichever actor next finishes some training springs an armed trap."""
+
+    inner: Any
     notes: Path
 
-    def score(self, genomes: Sequence[Any]) -> Sequence[Fitness]:
-        return self._unless_trapped(self.trainer.score(genomes))
+    def __getattr__(self, name: str) -> Any:
+        member = getattr(self.inner, name)
+        if name not in ("score", "validate", "fit"):
+            return member
+        return wraps(member)(lambda *words, **options: self._unless_trapped(member(*words, **options)))
 
-    def fit(self, genomes: Sequence[Any]) -> Sequence[Bundle | None]:
-        return self._unless_trapped(self.trainer.fit(genomes))
-
-    def _unless_trapped(self, results: Sequence[Any]) -> Sequence[Any]:
+    def _unless_trapped(self, result: object) -> object:
         for armed in self.notes.glob("*.armed"):
             try:
                 claim = armed.rename(armed.with_suffix(".claimed"))
@@ -130,7 +139,7 @@ class _TrappedTrainer:
             claim.write_text(f"{os.getpid()} {os.getppid()}")
             claim.rename(claim.with_suffix(""))
             _misbehave(armed.name.partition("-")[0])
-        return results
+        return result
 
 
 def _misbehave(action: str) -> None:

@@ -29,7 +29,7 @@ def forgotten_afterwards():
     sys.modules.pop("my_package", None)
 
 
-def test_the_example_runs_on_ray_as_it_does_in_process(tmp_path):
+def test_the_example_runs_on_ray_as_it_does_in_process(shared_ray, tmp_path):
     assert len(EXAMPLE.read_text().splitlines()) < 80
     subprocess.run([sys.executable, shutil.copy(EXAMPLE, tmp_path), "on-ray"], cwd=tmp_path, check=True)
     result = json.loads((tmp_path / "on-ray/result.json").read_text())

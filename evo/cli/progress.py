@@ -10,7 +10,7 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 
-from evo.cli.terminal import say, show_table
+from evo.cli.terminal import note, say, show_table
 from evo.config import SearchSettings
 from evo.observer import Observer
 from evo.result import HistoryRow
@@ -48,8 +48,8 @@ class TerminalProgress(Observer):
         self.__exit__()
         if shown:
             show_table(["column", "read as"], shown, stderr=True)
-        for note in notes:
-            say(f"Note: {note}")
+        for text in notes:
+            note(text)
         self.__enter__()
 
     def started(self, generation: int, settings: SearchSettings) -> None:

@@ -56,7 +56,7 @@ def submit(
     assignments: options.Assignments = None,
     name: Annotated[str | None, _new("TEXT", "By default the file's name.")] = None,
     target: Annotated[list[str] | None, _new("COL", "The column to predict; repeatable.")] = None,
-    no_target: Annotated[bool, _new(None, "Only learn to fill holes.", "--no-target")] = False,
+    no_target: Annotated[bool, _new(None, "Only learn to fill missing values.", "--no-target")] = False,
     drop: Annotated[list[str] | None, _new("COL", "A column to leave out; repeatable.")] = None,
     data: Annotated[str | None, _new("PATH", "The table for a config, or the folder for a sweep.")] = None,
     encoding: options.Encoding = None,
@@ -73,7 +73,7 @@ def submit(
     resume: Annotated[bool, _old(None, "Resume it, or extend it to --generations.", "--resume")] = False,
     log: Annotated[bool, _old(None, "Print its log.", "--log")] = False,
     predict: Annotated[Path | None, _old("DATA", "Print its predictions for this table.")] = None,
-    impute: Annotated[Path | None, _old("DATA", "Print this table with its holes filled.")] = None,
+    impute: Annotated[Path | None, _old("DATA", "Print this table with its missing values filled.")] = None,
 ) -> None:
     """Start a run or a sweep on a service and print its id, or act on an earlier one. Needs EVO_TOKEN."""
     from evo.cli.endings import plain_endings

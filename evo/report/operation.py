@@ -51,15 +51,15 @@ def faults(events: Events) -> list[Plot]:
     counts: list[tuple[str, int]] = [(label, kinds[kind]) for kind, label in FAULTS.items()]
     if kinds["started"]:
         counts.append(("times resumed", kinds["started"] - 1))
-    pictures: list[Plot] = [Facts("Faults survived", counts)]
+    plots: list[Plot] = [Facts("Faults survived", counts)]
     if told := [event for event in events if "message" in event]:
         rows = [
             [f"{datetime.fromtimestamp(event['time'], UTC):%Y-%m-%d %H:%M:%S}", _gist(event["message"])]
             for event in told[-MOST_EVENTS:]
         ]
         caption = f"The last {len(rows)} of {len(told):,}." if len(rows) < len(told) else ""
-        pictures.append(Table("Events", ["time (UTC)", "event"], rows, caption=caption))
-    return pictures
+        plots.append(Table("Events", ["time (UTC)", "event"], rows, caption=caption))
+    return plots
 
 
 def _gist(message: str) -> str:

@@ -29,7 +29,7 @@ def progress(history: pd.DataFrame) -> list[Plot]:
     groups, note = in_steps(history)
     steps = history.groupby(groups)
     usual, last = steps.median(), steps.last()
-    pictures: list[Plot] = [
+    plots: list[Plot] = [
         Chart(
             "Fitness",
             GENERATION,
@@ -49,7 +49,7 @@ def progress(history: pd.DataFrame) -> list[Plot]:
         ),
     ]
     if diverged := int(history["diverged"].sum()):
-        pictures.append(
+        plots.append(
             Chart(
                 "Diverged genomes",
                 GENERATION,
@@ -59,11 +59,11 @@ def progress(history: pd.DataFrame) -> list[Plot]:
                 "Where they are the majority, the median has a gap." + note,
             )
         )
-    return pictures
+    return plots
 
 
 def genes(best: Found) -> Facts:
-    """What is too long for a line, such as a role for each column, is for the family to picture."""
+    """What is too long for a line, such as a role for each column, is for the family to plot."""
     facts = [
         (name.replace("_", " "), value if isinstance(value, float) else str(value))
         for name, value in (best.genome | best.description).items()

@@ -1,6 +1,7 @@
 """The FastAPI app: the API, the page on top of it, and one form for all errors."""
 
 import json
+from dataclasses import asdict
 from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path
@@ -71,12 +72,15 @@ def page() -> Response:
 
 
 async def _refuse(request: Request, error: Exception) -> Response:
-    status, detail = 422, str(error)
+    status, detail, fixes = 422, str(error), []
+    if isinstance(error, UserError):
+        detail, fixes = error.render("command"), [asdict(fix) for fix in error.fixes]
     if isinstance(error, RefusedError):
         status = error.status
     elif isinstance(error, StorageError | OSError):
         status = 507
     elif isinstance(error, RequestValidationError | ValidationError):
         detail = " ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}." for e in error.errors()[:5])
+    body = {"detail": detail[:2000], **({"fixes": fixes} if fixes else {})}
     # Escaped to ASCII, since the message may quote text that UTF-8 cannot hold.
-    return Response(json.dumps({"detail": detail[:2000]}), status, media_type="application/json")
+    return Response(json.dumps(body), status, media_type="application/json")

@@ -10,7 +10,7 @@ import httpx
 
 from evo.documents import Document
 from evo.service import limits
-from evo_core.data.paths import user_path
+from evo_core.data.settings import user_path
 from evo_core.errors import UserError
 
 

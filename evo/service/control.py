@@ -1,4 +1,4 @@
-"""What users do to runs. Each act only writes a ticket; the keeper does the rest."""
+"""What users do to runs. Each act only writes a record; the supervisor does the rest."""
 
 import json
 import threading
@@ -8,7 +8,7 @@ from evo.config import RunConfig, amended
 from evo.inspection import RunStatus
 from evo.service import limits
 from evo.service.admission import admit, check_sizes, try_data
-from evo.service.folders import TABLES, Folders, ServedFolder, Ticket
+from evo.service.folders import TABLES, Folders, RunRecord, ServedFolder
 from evo.service.limits import RefusedError
 from evo.service.schemas import ACTIVE, Kind, Submission
 from evo.service.uploads import Uploads
@@ -34,30 +34,30 @@ def submit(submission: Submission, folders: Folders, uploads: Uploads) -> Served
 
 def stop(folder: ServedFolder) -> None:
     """Stopping a run that has ended changes nothing."""
-    if folder.ticket() is None and folder.store.is_locked():
+    if folder.record() is None and folder.store.is_locked():
         raise RefusedError(409, "This run was started outside the service. Stop it there.")
-    while (ticket := folder.ticket()) and ticket.state in ACTIVE:
-        if folder.change(ticket, ticket.model_copy(update={"state": "stopping", "message": None})):
+    while (record := folder.record()) and record.state in ACTIVE:
+        if folder.change(record, record.model_copy(update={"state": "stopping", "message": None})):
             return
 
 
 def resume(folder: ServedFolder, generations: int | None, folders: Folders) -> None:
     with _counting:
-        seen = folder.ticket()
-        ticket = seen or folder.adopted()
-        if ticket.state in ACTIVE:
-            raise RefusedError(409, f"The run is {ticket.state}. It can be resumed once it has ended.")
+        seen = folder.record()
+        record = seen or folder.adopted()
+        if record.state in ACTIVE:
+            raise RefusedError(409, f"The run is {record.state}. It can be resumed once it has ended.")
         if generations is not None:
-            _check_extension(folder, ticket, generations)
+            _check_extension(folder, record, generations)
         _check_room(folders)
         fresh = {"state": "waiting", "message": None, "job": None, "crashes": 0}
-        fresh["generations"] = generations or ticket.generations
-        folder.change(seen, ticket.model_copy(update=fresh))
+        fresh["generations"] = generations or record.generations
+        folder.change(seen, record.model_copy(update=fresh))
 
 
-def _check_extension(folder: ServedFolder, ticket: Ticket, generations: int) -> None:
-    config = admit(ticket.config, folder.own / TABLES) if ticket.config else None
-    if ticket.kind == "sweep":
+def _check_extension(folder: ServedFolder, record: RunRecord, generations: int) -> None:
+    config = admit(record.config, folder.own / TABLES) if record.config else None
+    if record.kind == "sweep":
         raise UserError("Only a run can be extended, not a sweep.")
     if isinstance(progress := folder.progress(), RunStatus) and generations < progress.generation:
         raise UserError(f"The run is at generation {progress.generation} already. Count from the start.")
@@ -70,6 +70,6 @@ def _check_room(folders: Folders) -> None:
     active = 0
     for folder in folders.all():
         with suppress(UserError):
-            active += (ticket := folder.ticket()) is not None and ticket.state in ACTIVE
+            active += (record := folder.record()) is not None and record.state in ACTIVE
     if active >= limits.ACTIVE_RUNS:
         raise RefusedError(429, f"{active} runs are under way, which is the limit. Stop one, or wait.")

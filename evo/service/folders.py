@@ -23,12 +23,12 @@ from evo.storage.store import open_store
 from evo.sweep.folder import is_sweep
 from evo_core.types import Record
 
-TICKET, LOG, TABLES = "ticket.json", "log.txt", "tables"
+RECORD, LOG, TABLES = "ticket.json", "log.txt", "tables"
 LOG_TAIL = 200_000  # bytes
 _changing = threading.Lock()
 
 
-class Ticket(Record):
+class RunRecord(Record):
     """The content of `ticket.json`: what was asked for, and how it stands. Only the service writes it."""
 
     format: int = FORMAT
@@ -49,16 +49,16 @@ class ServedFolder:
         self.path, self.store = path, open_store(path)
         self.own = path / ".service"
 
-    def ticket(self) -> Ticket | None:
-        return read_record(open_store(self.own), TICKET, Ticket, "Delete it, and resume the run.")
+    def record(self) -> RunRecord | None:
+        return read_record(open_store(self.own), RECORD, RunRecord, "Delete it, and resume the run.")
 
-    def change(self, seen: Ticket | None, new: Ticket) -> bool:
-        """Write `new`, unless another thread has changed the ticket since it was `seen`."""
+    def change(self, seen: RunRecord | None, new: RunRecord) -> bool:
+        """Write `new`, unless another thread has changed the record since it was `seen`."""
         with _changing:
-            if self.ticket() != seen:
+            if self.record() != seen:
                 return False
             if new != seen:
-                write_record(open_store(self.own), TICKET, new)
+                write_record(open_store(self.own), RECORD, new)
             return True
 
     def has_begun(self) -> bool:
@@ -71,23 +71,23 @@ class ServedFolder:
             return found.model_copy(update={"test": finite})
         return found
 
-    def adopted(self) -> Ticket:
-        """A ticket for a run that the `evo` command made here. It is not resumed unasked."""
+    def adopted(self) -> RunRecord:
+        """A record for a run that the `evo` command made here. It is not resumed unasked."""
         found = inspection.status(self.path) if self.store.is_locked() else self._resting_progress()
         state: State = "stopped" if found is None or found.state == "interrupted" else found.state
-        return self._plain_ticket(kind="sweep" if is_sweep(self.store) else "run", state=state)
+        return self._plain_record(kind="sweep" if is_sweep(self.store) else "run", state=state)
 
     def describe(self) -> Run:
         """A damaged folder is shown as failed, and keeps no other from being listed."""
-        ticket = progress = None
+        record = progress = None
         try:
-            ticket = self.ticket() or self.adopted()
-            progress = self.progress() if ticket.state in ACTIVE else self._resting_progress()
+            record = self.record() or self.adopted()
+            progress = self.progress() if record.state in ACTIVE else self._resting_progress()
         except Exception as error:  # which one depends on where the damage is
             failure = {"state": "failed", "message": str(error)}
-            ticket = (ticket or self._plain_ticket(kind="run")).model_copy(update=failure)
+            record = (record or self._plain_record(kind="run")).model_copy(update=failure)
         files = [name for name in get_args(FileName) if (self.path / name).is_file()]
-        shown = ticket.model_dump(include={"name", "kind", "created", "state", "message"})
+        shown = record.model_dump(include={"name", "kind", "created", "state", "message"})
         return Run(id=self.path.name, progress=progress, files=files, **shown)
 
     def log(self) -> str:
@@ -104,9 +104,9 @@ class ServedFolder:
         stamp = sorted((entry.name, entry.stat().st_mtime_ns) for entry in _visible(self.path))
         return _remembered_progress(self.path, tuple(stamp))
 
-    def _plain_ticket(self, **fields: Any) -> Ticket:
+    def _plain_record(self, **fields: Any) -> RunRecord:
         created = datetime.fromtimestamp(self.path.stat().st_mtime, UTC)
-        return Ticket(name=self.path.name, created=created, config=None, **fields)
+        return RunRecord(name=self.path.name, created=created, config=None, **fields)
 
 
 @lru_cache(maxsize=4096)
@@ -134,7 +134,7 @@ class Folders:
         now = datetime.now(UTC)
         folder = ServedFolder(self.root / f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(3)}")
         copy_tables(tables, folder.own / TABLES)
-        folder.change(None, Ticket(name=name or folder.path.name, kind=kind, created=now, config=config))
+        folder.change(None, RunRecord(name=name or folder.path.name, kind=kind, created=now, config=config))
         return folder
 
 
@@ -143,4 +143,4 @@ def _visible(folder: Path) -> list[Path]:
 
 
 def _holds_run(folder: ServedFolder) -> bool:
-    return folder.path.is_dir() and ((folder.own / TICKET).is_file() or folder.has_begun())
+    return folder.path.is_dir() and ((folder.own / RECORD).is_file() or folder.has_begun())

@@ -18,7 +18,7 @@ from evo.cli.terminal import say
 from evo.config import ExecutionSettings, RunConfig, amended
 from evo.running import resume_run, start_run, steered
 from evo.service.admission import admit
-from evo.service.folders import LOG, TABLES, ServedFolder, Ticket
+from evo.service.folders import LOG, TABLES, RunRecord, ServedFolder
 from evo.storage.run_folder import RunFolder
 from evo.storage.store import BusyError, StorageError
 from evo.sweep.config import SweepConfig
@@ -28,9 +28,9 @@ from evo_core.errors import UserError
 from evo_workers import TrainerError
 
 
-def drive(folder: ServedFolder, ticket: Ticket) -> None:
-    config = admit(ticket.config, folder.own / TABLES) if ticket.config else None
-    if ticket.kind == "sweep":
+def drive(folder: ServedFolder, record: RunRecord) -> None:
+    config = admit(record.config, folder.own / TABLES) if record.config else None
+    if record.kind == "sweep":
         sweep = config if isinstance(config, SweepConfig) else SweepFolder(folder.store).config()
         _drive_sweep(sweep.model_copy(update={"execution": _on_ray(sweep.execution)}), folder)
         return
@@ -38,9 +38,9 @@ def drive(folder: ServedFolder, ticket: Ticket) -> None:
     # Once there is a stored config it holds, since a later evo may have other defaults.
     run = config if isinstance(config, RunConfig) and not has_begun else run_folder.config()
     execution, progress = _on_ray((config or run).execution), TerminalProgress()
-    if has_begun and ticket.generations not in (None, run.search.generations):
-        run = steered(run_folder, progress, generations=ticket.generations)
-    search = {"generations": ticket.generations or run.search.generations}
+    if has_begun and record.generations not in (None, run.search.generations):
+        run = steered(run_folder, progress, generations=record.generations)
+    search = {"generations": record.generations or run.search.generations}
     run = amended(run, search=search, execution=execution.model_dump())
     show_run((resume_run if has_begun else start_run)(run, run_folder, progress), folder.path.name)
 
@@ -57,8 +57,8 @@ def _on_ray(execution: ExecutionSettings) -> ExecutionSettings:
     return execution.model_copy(update={"backend": "ray", "address": None})
 
 
-def _wants(ticket: Ticket, job: str) -> bool:
-    return ticket.job == job and ticket.state in ("waiting", "running")
+def _wants(record: RunRecord, job: str) -> bool:
+    return record.job == job and record.state in ("waiting", "running")
 
 
 def _leave_when_unwanted(folder: ServedFolder, job: str) -> None:
@@ -66,16 +66,16 @@ def _leave_when_unwanted(folder: ServedFolder, job: str) -> None:
     while True:
         time.sleep(2)
         with suppress(UserError, StorageError):
-            if (ticket := folder.ticket()) is None or not _wants(ticket, job):
+            if (record := folder.record()) is None or not _wants(record, job):
                 os.kill(os.getpid(), signal.SIGTERM)
                 return
 
 
 def main(path: str, job: str) -> None:
     folder = ServedFolder(Path(path))
-    if (ticket := folder.ticket()) is None:
+    if (record := folder.record()) is None:
         sys.exit(f"The cluster's head does not see {path}. Mount the service's --runs there, at that path.")
-    if not _wants(ticket, job):
+    if not _wants(record, job):
         sys.exit("The run no longer wants this job.")
     with (folder.own / LOG).open("ab") as log:
         for stream in (sys.stdout, sys.stderr):
@@ -85,7 +85,7 @@ def main(path: str, job: str) -> None:
         with plain_endings():
             threading.Thread(target=_leave_when_unwanted, args=(folder, job), daemon=True).start()
             try:
-                drive(folder, ticket)
+                drive(folder, record)
             except UserError as error:
                 if isinstance(error, BusyError) or error.__cause__:  # such as a head that did not answer
                     raise StorageError(str(error)) from None  # exits with 1: worth another try

@@ -9,9 +9,9 @@ import uvicorn
 
 from evo.service.app import create_app
 from evo.service.folders import Folders
-from evo.service.keeper import Keeper
+from evo.service.supervisor import JobSupervisor
 from evo.storage.store import open_store
-from evo_core.data.paths import user_path
+from evo_core.data.settings import user_path
 from evo_core.errors import UserError
 from evo_workers.ray.jobs import open_jobs
 
@@ -34,7 +34,7 @@ def serve(runs: str, host: str, port: int, address: str | None, announce: Callab
         announce(f"Serving {root} at {url}" + " and on every other interface" * (shown != host))
         if not given:
             announce(f"Token: {token}\nSign in: {url}/?token={token}")
-        with Keeper(Folders(root), jobs).patrolling():
+        with JobSupervisor(Folders(root), jobs).patrolling():
             uvicorn.Server(config).run([listener])
 
 

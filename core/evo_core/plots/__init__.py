@@ -1,4 +1,4 @@
-"""What a family can show in a report. A picture is plain data: `evo.report` draws it and escapes its text."""
+"""What a family can show in a report. A plot is plain data: `evo.report` draws it and escapes its text."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -20,10 +20,10 @@ class Plot:
 
 @dataclass(frozen=True)
 class Topic:
-    """A section of the page. One without pictures is left out."""
+    """A section of the page. One without plots is left out."""
 
     title: str
-    pictures: Sequence[Plot]
+    plots: Sequence[Plot]
     lead: str = ""
 
 

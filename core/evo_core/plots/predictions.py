@@ -18,10 +18,10 @@ Z_95 = 1.96
 def of_classes(probabilities: Floats, labels: Indices, classes: Sequence[str]) -> list[Plot]:
     counts = np.zeros((len(classes), len(classes)))
     np.add.at(counts, (labels, probabilities.argmax(axis=0)), 1)
-    pictures = [confusion(counts, classes), calibration(probabilities, labels, classes)]
+    plots = [confusion(counts, classes), calibration(probabilities, labels, classes)]
     if len(classes) > LEGIBLE_CLASSES and counts.trace() < len(labels):
-        pictures.append(commonest_mistakes(counts, classes))
-    return pictures
+        plots.append(commonest_mistakes(counts, classes))
+    return plots
 
 
 def confusion(counts: Floats, classes: Sequence[str]) -> Heatmap:
@@ -79,11 +79,11 @@ def _wilson_interval(share: Floats, size: Indices) -> tuple[Floats, Floats]:
 
 
 def of_values(predicted: Floats, truth: Floats, targets: Sequence[str]) -> list[Plot]:
-    pictures: list[Plot] = []
+    plots: list[Plot] = []
     for at, name in enumerate(targets[:MOST_TARGETS]):
         note = f" These are the first {MOST_TARGETS} of {len(targets)} targets."
-        pictures += _residuals(predicted[at], truth[at], name, note if len(targets) > MOST_TARGETS else "")
-    return pictures
+        plots += _residuals(predicted[at], truth[at], name, note if len(targets) > MOST_TARGETS else "")
+    return plots
 
 
 def _residuals(predicted: Floats, truth: Floats, name: str, note: str) -> list[Chart]:

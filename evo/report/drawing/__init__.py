@@ -1,4 +1,4 @@
-"""Pictures as inline SVG and HTML. The browser sets the text, so names in any script need no font from us."""
+"""Plots as inline SVG and HTML. The browser sets the text, so names in any script need no font from us."""
 
 from collections.abc import Callable
 from typing import Any
@@ -16,7 +16,7 @@ from evo_core.plots import Chart, Facts, Graph, Heatmap, Images, Listing, Plot, 
 
 DRAWERS: dict[type[Plot], Callable[[Any], Markup]] = {
     Chart: draw_chart,
-    Facts: lambda picture: draw_facts(picture.facts),
+    Facts: lambda plot: draw_facts(plot.facts),
     Graph: draw_graph,
     Heatmap: draw_heatmap,
     Images: draw_images,
@@ -26,14 +26,14 @@ DRAWERS: dict[type[Plot], Callable[[Any], Markup]] = {
 }
 
 
-def draw(picture: Plot) -> Markup:
-    return DRAWERS[type(picture)](picture)
+def draw(plot: Plot) -> Markup:
+    return DRAWERS[type(plot)](plot)
 
 
-def is_wide(picture: Plot) -> bool:
+def is_wide(plot: Plot) -> bool:
     """Whether it needs the page's whole width rather than half."""
-    if isinstance(picture, Table):
-        return row_length(picture) > 48
-    if isinstance(picture, Heatmap):
-        return len(picture.columns) > 12
-    return not isinstance(picture, Chart | Facts)
+    if isinstance(plot, Table):
+        return row_length(plot) > 48
+    if isinstance(plot, Heatmap):
+        return len(plot.columns) > 12
+    return not isinstance(plot, Chart | Facts)

@@ -74,7 +74,7 @@ function offerChoices(columns, target) {
   table.names = columns.map((column) => column.name);
   const [id, chosen, otherwise] = isActing()
     ? ["condition", undefined, "none: I tick the action columns"]
-    : ["target", target[0], valueOf("family") === "causal" ? "none: only learn to fill holes" : "none: only learn features"];
+    : ["target", target[0], valueOf("family") === "causal" ? "none: only learn to fill missing values" : "none: only learn features"];
   byId(id).replaceChildren(
     new Option("choose one", ""),
     ...table.names.map((name, position) => new Option(name, position, false, name === chosen)),

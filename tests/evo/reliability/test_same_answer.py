@@ -38,7 +38,7 @@ def test_the_installed_command_in_a_folder_with_clashing_packages(table, out, tm
     check_undisturbed(out, 5)
 
 
-@pytest.mark.parametrize("preset", ["paper", "default"])
+@pytest.mark.parametrize("preset", ["paper", "shallow", "default"])
 def test_extended_step_by_step_from_python(finished_run, out, check_undisturbed, preset):
     shutil.copytree(finished_run(2, preset), out)
     for generations in (3, 4, 5):

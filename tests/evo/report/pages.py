@@ -9,7 +9,7 @@ from evo.report import render_report
 from evo.storage.store import open_store
 
 QUICK = {
-    "default": {"steps": 32, "folds": 1, "hidden": 8, "ensemble": 2},
+    "shallow": {"steps": 32, "folds": 1, "hidden": 8, "ensemble": 2},
     "paper": {"epochs": 2, "restarts": 1},
 }
 

@@ -25,7 +25,7 @@ def finished(tmp_path_factory):
     home = tmp_path_factory.mktemp("private place")
     FRAME.to_csv(home / "flowers.csv", index=False)
     folder, data = home / "<i>run", {"source": str(home / "flowers.csv"), "target": "kind"}
-    result = quick_run(folder, data, "default", model={"pareto": True})
+    result = quick_run(folder, data, "shallow", model={"pareto": True})
     return folder, result, report(folder)
 
 
@@ -136,7 +136,7 @@ def test_the_score_of_an_earlier_end_is_not_shown(folder):
     assert (page.state, page.scores) == ("interrupted", {})
 
 
-def test_a_damaged_model_costs_only_its_pictures(finished, folder):
+def test_a_damaged_model_costs_only_its_plots(finished, folder):
     (folder / "model.npz").write_bytes(b"oops")
     page = report(folder)
     assert " copy/model.npz is damaged" in page.notices
@@ -166,7 +166,7 @@ def test_several_targets_in_an_object_store():
 
 
 def test_no_target_and_no_search(tmp_path):
-    quick_run(tmp_path, {"task": "completion"}, "default", FRAME, search={"method": "none"})
+    quick_run(tmp_path, {"task": "completion"}, "shallow", FRAME, search={"method": "none"})
     page = report(tmp_path)
     filling = rows(page.figure("Imputation, by column"))
     assert [row[:2] for row in filling] == [*([name, "rmse"] for name in NAMES), ["kind", "error"]]
@@ -194,7 +194,7 @@ def test_200_columns_100_classes_and_2000_generations_stay_small(tmp_path):
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(rng.normal(size=(300, 200))).add_prefix("column ")
     frame["kind"] = [f"class {row % 100}" for row in range(300)]
-    quick_run(tmp_path, {"target": "kind"}, "default", frame, search={"method": "none"})
+    quick_run(tmp_path, {"target": "kind"}, "shallow", frame, search={"method": "none"})
     with (tmp_path / "history.csv").open("a") as history, (tmp_path / "traits.jsonl").open("a") as traits:
         for generation in range(2, 2001):
             history.write(f"{generation},{1 / generation},{rng.random()},{rng.random()},{generation},0,0\n")
@@ -220,4 +220,4 @@ def test_workers_and_the_command_line_import_no_drawing_code():
     code = "import sys, evo.cli, evo_core.families.causal.family, evo_workers.trainer; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "evo_core.families.causal.family" in loaded
-    assert not [word for word in ("jinja2", "evo.report", "pictures") if word in loaded]
+    assert not [word for word in ("jinja2", "evo.report", "plots") if word in loaded]

@@ -15,7 +15,7 @@ def runs(tmp_path):
 
 @pytest.fixture
 def api(runs):
-    """The routes alone, with no Ray and no keeper."""
+    """The routes alone, with no Ray and no supervisor."""
     return TestClient(create_app(runs, TOKEN), headers=BEARER)
 
 

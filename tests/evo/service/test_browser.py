@@ -13,6 +13,8 @@ from evo.cli import app
 from evo_core.data.output import to_csv
 from tests.evo.service.helpers import MARKUP, PATIENCE, TOKEN, arrays, awkward_table, experiments
 
+pytestmark = pytest.mark.slow
+
 QUIET = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -131,7 +133,7 @@ def start_and_predict(page, rows):
     page.set_input_files("#rows", rows)
     page.get_by_role("button", name="Predict").click()
     expect(page.locator("#preview")).to_be_visible()
-    expect(page.get_by_role("button", name="Fill holes")).to_be_hidden()
+    expect(page.get_by_role("button", name="Fill missing values")).to_be_hidden()
 
 
 def test_interventions_take_a_condition_or_action_columns(page, tmp_path):

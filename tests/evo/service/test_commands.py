@@ -24,6 +24,7 @@ def closed_port():
         yield reserved.getsockname()[1]
 
 
+@pytest.mark.slow
 def test_submit_takes_a_table_to_predictions(service, tmp_path):
     def submit(*words, exit_code=0):
         result = evo("submit", *words, EVO_URL=service.url)

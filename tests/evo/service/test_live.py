@@ -4,15 +4,15 @@ import os
 import subprocess
 import sys
 from contextlib import closing, suppress
-from pathlib import Path
 
 import psutil
 import pytest
 
 import evo
-from evo_workers.ray.jobs import JobsUnavailableError
-from evo_workers.ray.jobs.clusters import PrivateCluster
+from evo_workers.ray.jobs import JobsUnavailableError, PrivateCluster
 from tests.evo.service.helpers import Service, are_gone, having, tiny, wait_for
+
+pytestmark = pytest.mark.slow
 
 
 def endless(**sections):
@@ -74,11 +74,8 @@ def cluster():
         with suppress(JobsUnavailableError):
             return cluster.url()
 
-    before = set(psutil.Process().children())
     with closing(PrivateCluster()) as cluster:
-        [host] = set(psutil.Process().children()) - before
         wait_for(url)
-        cluster.address = Path(host.cwd(), "ray_current_cluster").read_text()
         yield cluster
 
 

@@ -16,7 +16,7 @@ def start(api, family, source, **sections):
     return api.post("/api/runs", json={"config": config})
 
 
-def test_columns_are_understood_as_the_family_would(api, runs):
+def test_columns_are_read_as_the_family_would(api, runs):
     data = {"source": upload(api, experiments()).json()["source"], "actions": ["heat", "salt"]}
     found = api.post("/api/columns?family=interventions", json=data | {"drop": "condition"}).json()
     meanings = {column["name"]: column["understood_as"] for column in found["columns"]}

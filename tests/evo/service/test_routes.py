@@ -18,7 +18,7 @@ def upload(api, content=None, filename="table.csv"):
     return api.post("/api/uploads", content=content or awkward_table(), params={"filename": filename})
 
 
-def test_an_upload_is_understood_and_its_name_is_no_path(api, runs):
+def test_an_upload_is_read_and_its_name_is_no_path(api, runs):
     source = upload(api, filename="../../escaped.csv").json()["source"]
     assert [path.parent for path in runs.parent.rglob("*.csv")] == [runs / ".uploads"]
     found = api.post("/api/columns", json={"source": source, "target": "label", "drop": "größe"}).json()
@@ -108,7 +108,7 @@ def test_an_extension_keeps_to_the_limits(api, finished):
 
 
 @pytest.mark.parametrize(("content", "words"), [("{", "damaged"), ('{"format": 99}', "Upgrade")])
-def test_an_unreadable_ticket_hides_no_other_run(api, runs, finished, content, words):
+def test_an_unreadable_record_hides_no_other_run(api, runs, finished, content, words):
     run_id = api.post("/api/runs", json={"config": tiny()}).json()["id"]
     (runs / run_id / ".service/ticket.json").write_text(content)
     found = {run["id"]: run for run in api.get("/api/runs").json()}
@@ -116,7 +116,7 @@ def test_an_unreadable_ticket_hides_no_other_run(api, runs, finished, content, w
     assert found[run_id]["state"] == "failed" and words in found[run_id]["message"]
 
 
-def test_a_ticket_of_format_1_is_read(api, runs):
+def test_a_record_of_format_1_is_read(api, runs):
     (own := runs / "old/.service").mkdir(parents=True)
     shutil.copy(Path(__file__).with_name("ticket-format-1.json"), own / "ticket.json")
     assert api.get("/api/runs/old").json()["name"] == "wine"

@@ -1,11 +1,11 @@
-"""The keeper's decisions, against a Jobs API that does as the test says."""
+"""The supervisor's decisions, against a Jobs API that does as the test says."""
 
 import shutil
 
 import pytest
 
 from evo.service.folders import Folders
-from evo.service.keeper import MOST_CRASHES, Keeper
+from evo.service.supervisor import MOST_CRASHES, JobSupervisor
 from evo.storage.store import open_store
 from evo_workers.ray.jobs import Job, JobsUnavailableError
 from tests.evo.service.helpers import tiny
@@ -46,10 +46,10 @@ def run_id(api):
 
 @pytest.fixture
 def patrol(api, runs, jobs, run_id):
-    """Each time with a new keeper, as after a restart. Gives the run's state."""
+    """Each time with a new supervisor, as after a restart. Gives the run's state."""
 
     def patrol():
-        Keeper(Folders(runs), jobs).patrol()
+        JobSupervisor(Folders(runs), jobs).patrol()
         return api.get(f"/api/runs/{run_id}").json()["state"]
 
     patrol()

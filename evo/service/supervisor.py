@@ -1,4 +1,4 @@
-"""Keeps a Ray job going for each ticket that wants one. It remembers nothing, so a restart is no event."""
+"""Keeps a Ray job going for each record that wants one. It remembers nothing, so a restart is no event."""
 
 import logging
 import secrets
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from evo.inspection import RunStatus, SweepStatus
-from evo.service.folders import Folders, ServedFolder, Ticket
+from evo.service.folders import Folders, RunRecord, ServedFolder
 from evo.service.schemas import ACTIVE
 from evo_core.errors import UserError
 from evo_workers.ray.jobs import Job, Jobs, JobsUnavailableError
@@ -19,7 +19,7 @@ FINAL_ERROR = 2  # the exit code of a job that would only fail again
 logger = logging.getLogger("evo")
 
 
-class Keeper:
+class JobSupervisor:
     def __init__(self, folders: Folders, jobs: Jobs) -> None:
         self._folders, self._jobs = folders, jobs
 
@@ -31,7 +31,7 @@ class Keeper:
             while not ending.wait(PATROL_EVERY):
                 self.patrol()
 
-        thread = threading.Thread(target=keep_on, name="keeper", daemon=True)
+        thread = threading.Thread(target=keep_on, name="supervisor", daemon=True)
         thread.start()
         try:
             yield
@@ -43,69 +43,69 @@ class Keeper:
         with _logged():
             outage = None
             for folder in self._folders.all():
-                with _logged(), suppress(UserError):  # a damaged ticket, which the run's page tells of
-                    if (ticket := folder.ticket()) and ticket.state in ACTIVE:
-                        outage = outage or self._try_tending(folder, ticket)
+                with _logged(), suppress(UserError):  # a damaged record, which the run's page tells of
+                    if (record := folder.record()) and record.state in ACTIVE:
+                        outage = outage or self._try_tending(folder, record)
                         if outage:
                             _wait_out(outage, folder)
 
-    def _try_tending(self, folder: ServedFolder, ticket: Ticket) -> JobsUnavailableError | None:
+    def _try_tending(self, folder: ServedFolder, record: RunRecord) -> JobsUnavailableError | None:
         try:
-            self._tend(folder, ticket)
+            self._tend(folder, record)
         except JobsUnavailableError as outage:
             return outage
         except UserError as error:
-            _set(folder, ticket, state="failed", message=str(error))
+            _set(folder, record, state="failed", message=str(error))
         return None
 
-    def _tend(self, folder: ServedFolder, ticket: Ticket) -> None:
-        job = self._jobs.find(ticket.job) if ticket.job else None
+    def _tend(self, folder: ServedFolder, record: RunRecord) -> None:
+        job = self._jobs.find(record.job) if record.job else None
         if job and job.is_alive:
-            if ticket.state == "stopping":
-                self._jobs.stop(str(ticket.job))
-            elif ticket.state == "waiting" and folder.store.is_locked():
-                _set(folder, ticket, state="running", message=None)
+            if record.state == "stopping":
+                self._jobs.stop(str(record.job))
+            elif record.state == "waiting" and folder.store.is_locked():
+                _set(folder, record, state="running", message=None)
         elif job and job.status == "SUCCEEDED":
-            _set(folder, ticket, state="finished", message=None)
+            _set(folder, record, state="finished", message=None)
         elif folder.store.is_locked():
             pass  # a driver has outlived its cluster, and is about to notice
-        elif ticket.state == "stopping" or (job and job.status == "STOPPED"):
-            _set(folder, ticket, state="stopped", message=None)
+        elif record.state == "stopping" or (job and job.status == "STOPPED"):
+            _set(folder, record, state="stopped", message=None)
         elif job and job.exit_code == FINAL_ERROR:
             _, found, cause = folder.log().rpartition("\nError: ")
-            _set(folder, ticket, state="failed", message=cause.strip() if found else job.message)
+            _set(folder, record, state="failed", message=cause.strip() if found else job.message)
         else:
-            self._start(folder, ticket, crashed=job)
+            self._start(folder, record, crashed=job)
 
-    def _start(self, folder: ServedFolder, ticket: Ticket, crashed: Job | None) -> None:
+    def _start(self, folder: ServedFolder, record: RunRecord, crashed: Job | None) -> None:
         """A job that the cluster has forgotten is no crash: the run was not to blame."""
         progress = folder.progress()
         steps = _steps(progress)
-        crashes = 0 if steps > ticket.steps else ticket.crashes + (crashed is not None)
-        if ticket.job and steps > ticket.steps and progress and progress.state == "finished":
-            _set(folder, ticket, state="finished", message=None)
+        crashes = 0 if steps > record.steps else record.crashes + (crashed is not None)
+        if record.job and steps > record.steps and progress and progress.state == "finished":
+            _set(folder, record, state="finished", message=None)
         elif crashed and crashes >= MOST_CRASHES:
             cause = f"Its driver died {crashes} times without progress; see the log. {crashed.message}"
-            _set(folder, ticket, state="failed", message=cause.strip())
+            _set(folder, record, state="failed", message=cause.strip())
         else:
             self._jobs.check()
             job = f"evo-{secrets.token_hex(8)}"
-            # The ticket first: a job that it does not name leaves at once.
-            if _set(folder, ticket, state="waiting", message=None, job=job, steps=steps, crashes=crashes):
+            # The record first: a job that it does not name leaves at once.
+            if _set(folder, record, state="waiting", message=None, job=job, steps=steps, crashes=crashes):
                 self._jobs.submit(job, "evo.service.job", [str(folder.path), job])
 
 
 def _wait_out(outage: JobsUnavailableError, folder: ServedFolder) -> None:
-    if (ticket := folder.ticket()) is None or ticket.state not in ACTIVE or folder.store.is_locked():
+    if (record := folder.record()) is None or record.state not in ACTIVE or folder.store.is_locked():
         return
-    if ticket.state == "stopping":
-        _set(folder, ticket, state="stopped", message=None)
+    if record.state == "stopping":
+        _set(folder, record, state="stopped", message=None)
     else:
-        _set(folder, ticket, state="waiting", message=str(outage))
+        _set(folder, record, state="waiting", message=str(outage))
 
 
-def _set(folder: ServedFolder, ticket: Ticket, **changes: object) -> bool:
-    return folder.change(ticket, ticket.model_copy(update=changes))
+def _set(folder: ServedFolder, record: RunRecord, **changes: object) -> bool:
+    return folder.change(record, record.model_copy(update=changes))
 
 
 def _steps(progress: RunStatus | SweepStatus | None) -> int:
@@ -116,7 +116,7 @@ def _steps(progress: RunStatus | SweepStatus | None) -> int:
 
 @contextmanager
 def _logged() -> Iterator[None]:
-    """Whatever goes wrong, the keeper must live on for the other runs."""
+    """Whatever goes wrong, the supervisor must live on for the other runs."""
     try:
         yield
     except Exception:

@@ -14,10 +14,10 @@ from evo_core.plots.predictions import calibration, of_classes, of_values
 from tests.evo.report.pages import quick_run, report, text
 
 
-def test_a_family_supplies_its_own_pictures(tmp_path, monkeypatch):
+def test_a_family_supplies_its_own_plots(tmp_path, monkeypatch):
     shifts = np.array([[0.5, -1.0]])
 
-    def pictures(_, findings):
+    def plots(_, findings):
         own = [
             Images("Weights", [("<unit>", np.array([[0, 0.2, 1]]))]),
             Graph("Probable", [Node("a", 0, 0), Node("b", 1, 1)], [Edge(0, 1, 0.9)], has_arrows=True),
@@ -25,7 +25,7 @@ def test_a_family_supplies_its_own_pictures(tmp_path, monkeypatch):
         ]
         return [Topic(f"After {len(findings.traits)} generations", own), Topic("Empty", [])]
 
-    monkeypatch.setattr(CausalFamily, "pictures", pictures)
+    monkeypatch.setattr(CausalFamily, "plots", plots)
     quick_run(tmp_path, {"source": "sklearn:iris"})
     page = report(tmp_path)
     assert [text(title) for title in page.root.iter("h2")][:2] == ["After 3 generations", "Search"]
