@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import blas, cholesky, lapack
 from scipy.special import ndtri
 
-from evo_core.genes.kinds import Axis
+from evo_core.families.searching import Axis
 from evo_core.threads import one_blas_thread
 from evo_core.types import Floats
 
@@ -19,22 +19,32 @@ if TYPE_CHECKING:
     import pandas as pd
 
 WAVES = np.arange(1, 5)  # an ordered gene's own effect is a sum of these cosines
-LEAST_NOISE = 1e-6
-ADDITIVE = 0.5
-WEIGHT = 4.0
-SPREAD = 1.0
-NOISE = 0.05
-MEAN = 0.0
+LEAST_NOISE = 1e-6  # as a share of the variance; it keeps the covariance positive definite
+UNTRIED = 0.5  # the score expected far from all trials: a little worse than theirs, since they were chosen
+LINEAR = 2 / 3  # the share of the losses, from the best up, whose gaps `warped` keeps
+RANKS = 0.1
 
 
-def normal_scores(losses: Floats) -> Floats:
-    """Return the normal quantiles of some losses' ranks, which makes outliers and failures harmless.
+def warped(losses: Floats) -> Floats:
+    """Return losses on a scale that suits a Gaussian process: in their order, around 0, with a spread of 1.
+
+    The worse ones become the normal quantiles of their ranks, which makes outliers and failures harmless.
+    The better ones keep their gaps, since ranks would turn a smooth minimum into a spike. This is close to
+    the half-rank warping of Vizier (Song and others, 2024).
 
     Args:
         losses: Any numbers but NaN. Equal ones share a rank.
     """
-    _, level, counts = np.unique(losses, return_inverse=True, return_counts=True)
+    levels, level, counts = np.unique(losses, return_inverse=True, return_counts=True)
     scores: Floats = ndtri((np.cumsum(counts) - counts / 2) / len(losses))[level]
+    pivot = min(np.searchsorted(np.cumsum(counts), LINEAR * len(losses)), np.isfinite(levels).sum() - 1)
+    if (better := level < pivot).any():
+        gaps = levels[pivot] / 2 - losses[better] / 2  # halves cannot overflow
+        gaps /= gaps.max()
+        start = scores[level == pivot][0]
+        linear = start - gaps * np.linalg.norm(start - scores[better]) / np.linalg.norm(gaps)
+        # A trace of the ranks keeps the best apart even if the pivot is a loss that blew up.
+        scores[better] = (1 - RANKS) * linear + RANKS * scores[better]
     return scores
 
 
@@ -70,9 +80,7 @@ class Kernel:
         self._levels = np.array([level for _, level in levels])
         self.place_axes = np.concatenate([self._ordered, self._conditional, self._categories])
         self.effect_axes = np.concatenate([np.tile(self._ordered, len(WAVES)), self._categories])
-        self.prior = np.log(
-            [WEIGHT / self.size] * self.size + [ADDITIVE / self.size] * self.size + [0.5, NOISE]
-        )
+        self.prior = np.log([8 / self.size] * self.size + [0.5 / self.size] * self.size + [0.5, 0.05])
         self.prior[self._ordered] += np.log(3)  # random values lie closer on a line than in categories
 
     def features(self, rows: Floats) -> Features:
@@ -110,13 +118,13 @@ class Kernel:
 
         Args:
             rows: The trials' coordinates, (trials, axes).
-            targets: Their normal scores, (trials, objectives).
+            targets: Their warped losses, (trials, objectives).
             start: The parameters to start from.
             steps: How many steps to take.
         """
         features, parameters = self.features(rows), start
         rates, last = np.full(len(start), 0.3), np.zeros(len(start))
-        precision = np.r_[np.full(len(start) - 1, SPREAD**-2), 0.25]
+        precision = np.r_[np.ones(len(start) - 1), 0.25]  # of the normal prior; least is known of the noise
         for _ in range(steps):
             slope = self.gradient(features, targets, parameters) - precision * (parameters - self.prior)
             rates *= np.where(slope * last < 0, 0.5, 1.1)  # slow down after overshooting, as Rprop does
@@ -128,7 +136,7 @@ class Kernel:
 
         Args:
             features: The trials' unweighted features.
-            targets: Their normal scores, (trials, objectives). The objectives share the kernel.
+            targets: Their warped losses, (trials, objectives). The objectives share the kernel.
             parameters: Where to take it.
         """
         places, effects = self.weighted(features, parameters)
@@ -168,15 +176,16 @@ class Surrogate:
         kernel: The kernel.
         parameters: Its parameters.
         rows: The trials' coordinates, (trials, axes).
-        targets: Their normal scores, (trials, objectives).
+        targets: Their warped losses, (trials, objectives).
     """
 
     def __init__(self, kernel: Kernel, parameters: Floats, rows: Floats, targets: Floats) -> None:
         self._kernel, self._parameters = kernel, parameters
-        self._variance, self.noise = np.exp(parameters[-2:])
+        self._variance, noise = np.exp(parameters[-2:])
+        self.noise = noise + LEAST_NOISE * self._variance
         self._known = kernel.weighted(kernel.features(rows), parameters)
-        self._whitener = _whitener(self._covariance(self._known, self._known), self.noise)
-        self._whitened = self._whitener @ (targets - MEAN)
+        self._whitener = _whitener(self._covariance(self._known, self._known), noise)
+        self._whitened = self._whitener @ (targets - UNTRIED)
 
     def forecast(self, rows: Floats) -> Forecast:
         """Return the posterior of some genomes.
@@ -188,7 +197,7 @@ class Surrogate:
         covariance = self._covariance(features, self._known)
         explained = blas.dtrmm(1.0, self._whitener, covariance.T, lower=True, overwrite_b=True).T
         variances = self._variance + _squares(features.effects) - _squares(explained)
-        return Forecast(explained @ self._whitened + MEAN, np.maximum(variances, 0), features, explained)
+        return Forecast(explained @ self._whitened + UNTRIED, np.maximum(variances, 0), features, explained)
 
     def covariances(self, forecast: Forecast) -> Floats:
         """Return the posterior covariance of each pair of genomes.
@@ -231,7 +240,7 @@ def _whitener(covariance: Floats, noise: float) -> Floats:
 
 
 def gene_importances(genes: "pd.DataFrame", fitness: Sequence[float]) -> "pd.Series[float]":
-    """Return each gene's share in what a surrogate makes of the trials' ranks, the largest first.
+    """Return each gene's share in what a surrogate makes of the trials' scores, the largest first.
 
     A gene counts for as much as the predictions change when its values are shuffled among the trials,
     which includes its interactions. The shares sum to 1. With under ten trials, or if their scores
@@ -249,7 +258,7 @@ def gene_importances(genes: "pd.DataFrame", fitness: Sequence[float]) -> "pd.Ser
     """
     import pandas as pd
 
-    rng, losses = np.random.default_rng(0), np.nan_to_num(np.asarray(fitness, dtype=float), nan=np.inf)
+    rng, losses = np.random.default_rng(0), np.where(np.isfinite(fitness), fitness, np.inf)
     sample = rng.permutation(len(genes))[:400]  # a Gaussian process costs the cube of its trials
     genes, losses = genes.iloc[sample], losses[sample]
     if len(genes) < 10 or genes.columns.empty or losses.min() == losses.max():
@@ -260,7 +269,7 @@ def gene_importances(genes: "pd.DataFrame", fitness: Sequence[float]) -> "pd.Ser
         # By rank, since a table does not say which scales are logarithmic.
         place = values.rank(pct=True) if axes[-1].ordered else pd.factorize(values.map(repr))[0]
         columns.append(np.asarray(place, dtype=float))
-    rows, targets = np.column_stack(columns), normal_scores(losses)[:, None]
+    rows, targets = np.column_stack(columns), warped(losses)[:, None]
     with one_blas_thread():
         kernel = Kernel(axes, rows)
         surrogate = Surrogate(kernel, kernel.tuned(rows, targets, kernel.prior, 30), rows, targets)

@@ -12,13 +12,14 @@ from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
 from itertools import accumulate
-from typing import Annotated, Any, Literal, NamedTuple, Protocol, TypeVar, runtime_checkable
+from typing import Annotated, Any, Literal, Protocol, TypeVar, runtime_checkable
 
 from numpy.random import Generator
 from pydantic import AfterValidator, BeforeValidator, Field
 from pydantic_core import to_json
 
 from evo_core.errors import UserError
+from evo_core.families.searching import Axis
 
 T = TypeVar("T")
 LARGEST_GRID = 64  # a gene with more values counts as continuous
@@ -45,14 +46,6 @@ Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 class Log:
     """Marks a field to be searched on a logarithmic scale: `Annotated[float, Field(ge=1e-5, le=1), Log]`."""
-
-
-class Axis(NamedTuple):
-    """One of a genome's coordinates."""
-
-    name: str
-    ordered: bool  # from 0 to 1; otherwise a category, whose coordinates are only equal or not
-    grid: tuple[float, ...] = ()  # every coordinate that occurs, ascending, where they are few
 
 
 @runtime_checkable

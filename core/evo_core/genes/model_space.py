@@ -150,13 +150,6 @@ class ModelSpace(BaseSpace[Genome]):
         return self._bred(mutated, rng, BREEDING_TRIES if paths else 0, unlike=genome) or genome
 
     def move(self, genome: Genome, coordinates: Sequence[float], rng: Generator) -> Genome | None:
-        """Return the mended genome at some coordinates, or None if that is not valid.
-
-        Args:
-            genome: Gives the genes that the coordinates leave open.
-            coordinates: A number for each axis.
-            rng: The only source of randomness.
-        """
         return self._bred(lambda: self._values_at(genome, coordinates), rng, 1)
 
     def gene_values(self, genome: Genome) -> dict[str, Any]:

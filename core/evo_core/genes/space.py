@@ -10,8 +10,8 @@ from numpy.random import Generator
 from pydantic import BaseModel
 
 from evo_core.errors import UserError, suggest
-from evo_core.families.searching import Genome, Space, Survey
-from evo_core.genes.kinds import Axis, Gene, Scale, axes_of, coordinates_of, nearest
+from evo_core.families.searching import Axis, Genome, Space, Survey
+from evo_core.genes.kinds import Gene, Scale, axes_of, coordinates_of, nearest
 
 GENE_MUTATION = 0.25  # the chance for each gene
 MUTATION_TRIES = 4
@@ -118,13 +118,6 @@ class GeneSpace(BaseSpace[Genome]):
         return child
 
     def move(self, genome: Genome, coordinates: Sequence[float], rng: Generator) -> Genome | None:
-        """Return the genome at some coordinates, or None if this space breeds in its own way.
-
-        Args:
-            genome: Gives the genes that the coordinates leave open.
-            coordinates: A number for each axis.
-            rng: The only source of randomness.
-        """
         if any(
             getattr(type(self), way) is not getattr(GeneSpace, way) for way in ("sample", "cross", "mutate")
         ):

@@ -9,7 +9,8 @@ import pytest
 from pydantic import BaseModel, ConfigDict, Field, conint, create_model, field_validator, model_validator
 
 from evo_core.errors import UserError
-from evo_core.genes.kinds import Axis, Log, Pick
+from evo_core.families.searching import Axis
+from evo_core.genes.kinds import Log, Pick
 from evo_core.genes.model_space import ModelSpace
 
 Unit = Annotated[float, Field(ge=0, le=1)]
@@ -178,7 +179,9 @@ def test_a_validator_that_keeps_changing_a_value_is_refused():
         ModelSpace(Halved)
 
 
-def test_rare_valid_genomes_need_an_initial_one():
+def test_rare_valid_genomes_need_an_initial_one(monkeypatch):
+    monkeypatch.setattr("evo_core.genes.model_space.SAMPLING_TRIES", 200)
+
     class Needle(BaseModel):
         x: Unit
         y: Unit

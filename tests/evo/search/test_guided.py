@@ -1,0 +1,163 @@
+import json
+import math
+from typing import Annotated, Literal
+
+import numpy as np
+import pytest
+from pydantic import BaseModel, Field, model_validator
+
+from evo.config import SearchSettings
+from evo.search.guided import REMEMBERED, Guided
+from evo.search.strategy import Turn
+from evo.search.trials import Trial
+from evo_core.families.searching import with_defaults
+from evo_core.genes.kinds import Pick, Scale
+from evo_core.genes.model_space import ModelSpace
+from evo_core.genes.space import GeneSpace
+
+Signed = Annotated[float, Field(ge=-5, le=5)]
+
+
+class Point(BaseModel):
+    x: Signed
+    y: Signed
+
+
+def bowl(point):
+    return (point.x - 1.234) ** 2 + (point.y + 2.5) ** 2
+
+
+def guided(space, population=12, seed=0):
+    return Guided(with_defaults(space), SearchSettings(population=population), seed)
+
+
+def search(strategy, objective, generations, through_json=False):
+    state, trials = strategy.start(), []
+    for generation in range(generations):
+        candidates = strategy.ask(state, Turn(generation, tried={trial.text for trial in trials}))
+        assert len(candidates) == strategy.settings.population
+        for genome, text, parents in candidates:
+            first, *others = scores = np.atleast_1d(objective(genome)).tolist()
+            scores = tuple(scores) if others else ()
+            trials.append(Trial(genome, text, first, number=len(trials) + 1, parents=parents, scores=scores))
+        state = strategy.tell(state, trials[-len(candidates) :])
+        if through_json:
+            state = strategy.load(json.loads(json.dumps(strategy.dump(state))))
+    return state, trials
+
+
+def best(trials):
+    return min(trial.fitness for trial in trials)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_quadratic_is_solved_within_300_evaluations(seed):
+    state, trials = search(guided(ModelSpace(Point), seed=seed), bowl, 25)
+    assert best(trials) < 1e-4
+    assert len({trial.text for trial in trials}) == 300
+    assert len(state.genomes) == REMEMBERED
+    assert all(0 < parent < trial.number for trial in trials for parent in trial.parents)
+
+
+def test_it_learns_to_avoid_failures():
+    _, trials = search(guided(ModelSpace(Point)), lambda p: bowl(p) if p.x > 0 > p.y else math.inf, 10)
+    assert best(trials) < 0.01
+    assert sum(trial.is_finite for trial in trials[-48:]) > 36  # a quarter of the space works
+
+
+@pytest.mark.parametrize("constant", [math.inf, 1.0])
+def test_scores_that_say_nothing_still_give_new_genomes(constant):
+    _, trials = search(guided(ModelSpace(Point)), lambda _: constant, 3)
+    assert len({trial.text for trial in trials}) == 36
+
+
+def test_it_finds_an_optimum_on_the_edge_of_a_constraint():
+    class Disc(Point):
+        @model_validator(mode="after")
+        def inside(self):
+            assert math.hypot(self.x, self.y) <= 2
+            return self
+
+    _, trials = search(guided(ModelSpace(Disc)), lambda point: point.x + point.y, 15)
+    assert best(trials) < -2 * math.sqrt(2) + 0.05
+
+
+class Line(BaseModel):
+    x: Signed
+
+
+class Nested(BaseModel):
+    shape: Line | Point | None
+    steps: Annotated[list[Literal["a", "b", "c"]], Field(max_length=4)]
+
+
+def nested_loss(genome):
+    shape = bowl(genome.shape) / 10 if isinstance(genome.shape, Point) else 3
+    return shape + abs(len(genome.steps) - 3) + sum(step != "b" for step in genome.steps)
+
+
+def test_conditional_genes_are_solved_and_a_checkpoint_changes_nothing():
+    _, trials = search(guided(ModelSpace(Nested)), nested_loss, 18)
+    assert best(trials) < 0.05
+    assert search(guided(ModelSpace(Nested)), nested_loss, 18, through_json=True)[1] == trials
+
+
+def test_several_objectives_spread_along_the_front():
+    def distances(point):
+        return math.hypot(point.x + 2, point.y), math.hypot(point.x - 2, point.y)
+
+    _, trials = search(guided(ModelSpace(Point)), distances, 10)
+    on_front = [trial.genome.x for trial in trials if sum(trial.scores) < 4.1]
+    assert np.histogram(on_front, bins=5, range=(-2, 2))[0].min() >= 3
+
+
+def test_a_higher_budget_overrules_a_lower():
+    strategy = guided(ModelSpace(Point))
+    candidates = strategy.ask(strategy.start(), Turn(0))
+    low = [Trial(c.genome, c.text, at, budget=1 / 3) for at, c in enumerate(candidates)]
+    high = [Trial(c.genome, c.text, loss) for c, loss in zip(candidates, [math.inf, 90, 80], strict=False)]
+    order = [genome[0].fitness for genome in strategy.tell(strategy.start(), low + high).genomes]
+    assert order[:3] == [2, 1, 3]
+    assert 0 in order[-2:]
+
+
+def test_pending_genomes_are_not_asked_for_again():
+    class Grid(BaseModel):
+        x: int = Field(ge=-5, le=5)
+        y: int = Field(ge=-5, le=5)
+
+    strategy = guided(ModelSpace(Grid))
+    state, _ = search(strategy, bowl, 2)
+    pending = strategy.ask(state, Turn(2))
+    assert not {c.text for c in pending} & {c.text for c in strategy.ask(state, Turn(3, pending=pending))}
+
+
+def test_a_small_space_is_used_up_before_anything_repeats():
+    class Small(BaseModel):
+        x: int = Field(ge=0, le=9)
+        y: Literal[-3, 0, 3]
+
+    _, trials = search(guided(ModelSpace(Small)), bowl, 4)
+    assert len({trial.text for trial in trials[:30]}) == 30
+
+
+@pytest.mark.parametrize(("population", "generations"), [(2, 30), (400, 2)])
+def test_any_population_beats_random_search(population, generations):
+    _, trials = search(guided(ModelSpace(Point), population), bowl, generations)
+    assert len({trial.text for trial in trials}) == population * generations
+    assert best(trials) < 1 / len(trials)  # random search expects 32 times this
+
+
+def test_a_gene_space_is_guided_too():
+    space = GeneSpace(Point, {"x": Scale(0.01, 5), "y": Pick((-5, -2.5, 0, 2.5))})
+    assert best(search(guided(space), bowl, 5)[1]) == pytest.approx(0.034**2)
+
+
+def test_a_space_without_coordinates_is_plainly_bred():
+    class Bare:
+        genome, inner = Point, ModelSpace(Point)
+        sample, cross, mutate = inner.sample, inner.cross, inner.mutate
+
+    _, trials = search(guided(Bare()), bowl, 20)
+    assert best(trials) < 0.05
+    assert all(trial.parents for trial in trials[12:])
