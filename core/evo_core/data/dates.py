@@ -22,6 +22,7 @@ _TIME = re.compile(
     r"(?:T|,? +)([0-9]{1,2}):([0-5][0-9])(?::([0-5][0-9])(?:[.,]([0-9]+))?)?(?: ?([AaPp])[Mm])?"
     r" ?(?:Z|UTC|GMT)?(?:([+-])([0-9]{2}):?([0-9]{2})?)?$"
 )
+_WEEKDAY = re.compile("^(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,? ")
 _YEAR = r"(?:(?P<Y>[0-9]{4})|(?P<y>[0-9]{2}))"
 # Each shape names its year, month and day, and the separator `s`.
 _SHAPES = [
@@ -34,6 +35,7 @@ _SHAPES = [
         r"(?P<Y>(?:19|20)[0-9]{2})(?P<s>-)(?P<m>0[1-9]|1[0-2])",
         r"(?P<d>[0-9]{1,2})(?:st|nd|rd|th)?(?P<s>[ /-])(?P<b>[A-Za-z]{3,9})\.?(?P=s)" + _YEAR,
         r"(?P<b>[A-Za-z]{3,9})\.?(?P<s> )(?P<d>[0-9]{1,2})(?:st|nd|rd|th)?,? " + _YEAR,
+        r"(?P<d>[0-9]{2})(?P<s>)(?P<b>[A-Za-z]{3})(?P<Y>[0-9]{4})",
         r"(?P<b>[A-Za-z]{3,9})(?P<s>[ -])(?P<Y>(?:19|20)[0-9]{2})",
     )
 ]
@@ -81,7 +83,7 @@ def split_date(text: str) -> Date | None:
     """
     if not 6 <= len(text) <= 60:
         return None
-    microseconds = 0
+    text, microseconds = _WEEKDAY.sub("", text) if text[0].isalpha() else text, 0
     if ":" in text and (time := _TIME.search(text, 6)):
         hour, minute, second, fraction, half, sign, zone_hours, zone_minutes = time.groups("")
         if int(hour) > (12 if half else 23):
@@ -97,7 +99,7 @@ def split_date(text: str) -> Date | None:
     else:
         return None
     parts = {name: part for name, part in found.groupdict().items() if part}
-    separator = parts.pop("s")
+    separator = parts.pop("s", "")
     month = _MONTHS.get(parts["b"].lower()) if "b" in parts else int(parts["m"])
     if month is None:
         return None

@@ -53,12 +53,15 @@ _USUAL_CODES = re.compile(
     "USD|EUR|GBP|JPY|CNY|RMB|INR|CHF|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|HUF|BRL|MXN|ZAR|KRW|RUB"
 )
 _PREFIX = rf"{_SYMBOL}|{_USUAL_CODES.pattern}|[A-Z]{{3}}(?=\ )|Rs\.?|Rp|[Kk]r\.?|Fr\."
+_MEASURE = (
+    r"(?:°|[^\W\d_]|[x\u00d7]10\^[0-9]{1,2}/)(?:[^\W\d_]|/){0,7}(?:(?<=[\ /ck]m)[23])?"  # kg, mg/dL, m2
+)
 _CELL = re.compile(
     rf"""(?P<bound>[<>]=?|[≤≥~≈])?\ ?(?P<open>\()?(?P<sign>[+-])?
     (?:(?P<prefix>{_PREFIX})\ ?(?P<inner>[(+-])?)?
     (?P<digits>[.,]?[0-9](?:[0-9.,]|['\u2019\ ][0-9])*(?:[eE][+-]?[0-9]+)?|[iI]nf(?:inity)?|INF)
-    (?:(?P<gap>\ ?)(?P<scale>{"|".join(_SCALES)})(?![\w/]))?
-    (?:\ ?(?P<suffix>{_SYMBOL}|[%‰]|(?:°|[^\W\d_])(?:[^\W\d_]|/){{0,7}}))?(?P<close>\))?(?P<minus>-)?""",
+    (?:(?P<gap>\ ?)(?P<scale>{"|".join(_SCALES)})(?:(?<=Mio)\.)?(?![\w/]))?
+    (?:\ ?(?P<suffix>{_SYMBOL}|[%‰]|{_MEASURE}))?(?P<close>\))?(?P<end>[+-])?""",
     re.VERBOSE,
 )
 
@@ -71,7 +74,7 @@ class Number(NamedTuple):
     unit: str = ""
     scale: str = ""  # such as the K of 1.2K
     spaced: bool = False  # before the scale, which may then be a unit, as in 300 K
-    bounded: bool = False  # as in <0.45
+    bounded: bool = False  # as in <0.45 or 90+
 
     def value(self, decimal: DecimalMark, unit: str = "") -> float | None:
         """The number, or None if the cell is none under that mark and unit. A bound stands for its limit.
@@ -102,7 +105,8 @@ def split_number(text: str) -> Number | None:
     found = len(text) <= LONGEST and _CELL.fullmatch(text if text.isascii() else text.translate(_TO_ASCII))
     if not found:
         return None
-    bound, opened, sign, prefix, inner, digits, gap, scale, suffix, closed, minus = found.groups("")
+    bound, opened, sign, prefix, inner, digits, gap, scale, suffix, closed, end = found.groups("")
+    minus = "-" if end == "-" and digits[-1] not in ".," else ""  # 12.- is a round price
     signs = opened + sign + inner + minus  # brackets and a minus at the end are accountants' negatives
     if len(signs) > 1 or (signs == "(") != bool(closed) or (prefix and suffix):
         return None
@@ -111,7 +115,7 @@ def split_number(text: str) -> Number | None:
     comma = sign + digits.translate(_FROM_COMMA) if _WITH_COMMA(digits) else None
     if point is None and comma is None:
         return None
-    return Number(point, comma, prefix or suffix, scale, bool(gap), bool(bound))
+    return Number(point, comma, prefix or suffix, scale, bool(gap), bool(bound) or end == "+")
 
 
 def find_unit(texts: Sequence[str], numbers: Sequence[Number | None]) -> str:
@@ -177,6 +181,7 @@ def read_duration(text: str, clock: Clock) -> float | None:
     if len(text) > LONGEST or text == "0":
         return 0.0 if text == "0" else None
     text = (re.sub("[PT]", "", text) if _ISO_DURATION.fullmatch(text) else text).lower()
+    text = re.sub("^([0-9]{1,2})h([0-5][0-9])$", r"\1:\2:00", text) if "h" in text else text  # French
     sign = -1 if text.startswith("-") else 1
     if found := _CLOCK.fullmatch(text):
         _, days, first, second, third, fraction, half = found.groups("")
