@@ -78,7 +78,8 @@ class MLflowCallback(Callback):
             import mlflow
         except ImportError:
             raise UserError("Logging to MLflow takes the extra: pip install 'causal-evo[mlflow]'.") from None
-        self._client, self._entities = mlflow.MlflowClient(tracking_uri), mlflow.entities
+        self._client = mlflow.MlflowClient(tracking_uri)
+        self._entities: Any = mlflow.entities
         known = self._client.get_experiment_by_name(experiment)
         self._experiment = known.experiment_id if known else self._client.create_experiment(experiment)
         self._run = ""

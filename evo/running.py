@@ -1,33 +1,31 @@
 """Starting and resuming a run, in its folder or in memory."""
 
-import math
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from evo.config import Backend, RunConfig, amended, anchored, default_generations, find_preset, task_of
+from evo.config import Backend, RunConfig, amended, anchored, task_of
 from evo.observer import Callbacks, Observer
 from evo.result import HistoryRow, RunResult
+from evo.resuming import check_code, check_not_past, following_code, steered, warn_of_changes
 from evo.search.driver import Steps, drive, evaluator_for
 from evo.search.loop import Generation, Search
 from evo.search.scoring import key_of
 from evo.search.state import Cached, State, stop_rule
 from evo.search.trials import Trial
-from evo.storage.checkpoints import Checkpoint
 from evo.storage.fingerprint import fingerprint
 from evo.storage.journals import Journals
-from evo.storage.manifest import Manifest, environment, source_checksum
-from evo.storage.records import write_record
+from evo.storage.manifest import Manifest
 from evo.storage.run_folder import MANIFEST, SEARCH, START, TEST, RunFolder
-from evo.storage.store import Location, StorageError, open_store
+from evo.storage.store import Location, open_store
 from evo.warm_start import inherit, start_bundle
 from evo_core.bundle import Bundle
-from evo_core.errors import UserError, listed
+from evo_core.errors import UserError
 from evo_core.families.interface import Family, Model, Prepared
 from evo_core.families.registry import find_family
 from evo_core.families.searching import with_defaults
@@ -130,37 +128,6 @@ class Launch:
     since: float = field(default_factory=time.monotonic)
 
 
-def steered(folder: RunFolder, observer: Observer, **given: Any) -> RunConfig:
-    """Return a run's config with the stopping rules of a resume, none of them silently cut by a stored one.
-
-    Args:
-        folder: The run's folder.
-        observer: Hears of a stored rule that is dropped.
-        **given: Settings of the section `search`. None leaves one as it is.
-    """
-    config, changes = folder.config(), {key: value for key, value in given.items() if value is not None}
-    if not {"generations", "time_budget"} & set(changes):
-        return amended(config, search=changes)
-    checkpoint, stored = folder.checkpoints.newest(lambda warning: None), config.search
-    reached = checkpoint.generation if checkpoint else 0
-    if "generations" in changes:
-        for rule in ("time_budget", "evaluations"):
-            if getattr(stored, rule) and rule not in changes:
-                observer.inform(
-                    f"The stored search.{rule} is cleared, since a number of generations was given."
-                )
-                changes[rule] = None
-    if str(changes.get("time_budget")).lower() in ("none", str(math.inf)):
-        changes["time_budget"] = None
-    if "generations" not in changes:
-        if changes["time_budget"] and stored.generations and reached >= stored.generations:
-            changes["generations"] = None  # the time is there to be spent
-        elif not (changes["time_budget"] or stored.generations or stored.evaluations):
-            usual = default_generations(find_preset(dict(config)), stored.effort)
-            changes["generations"] = max(reached, usual or 1)
-    return amended(config, search=changes)
-
-
 def start_run(
     config: RunConfig,
     folder: RunFolder,
@@ -185,6 +152,8 @@ def start_run(
     def steps(prepared: Prepared, start: Bundle | None) -> Steps[RunResult]:
         with folder.store.locked():
             folder.check_unused()
+            if folder.store.names():
+                folder.store.child("data").remove(START)
             folder.create(config, prepared, fingerprint(launch.family or find_family(config.family)), start)
             del prepared, start  # the search reads the stored copy, exactly as a resume will
             return (yield from carry_on(config, folder, observer, launch))
@@ -280,7 +249,7 @@ def carry_on(config: RunConfig, folder: RunFolder, observer: Observer, launch: L
     family = launch.family or find_family(config.family)
     manifest = folder.manifest() or _complete_creation(config, folder, family, launch)
     manifest.check_settings(config, folder)
-    _warn_of_changes(config, manifest, observer)
+    warn_of_changes(config, manifest, observer)
     start = folder.data(START, manifest) if START in manifest.checksums else None
     initial = start.meta["initial"] if start else ()
     search = Search(config, folder.data(SEARCH, manifest), family, initial, folder.predictions(writable=True))
@@ -288,7 +257,7 @@ def carry_on(config: RunConfig, folder: RunFolder, observer: Observer, launch: L
     checkpoint, result = folder.checkpoints.newest(observer.warn), folder.result()
     if checkpoint and not launch.allow_changes:
         check_code(manifest, family, folder)
-    _check_not_past(checkpoint, config, folder)
+    check_not_past(checkpoint, config, folder)
     for loss in folder.losses(checkpoint):
         observer.warn(loss)
     if config.search != (stored := folder.config()).search:
@@ -319,7 +288,7 @@ def carry_on(config: RunConfig, folder: RunFolder, observer: Observer, launch: L
         state = search.inherit(inherited)
     folder.journals.log("started", generation=state.generation)
 
-    with _following_code(manifest, family, folder) as follow_code:
+    with following_code(manifest, family, folder) as follow_code:
 
         def save(generation: Generation) -> None:
             if generation.state.generation == state.generation + 1:
@@ -333,22 +302,6 @@ def carry_on(config: RunConfig, folder: RunFolder, observer: Observer, launch: L
         model, result = yield from _observed(config, search, state, test, observer, launch, save)
     folder.finish(config.family, model, result)
     return result
-
-
-def check_code(manifest: Manifest, family: Family, folder: RunFolder) -> None:
-    """Refuse to go on if the user's objective or family has changed.
-
-    Args:
-        manifest: The run's manifest.
-        family: The family as it is today.
-        folder: The run's folder.
-    """
-    if manifest.code and (changed := manifest.changed_code(fingerprint(family))):
-        raise UserError(
-            f"Your code has changed since the run in {folder} began: {listed(changed)}. Its scores may no "
-            "longer hold. Start a new run from it (`start_from=` or --from), or go on regardless "
-            "(`allow_changes=True` or --allow-changes)."
-        )
 
 
 def relay(observer: Observer, journals: Journals | None) -> Callable[[PoolEvent], None]:
@@ -396,7 +349,10 @@ def _observed(
     def on_generation(generation: Generation) -> bool:
         save(generation)
         observer.advanced(generation.row)
-        wishes = [callback.on_trial(trial) for trial in generation.trials for callback in observer.callbacks]
+        unseen = (
+            trial for trial in generation.trials if not search.known or key_of(trial) not in search.known
+        )
+        wishes = [callback.on_trial(trial) for trial in unseen for callback in observer.callbacks]
         wishes += [callback.on_generation(generation.row) for callback in observer.callbacks]
         return any(isinstance(wish, bool | np.bool_) and wish for wish in wishes)
 
@@ -414,27 +370,6 @@ def _observed(
     return model, result
 
 
-@contextmanager
-def _following_code(manifest: Manifest, family: Family, folder: RunFolder) -> Iterator[Callable[[], None]]:
-    """Keeps the fingerprint to the code that runs, less what that code changes, such as a counter."""
-    code = fingerprint(family)
-    if not manifest.changed_code(code) and manifest.code:
-        code = {name: code[name] for name in manifest.code if name in code}
-
-    def follow() -> None:
-        nonlocal manifest, code
-        now = fingerprint(family) if code else {}
-        code = {name: digest for name, digest in code.items() if now.get(name) == digest}
-        if code != manifest.code:
-            write_record(folder.store, MANIFEST, manifest := manifest.model_copy(update={"code": code}))
-
-    try:
-        yield follow
-    finally:
-        with suppress(StorageError, UserError):
-            follow()
-
-
 def _complete_creation(config: RunConfig, folder: RunFolder, family: Family, launch: Launch) -> Manifest:
     """After a driver that died while it wrote the first files."""
     if config.data.source in (None, "-") and launch.family is None:
@@ -443,26 +378,3 @@ def _complete_creation(config: RunConfig, folder: RunFolder, family: Family, lau
             "Start a new run in another folder."
         )
     return folder.create(config, prepare(folder.config(), None, family), fingerprint(family))
-
-
-def _check_not_past(checkpoint: Checkpoint | None, config: RunConfig, folder: RunFolder) -> None:
-    if checkpoint and checkpoint.generation > (config.search.generations or math.inf):
-        raise UserError(
-            f"{folder} is at generation {checkpoint.generation} already. Generations count from the start."
-        )
-    if checkpoint and checkpoint.evaluations > (config.search.evaluations or math.inf):
-        raise UserError(
-            f"{folder} has {checkpoint.evaluations} evaluations already. They count from the start."
-        )
-
-
-def _warn_of_changes(config: RunConfig, manifest: Manifest, observer: Observer) -> None:
-    if manifest.source_checksum and source_checksum(config) not in (None, manifest.source_checksum):
-        observer.warn(
-            f"{config.data.source} has changed. The run keeps to its own copy of the original data."
-        )
-    for name, now in environment().items():
-        if (was := manifest.environment.get(name, now)) != now:
-            observer.warn(f"The run began on {name} {was} and goes on with {now}; its last bits may differ.")
-    if manifest.format > 1 and manifest.genome_timeout != config.execution.genome_timeout:
-        observer.warn("execution.genome_timeout has changed, so other trials may now count as failed.")

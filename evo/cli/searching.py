@@ -129,7 +129,8 @@ def resume(
     with watching(folder, flags) as progress:
         from evo.cli.summaries import show_run
         from evo.config import amended
-        from evo.running import Launch, resume_run, steered
+        from evo.resuming import steered
+        from evo.running import Launch, resume_run
         from evo.storage.run_folder import RunFolder
         from evo.storage.store import open_store
         from evo.sweep.folder import SweepFolder, is_sweep

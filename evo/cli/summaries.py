@@ -81,7 +81,7 @@ def show_trials(trials: "pd.DataFrame", top: int) -> None:
     best = trials[trials["failure"].isna()].sort_values(["budget", "fitness"], ascending=[False, True])
     best = best.head(top)[[*trials.columns[: first_gene - 2], *shown]]
     show(f"The best {len(best)} of {counted(len(trials), 'trial')}:\n")
-    show_table(list(best), ([_brief(value) for value in row] for row in best.itertuples(index=False)))
+    show_table(list(best.columns), ([_brief(value) for value in row] for row in best.itertuples(index=False)))
     if len(shown) < len(genes):
         show(f"trials.csv has the other {counted(len(genes) - len(shown), 'gene')}.")
     if len(shares):

@@ -150,7 +150,10 @@ class Scorer(ABC):
         while reply.request is not request:  # it is for a generation that was bred ahead in vain
             reply, workers = yield []
         if reply.error and str(reply.error).startswith("The trainer failed in"):
-            raise TrainerError(f"{reply.error}\n{WAY_PAST}") from reply.error.__cause__
+            message = str(reply.error)
+            if self._is_objective:
+                message = f"The objective raised {message.partition(': ')[2]}"
+            raise TrainerError(f"{message}\n{WAY_PAST}") from reply.error.__cause__
         if reply.error:
             raise reply.error
         self._workers = max(1, workers)

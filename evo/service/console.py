@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 from typing import get_args
 
-from evo.cli.terminal import say, show, show_table
+from evo.cli.terminal import note, say, show, show_table
 from evo.config import anchored
 from evo.documents import Document, merged, read_document
 from evo.service.client import Client, UnreachableError
@@ -84,8 +84,8 @@ def apply(client: Client, run_id: str, part: str, table: Path, settings: Documen
     if set(settings) - {"data"}:
         raise UserError("Here --set takes only how the file is written, such as data.decimal=,")
     response = client.apply(run_id, part, table, settings.get("data", {}))
-    for note in json.loads(response.headers.get("Evo-Notes", "[]")):
-        say(f"Note: {note}")
+    for text in json.loads(response.headers.get("Evo-Notes", "[]")):
+        note(text)
     sys.stdout.buffer.write(response.content)
 
 

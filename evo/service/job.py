@@ -16,7 +16,8 @@ from evo.cli.progress import TerminalProgress
 from evo.cli.summaries import show_run, show_sweep
 from evo.cli.terminal import say
 from evo.config import ExecutionSettings, RunConfig, amended
-from evo.running import resume_run, start_run, steered
+from evo.resuming import steered
+from evo.running import resume_run, start_run
 from evo.service.admission import admit
 from evo.service.folders import LOG, TABLES, RunRecord, ServedFolder
 from evo.storage.run_folder import RunFolder

@@ -92,6 +92,9 @@ class _Walk:
         if isinstance(value, list | tuple | set | frozenset):
             items = [repr(inner(item)) for item in value]
             return items if isinstance(value, list | tuple) else sorted(items)
+        if _package(type(value)) == "pandas" and hasattr(value, "iloc"):
+            with suppress(TypeError):  # cells that cannot be hashed
+                return inner(sys.modules["pandas"].util.hash_pandas_object(value).to_numpy())
         if hasattr(type(value), "__array__"):
             with suppress(Exception):  # a tensor on a GPU, for one
                 array = np.asarray(value)

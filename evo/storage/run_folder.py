@@ -59,7 +59,8 @@ class RunFolder:
             raise UserError(
                 f"{self} already holds a run. Continue it with `evo resume`, or choose another --out."
             )
-        if names:
+        # A driver that died before it wrote the config may have left this much.
+        if names and not (names == ["data"] and self.store.child("data").names() == [START]):
             raise UserError(f"{self} is not empty. Choose another --out.")
 
     def create(

@@ -18,23 +18,33 @@ SWEEP, FAILURES, RESULTS, SUMMARY = "sweep.yaml", "failures.json", "results.csv"
 
 
 def is_sweep(store: Store) -> bool:
+    """Return whether a `store` holds a sweep."""
     return store.read(SWEEP) is not None and store.read(FAILURES) is not None
 
 
 class SweepFolder:
+    """The files of one sweep.
+
+    Args:
+        store: Where they are.
+    """
+
     def __init__(self, store: Store) -> None:
         self.store, self.journals = store, Journals(store)
 
     def check_usable(self) -> None:
+        """Refuse a folder that holds anything but a sweep."""
         if set(self.store.names()) - {FAILURES} and not is_sweep(self.store):
             raise UserError(f"{self.store} is not empty and holds no sweep. Choose another --out.")
 
     def begin(self, config: SweepConfig) -> None:
+        """Store the sweep's `config`, and forget earlier failures."""
         self.write_failures({})
         self.store.write(SWEEP, to_yaml(config.model_copy(update={"execution": config.execution.portable()})))
         self.journals.open_log()
 
     def config(self) -> SweepConfig:
+        """Return the sweep's settings."""
         return SweepConfig.parse(parse_document(self.store.read(SWEEP) or b"", f"{self.store}/{SWEEP}"))
 
     def searches(self) -> dict[str, SearchSettings | None]:
@@ -69,9 +79,11 @@ class SweepFolder:
         return result if stop_rule(checkpoint, search) or out_of_time else None
 
     def write_failures(self, causes: dict[str, str]) -> None:
+        """Store the `causes` of the failed cells, by name."""
         self.store.write(FAILURES, json.dumps({"format": FORMAT, "cells": causes}, indent=2).encode())
 
     def failures(self) -> dict[str, str]:
+        """Return the causes of the failed cells, by name."""
         document = json.loads(self.store.read(FAILURES) or b"{}")
         check_format(document.get("format"), f"{self.store}/{FAILURES}")
         return dict(document["cells"])

@@ -15,7 +15,13 @@ FACTS = ["seed", "status", "generations", "evaluations", "fitness", "cause"]
 def results_table(
     cells: Sequence[Cell], results: Mapping[str, RunResult], failures: Mapping[str, str]
 ) -> pd.DataFrame:
-    """The columns are KEYS, FACTS, and then every test measure that some cell has."""
+    """Return a row for each cell. The columns are KEYS, FACTS, and every test measure that some cell has.
+
+    Args:
+        cells: The sweep's cells.
+        results: Those of the finished cells, by name.
+        failures: The causes of the failed ones, by name.
+    """
     rows = []
     for cell in cells:
         row: dict[str, object] = {key: getattr(cell, key) for key in KEYS} | dict.fromkeys(FACTS)
@@ -34,4 +40,5 @@ def results_table(
 
 
 def results_csv(table: pd.DataFrame) -> str:
+    """Return the `table` of `results_table` as the text of `results.csv`."""
     return to_csv(table[[*table.columns.drop("cause"), "cause"]])

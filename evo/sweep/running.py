@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from evo.observer import Observer
 from evo.result import RunResult
-from evo.running import Launch, carry_on, check_code, prepare, relay
+from evo.resuming import check_code
+from evo.running import Launch, carry_on, prepare, relay
 from evo.search.driver import Steps, drive, evaluator_for
 from evo.storage.fingerprint import fingerprint
 from evo.storage.manifest import source_checksum

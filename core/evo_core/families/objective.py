@@ -75,7 +75,14 @@ class ObjectiveFamily(Family):
         amount = budget * self.max_budget
         amount = max(1, round(amount)) if isinstance(self.max_budget, int) else amount
         options = {"budget": amount} if takes_budget(self.objective) else {}
-        return [self.objective(genome, **options) for genome in genomes]
+        scores = []
+        for genome in genomes:
+            try:
+                scores.append(self.objective(genome, **options))
+            except Exception as error:
+                error.add_note(f"The genome was {genome!r}.")
+                raise
+        return scores
 
     def fit(self, genomes: Sequence[Any]) -> list[Bundle]:
         return [Bundle({})] * len(genomes)

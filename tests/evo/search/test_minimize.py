@@ -136,7 +136,7 @@ def brittle(point):
 
 
 def test_a_bug_stops_the_search_until_it_is_caught(tmp_path):
-    with pytest.raises(evo.TrainerError, match=r"(?s)KeyError.*catch="):
+    with pytest.raises(evo.TrainerError, match=r"(?s)objective raised KeyError.*was Point\(x=.*catch="):
         quick(brittle, Point, evaluations=30, method="random", out=tmp_path, catch=ZeroDivisionError)
     trials = quick(brittle, Point, evaluations=30, method="random", out=tmp_path, catch=LookupError).trials
     assert set(trials["failure"][trials["x"] > 3]) == {"KeyError: <object object>"}
@@ -163,6 +163,8 @@ def test_callbacks_see_each_trial_once_and_can_stop(tmp_path):
     assert (evo.status(tmp_path).state, evo.status(tmp_path).stopped_by) == ("finished", "callback")
     result = quick(bowl, Point, evaluations=40, out=tmp_path, callbacks=[seen.append])
     assert [(t.number, t.genome.x) for t in seen] == list(zip(range(1, 41), result.trials["x"], strict=True))
+    quick(bowl, Point, evaluations=50, out=tmp_path, callbacks=[seen.append])
+    assert [trial.number for trial in seen] == list(range(1, 51))
     assert quick(bowl, Point, callbacks=[lambda trial: np.float64(trial.fitness) < 99]).generations == 1
 
 
