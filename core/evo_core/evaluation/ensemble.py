@@ -3,6 +3,7 @@
 The weights come from greedy selection (Caruana, Niculescu-Mizil, Crew and Ksikes, 2004).
 """
 
+import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
@@ -83,7 +84,7 @@ def blend(out_of_fold: Sequence[Floats], truth: Floats | Indices, seed: int) -> 
     return Blend(kept, weights[kept].tolist(), inverse_temperature)
 
 
-def weigh(held_out: Floats, truth: Floats | Indices, rng: Generator) -> Floats:
+def weigh(held_out: Floats, truth: Floats | Indices, rng: Generator, thorough: bool = False) -> Floats:
     """Bagged greedy selection.
 
     Each bag sees a bootstrap sample of the rows and half of the estimators. On a small table the bags
@@ -93,6 +94,8 @@ def weigh(held_out: Floats, truth: Floats | Indices, rng: Generator) -> Floats:
         held_out: Out-of-fold predictions, (estimators, classes or targets, rows).
         truth: Class indices (rows,), or values (targets, rows).
         rng: Draws the bags.
+        thorough: Offer each bag more of the estimators the more rows there are, and pick more often, so that
+            one which is clearly the best can take over half of the weight.
 
     Returns:
         (estimators,) weights that sum to 1.
@@ -102,11 +105,12 @@ def weigh(held_out: Floats, truth: Floats | Indices, rng: Generator) -> Floats:
     outcomes = true_probability(held_out, truth.astype(np.intp))[:, None] if has_classes else held_out - truth
     estimators, _, rows = outcomes.shape
     counts = np.zeros(estimators)
+    share = 0.5 + thorough * 0.5 * rows / (rows + HALF_TRUST_ROWS)
     for _ in range(BAGS):
-        offered = rng.permutation(estimators)[: -(-estimators // 2)]
+        offered = rng.permutation(estimators)[: math.ceil(share * estimators)]
         sample = outcomes[offered][:, :, rng.integers(rows, size=min(rows, MOST_ROWS))]
         total = np.zeros(sample.shape[1:])
-        for _ in range(PICKS):
+        for _ in range(PICKS * (1 + thorough)):
             losses = -np.log(total + sample) if has_classes else np.square(total + sample)
             best = losses.sum(axis=(1, 2)).argmin()
             total += sample[best]

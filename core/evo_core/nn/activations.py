@@ -8,6 +8,7 @@ import numpy as np
 from evo_core.types import Floats
 
 Activation = Literal["sigmoid", "relu", "squareplus"]
+AnyActivation = Literal[Activation, "silu"]
 _ONE = np.ones((), np.float32)  # converting a Python number costs as much as a small addition
 
 
@@ -35,8 +36,20 @@ def squareplus(values: Floats, slope: Floats) -> None:
     values -= _ONE
 
 
-ACTIVATIONS: dict[Activation, Callable[[Floats, Floats], None]] = {
+def silu(values: Floats, slope: Floats) -> None:
+    """x sigmoid(x) (Elfwing, Uchibe and Doya, 2018). Its slope is y + sigmoid(x) (1 - y)."""
+    np.negative(values, slope)
+    np.exp(slope, slope)
+    slope += _ONE
+    np.reciprocal(slope, slope)
+    values *= slope
+    slope *= _ONE - values
+    slope += values
+
+
+ACTIVATIONS: dict[AnyActivation, Callable[[Floats, Floats], None]] = {
     "sigmoid": sigmoid,
     "relu": relu,
     "squareplus": squareplus,
+    "silu": silu,
 }

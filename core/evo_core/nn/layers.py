@@ -1,13 +1,13 @@
 """A multi-layer perceptron. Its last layer is linear: class scores, or the predicted values."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.random import Generator
 
-from evo_core.nn.activations import ACTIVATIONS, Activation
+from evo_core.nn.activations import ACTIVATIONS, Activation, AnyActivation
 from evo_core.nn.batches import row_blocks
 from evo_core.types import Floats, Mask
 
@@ -22,7 +22,7 @@ class Layer(NamedTuple):
         drive += self.bias
         return drive
 
-    def respond(self, x: Floats, activation: Activation) -> Floats:
+    def respond(self, x: Floats, activation: AnyActivation) -> Floats:
         values = self.drive(x)
         with np.errstate(over="ignore"):
             ACTIVATIONS[activation](values, np.empty_like(values))
@@ -46,6 +46,12 @@ def side_by_side(layers: Sequence[Layer]) -> Layer:
     return Layer(np.hstack([layer.weights for layer in layers]), np.hstack([layer.bias for layer in layers]))
 
 
+def add_overlap(values: Floats, other: Floats) -> None:
+    """A skip connection between layers of any widths joins the units that both have."""
+    shared = min(values.shape[1], other.shape[1])
+    values[:, :shared] += other[:, :shared]
+
+
 def packed(arrays: Sequence[Floats]) -> tuple[Floats, list[Floats]]:
     """A flat copy of the arrays, on which an optimiser makes few passes, and a view of each one in it."""
     flat = np.concatenate([array.ravel() for array in arrays])
@@ -57,6 +63,12 @@ def packed(arrays: Sequence[Floats]) -> tuple[Floats, list[Floats]]:
 class Network:
     layers: Sequence[Layer]
     activation: Activation
+    own_activations: Sequence[AnyActivation] = ()  # one for each hidden layer, in place of `activation`
+    skips: Collection[int] = ()  # hidden layers that add their input to their output (He and others, 2016)
+
+    @property
+    def activations(self) -> Sequence[AnyActivation]:
+        return self.own_activations or [self.activation] * (len(self.layers) - 1)
 
     @property
     def widths(self) -> list[int]:
@@ -71,8 +83,10 @@ class Network:
 
     def hidden(self, x: Floats, depth: int) -> Floats:
         """The activations after `depth` layers."""
-        for layer in self.layers[:depth]:
-            x = layer.respond(x, self.activation)
+        for at, activation in enumerate(self.activations[:depth]):
+            x, before = self.layers[at].respond(x, activation), x
+            if at in self.skips:
+                add_overlap(x, before)
         return x
 
     def outputs(self, x: Floats) -> Floats:

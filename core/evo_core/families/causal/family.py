@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import JsonValue
 
 from evo_core.bundle import Bundle
+from evo_core.families.causal.deep.family import DeepFamily
 from evo_core.families.causal.paper.family import PaperFamily
 from evo_core.families.causal.shallow.family import ShallowFamily
 from evo_core.families.interface import (
@@ -24,10 +25,11 @@ from evo_core.families.interface import (
 if TYPE_CHECKING:
     from evo_core.plots import Topic
 
-# By the `protocol` in their bundles. Of two presets with one name, the later one counts.
+# By the `protocol` in their bundles.
 PROTOCOLS: dict[str, Family] = {
     "shallow": ShallowFamily(),
     "paper": PaperFamily(),
+    "deep": DeepFamily(),
 }
 PRESETS = {name: preset for each in PROTOCOLS.values() for name, preset in each.presets.items()}
 

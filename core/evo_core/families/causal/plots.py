@@ -1,6 +1,6 @@
 """What a report shows of causal networks: their predictions, the best one, and the columns' roles."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,7 @@ from evo_core.evaluation.dataset import Dataset
 from evo_core.evaluation.metrics import rmse
 from evo_core.evaluation.model import prediction_plots
 from evo_core.families.causal.networks import SILENT
-from evo_core.families.causal.protocol import CausalModel
+from evo_core.families.causal.protocol import CausalModel, StackedModel
 from evo_core.families.causal.roles import INPUT, OUTPUT, ROLES, UNUSED, CausalSettings, Genome
 from evo_core.families.interface import Findings
 from evo_core.plots import Cell, Edge, Graph, Node, Plot, Shares, Table, Topic
@@ -26,13 +26,18 @@ MOST_PER_SIDE = 20
 MOST_HIDDEN = 12
 
 
-def topics(findings: Findings, dataset: Dataset[CausalSettings]) -> list[Topic]:
-    """The sections of a report, from what a search on `dataset` has found so far."""
+def topics(
+    findings: Findings, dataset: Dataset[CausalSettings], draw: Callable[[Schema, Any, Any], list[Plot]]
+) -> list[Topic]:
+    """The sections of a report, from what a search on `dataset` has found so far.
+
+    `draw` takes the schema, the best genome and the model, if there is one yet, to the network's plots.
+    """
     schema, shown = dataset.encoded.schema, []
     if findings.model is not None and findings.test is not None:
         shown.append(Topic("Test rows", _on_test(dataset, findings.model, findings.test.arrays["values"])))
     if findings.best is not None:
-        plots = network_plots(schema, findings.best, findings.model)
+        plots = draw(schema, findings.best, findings.model)
         if schema.targets and findings.traits:  # without a target, no role is searched for
             plots.append(_roles([column.name for column in schema.columns], findings.traits))
         shown.append(Topic("Network and roles", plots, NO_PROOF))
@@ -99,7 +104,7 @@ class Connections:
         return np.array([at for at in order if self.letters[at] == letter], np.intp)
 
 
-def network_plots(schema: Schema, genome: Genome, model: CausalModel[Any] | None) -> list[Plot]:
+def network_plots(schema: Schema, genome: Genome, model: StackedModel[Any] | None) -> list[Plot]:
     """A drawing of the best network and a table of its roles; before the end, of the best genome."""
     if model is not None:
         connections, caption = _trained(model), "A heavier line stands for larger weights."
@@ -131,7 +136,7 @@ def network_plots(schema: Schema, genome: Genome, model: CausalModel[Any] | None
     ]
 
 
-def _trained(model: CausalModel[Any]) -> Connections:
+def _trained(model: StackedModel[Any]) -> Connections:
     networks, owners = model.best_network()
     squares = np.zeros((len(model.encoded.schema.columns), networks.weights.shape[2]))
     np.add.at(squares, owners, np.square(networks.weights[0], dtype=float))

@@ -15,7 +15,7 @@ from pydantic import JsonValue
 from evo_core.bundle import Bundle
 from evo_core.data.encoded_schema import EncodedSchema
 from evo_core.data.encoding import Encoder
-from evo_core.data.schema import Schema
+from evo_core.data.schema import Schema, Table
 from evo_core.errors import UserError
 from evo_core.evaluation.dataset import Dataset
 from evo_core.evaluation.model import Estimator, TableModel, evaluate
@@ -63,6 +63,10 @@ class CausalModel(TableModel[Estimator]):
             rows: (rows, units)
         """
 
+
+class StackedModel(CausalModel[Estimator]):
+    """An ensemble of networks with one hidden layer."""
+
     @abstractmethod
     def best_network(self) -> tuple[Networks, Indices]:
         """A stack that begins with the network for a report to draw, and the column of each of its units."""
@@ -95,6 +99,17 @@ class CausalProtocol(Family):
         """
         return Encoder.learn(schema, values, np.arange(len(values)), "robust")
 
+    def extend(self, dataset: Dataset[Any], task: TableTask, table: Table, searched: Indices) -> Dataset[Any]:
+        """Add whatever else the protocol's workers need.
+
+        Args:
+            dataset: The encoded rows of the search.
+            task: The config.
+            table: The parsed table.
+            searched: Which of its rows those are.
+        """
+        return dataset
+
     def prepare(self, task: TableTask, given: object = None) -> Prepared:
         from evo_core.data.inference import describe
         from evo_core.data.limits import check_coded_size
@@ -108,6 +123,7 @@ class CausalProtocol(Family):
         encoded = EncodedSchema(schema, self.learn_encoder(task, schema, values, keys))
         check_coded_size(len(values), len(encoded.owners))
         dataset = Dataset(settings, task.split, task.seed, encoded, encoded.encoder.encode(values), keys)
+        dataset = self.extend(dataset, task, table, parts.train)
         test = Bundle({}, {"values": table.values[parts.validation], "rows": table.rows[parts.validation]})
         return Prepared(dataset.to_bundle(protocol=self.name), test, describe(schema), schema.notes)
 
@@ -123,6 +139,6 @@ class CausalProtocol(Family):
         return evaluate(model, search.arrays["rows"], test.arrays["values"])
 
     def plots(self, findings: Findings) -> Sequence[Topic]:
-        from evo_core.families.causal.plots import topics
+        from evo_core.families.causal.plots import network_plots, topics
 
-        return topics(findings, self.dataset(findings.search))
+        return topics(findings, self.dataset(findings.search), network_plots)

@@ -34,9 +34,11 @@ class Genome(Record):
     @property
     def direction(self) -> Literal["forward", "backward", "mixed"]:
         """Whether the targets are outputs, inputs, or some of each."""
-        if INPUT not in self.sides:
-            return "forward"
-        return "mixed" if OUTPUT in self.sides else "backward"
+        return direction_of(self.sides)
+
+
+def direction_of(sides: str) -> Literal["forward", "backward", "mixed"]:
+    return "forward" if INPUT not in sides else "mixed" if OUTPUT in sides else "backward"
 
 
 class CausalSettings(Record):

@@ -20,7 +20,7 @@ from evo_core.families.causal.minibatch import plain_adam, train_in_batches
 from evo_core.families.causal.networks import SILENT, Networks, stacks
 from evo_core.families.causal.paper.inference import infer
 from evo_core.families.causal.paper.online import train_online
-from evo_core.families.causal.protocol import CausalModel, CausalProtocol
+from evo_core.families.causal.protocol import CausalProtocol, StackedModel
 from evo_core.families.causal.roles import CausalSettings, Genome, Width, sides
 from evo_core.families.causal.space import CausalSpace
 from evo_core.families.interface import Fitness, Preset, TableTask
@@ -76,7 +76,7 @@ class PaperEstimator:
         return cls(encoded, Networks.from_arrays(bundle.arrays), bundle.meta["sharpness"])
 
 
-class PaperModel(CausalModel[PaperEstimator]):
+class PaperModel(StackedModel[PaperEstimator]):
     """The best genome's one network, which both predicts and imputes."""
 
     def complete(self, rows: Floats) -> Floats:

@@ -16,7 +16,7 @@ from evo_core.evaluation.ensemble import blend
 from evo_core.evaluation.serialisation import pack, unpack
 from evo_core.evaluation.validation import CrossValidation, OutOfFold
 from evo_core.families.causal.networks import Networks
-from evo_core.families.causal.protocol import CausalModel, CausalProtocol
+from evo_core.families.causal.protocol import CausalProtocol, StackedModel
 from evo_core.families.causal.roles import UNUSED, departures
 from evo_core.families.causal.shallow.completion import (
     CompletionTrainer,
@@ -92,7 +92,7 @@ class ShallowTrainer:
 
 
 @dataclass(frozen=True)
-class ShallowModel(CausalModel[ShallowEstimator]):
+class ShallowModel(StackedModel[ShallowEstimator]):
     """Base estimators that predict, of which there are none without a target, and panels that impute."""
 
     panels: Sequence[ShallowEstimator] = ()
@@ -122,7 +122,7 @@ def default_batch_size(rows: int) -> int:
 class ShallowFamily(CausalProtocol):
     """The preset `shallow`."""
 
-    name, settings, presets = "shallow", ShallowSettings, {"default": SHALLOW, "shallow": SHALLOW}
+    name, settings, presets = "shallow", ShallowSettings, {"shallow": SHALLOW}
 
     def settle(self, task: TableTask, schema: Schema, keys: Indices) -> ShallowSettings:
         settings = ShallowSettings.model_validate(task.model)

@@ -58,6 +58,22 @@ PRECISE = USUAL | {
 }
 
 
+def shallow_genes(settings: ShallowSettings) -> dict[str, Scale | Pick]:
+    """How each gene but the roles varies."""
+    return {
+        "hidden": Scale(*settings.hidden, "doubling"),
+        "learning_rate": Scale(*settings.learning_rate),
+        "activation": Pick(settings.activation),
+        "steps": Scale(*(settings.steps or (64, LONGEST)), "doubling"),
+        "weight_decay": Scale(*settings.weight_decay),
+        "sparsity": Scale(*settings.sparsity),
+        "noise": Pick(settings.noise),
+        "dropout": Pick(settings.dropout),
+        "indicators": Pick(settings.indicators),
+        "bins": Pick(settings.bins),
+    }
+
+
 class ShallowCost(CostModel[ShallowGenome]):
     """The time that the stacked kernel takes."""
 
@@ -87,18 +103,9 @@ class ShallowSpace(CausalSpace[ShallowGenome]):
 
     def __init__(self, dataset: Dataset[ShallowSettings]) -> None:
         settings, expansion = dataset.settings, FeatureExpansion.learn(dataset.encoded, dataset.rows)
-        genes: dict[str, Scale | Pick] = {
-            "hidden": Scale(*settings.hidden, "doubling"),
-            "learning_rate": Scale(*settings.learning_rate),
-            "activation": Pick(settings.activation),
-            "steps": Scale(*(settings.steps or (64, LONGEST)), "doubling"),
-            "weight_decay": Scale(*settings.weight_decay),
-            "sparsity": Scale(*settings.sparsity),
-            "noise": Pick(settings.noise),
-            "dropout": Pick(settings.dropout),
-            "indicators": Pick(settings.indicators if len(expansion.watched) else (False,)),
-            "bins": Pick(settings.bins if len(expansion.binned) else (False,)),
-        }
+        genes = shallow_genes(settings)
+        genes |= {} if len(expansion.watched) else {"indicators": Pick((False,))}
+        genes |= {} if len(expansion.binned) else {"bins": Pick((False,))}
         super().__init__(dataset, ShallowGenome, genes)
         self.settings, self.cost = settings, ShallowCost(dataset, expansion)
         if not self.targets:  # every column takes its turn as an output: see completion.py

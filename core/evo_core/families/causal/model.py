@@ -1,1 +1,0 @@
-from evo_core.families.causal.protocol import CausalModel as CausalModel  # ALIAS
