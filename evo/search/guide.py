@@ -10,7 +10,7 @@ from evo.search.surrogate import Kernel, Surrogate
 from evo_core.families.searching import Axis
 from evo_core.types import Floats, Indices
 
-BROOD = 25  # rows bred for each place in the generation, at each step of the climb
+BROOD = 20  # rows bred for each place in the generation, at each step of the climb
 CLIMBS = 2
 OUTSIDERS = 0.3  # the share of the first brood whose parents are any trials, not the best
 OPTIMISM = (0.3, 1.0, 2.5)  # standard deviations; by turns, so that a generation both refines and explores
@@ -59,7 +59,7 @@ class Guide:
             count: How many places there are to fill.
 
         Returns:
-            A dozen new rows for each place, and for each row the two trials that it descends from.
+            Eight new rows for each place, and for each row the two trials that it descends from.
         """
         size, known = BROOD * max(count, 4), len(self._known)
         rows, parents = self._known, np.arange(known).repeat(2).reshape(known, 2)
@@ -78,7 +78,7 @@ class Guide:
             rows, parents = np.vstack([rows, brood]), np.vstack([parents, parents[pairs.T, 0]])
             order = known + self._ranked(outlooks[:, :-1], outlooks[:, -1])
             pairs = order[tournaments(min(len(order), 2 * count), (2, size), self._rng)]
-        return rows[order[: 12 * count]], parents[order[: 12 * count]]
+        return rows[order[: 8 * count]], parents[order[: 8 * count]]
 
     def choose(self, rows: Floats, count: int, running: Floats) -> list[int]:
         """Return the places of the most promising rows.

@@ -5,8 +5,9 @@ so most children are bred as rows of coordinates, and only the promising ones be
 """
 
 import zlib
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -20,13 +21,15 @@ from evo.search.strategy import Strategy, Turn
 from evo.search.surrogate import Kernel, warped
 from evo.search.trials import Candidate, Trial
 from evo_core.families.searching import Axis
+from evo_core.randomness import stream
 from evo_core.threads import one_blas_thread
 from evo_core.types import Floats
 
-REMEMBERED = 192  # genomes; the surrogate costs their cube
+REMEMBERED = 160  # genomes; the surrogate costs their cube
 LEAST_KNOWN = 6  # with fewer genomes scored, there is nothing to learn yet
 ELITE = 24  # the genomes that breed most; a quarter of a large population
 ROUND = 24  # a larger generation is chosen in rounds, so that the cost of a genome stays the same
+TUNING = 1500  # a trial earns this many steps of tuning, over the square of the genomes remembered
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,11 +39,13 @@ class Memory:
     Args:
         genomes: For each remembered genome, the best first, its trials by rising budget.
         rows: Their coordinates, (genomes, axes).
+        targets: Their warped losses, (genomes, objectives).
         parameters: The surrogate's kernel parameters, which each generation tunes a little further.
     """
 
     genomes: tuple[tuple[Trial, ...], ...]
     rows: Floats
+    targets: Floats
     parameters: tuple[float, ...] = ()
 
 
@@ -72,7 +77,7 @@ class Guided(Strategy[Memory]):
     """Each generation is new genomes that a Gaussian process finds promising or knows little about."""
 
     def start(self) -> Memory:
-        return Memory((), self._rows([]))
+        return Memory((), self._rows([]), np.empty((0, 1)))
 
     def ask(self, state: Memory, turn: Turn) -> list[Candidate]:
         rng, size = self.rng(turn), self.settings.population
@@ -94,35 +99,37 @@ class Guided(Strategy[Memory]):
             by_text[trial.text] = tuple(by_budget[budget] for budget in sorted(by_budget))
         genomes = list(by_text.values())
         targets = self._targets(genomes)
+        rows = np.vstack([state.rows, self._rows([genome[0] for genome in genomes[len(state.genomes) :]])])
         if targets.shape[1] == 1:
             order = np.argsort(targets[:, 0], kind="stable").tolist()
         else:
             places = {text: at for at, text in enumerate(by_text)}
             order = [places[t.text] for t in best_first([genome[-1] for genome in genomes], self.space)]
-        order = _worth_keeping(order, genomes)
-        known = len(state.genomes)
-        rows = np.array(
-            [state.rows[at] if at < known else self.space.coordinates(genomes[at][0].genome) for at in order],
-            dtype=float,
-        ).reshape(len(order), len(self._axes))
-        kept = tuple(genomes[at] for at in order)
-        if not self._axes or len(kept) < LEAST_KNOWN:
-            return Memory(kept, rows)
-        with one_blas_thread():
-            kernel = Kernel(self._axes, rows)
-            steps = int(np.clip(len(trials) * 2500 / len(kept) ** 2, 1, 12))  # a step costs about the square
-            start = np.array(state.parameters) if state.parameters else kernel.prior
-            parameters = kernel.tuned(rows, self._targets(kept), start, steps)
-        return Memory(kept, rows, tuple(parameters.tolist()))
+        kept = _worth_keeping(order, genomes)
+        memory = Memory(tuple(genomes[at] for at in kept), rows[kept], targets[kept], state.parameters)
+        return self._tuned(memory, trials) if self._axes and trials and len(kept) >= LEAST_KNOWN else memory
 
     def dump(self, state: Memory) -> Any:
         genomes = [[trial.dump() for trial in trials] for trials in state.genomes]
-        return {"genomes": genomes, "parameters": list(state.parameters)}
+        return {"genomes": genomes, "targets": state.targets.tolist(), "parameters": list(state.parameters)}
 
     def load(self, stored: Any) -> Memory:
+        if not stored["genomes"]:
+            return self.start()
         genomes = tuple(tuple(Trial.load(t, self.space) for t in trials) for trials in stored["genomes"])
         fits = len(stored["parameters"]) == 2 * len(self._axes) + 2  # the user may have changed the genes
-        return Memory(genomes, self._rows([g[0] for g in genomes]), tuple(stored["parameters"] * fits))
+        parameters = tuple(stored["parameters"]) if fits else ()
+        return Memory(genomes, self._rows([g[0] for g in genomes]), np.array(stored["targets"]), parameters)
+
+    def _tuned(self, memory: Memory, news: Sequence[Trial]) -> Memory:
+        """Each new trial pays for the same amount of tuning, and a step costs the square of the genomes."""
+        earned = TUNING * len(news) / len(memory.genomes) ** 2
+        steps = min(12, int(earned + stream(self.seed, "tuning", news[0].text).random()))  # rounded by lot
+        kernel = Kernel(self._axes, memory.rows)
+        start = np.array(memory.parameters) if memory.parameters else kernel.prior
+        with one_blas_thread():
+            parameters = kernel.tuned(memory.rows, memory.targets, start, steps) if steps else start
+        return replace(memory, parameters=tuple(parameters.tolist()))
 
     @cached_property
     def _axes(self) -> list[Axis]:
@@ -135,19 +142,19 @@ class Guided(Strategy[Memory]):
     def _fill(
         self, roster: _Roster, state: Memory, turn: Turn, elite: Sequence[Trial], rng: Generator
     ) -> None:
-        guide = Guide(self._axes, state.rows, self._targets(state.genomes), np.array(state.parameters), rng)
+        guide = Guide(self._axes, state.rows, state.targets, np.array(state.parameters), rng)
         has_opaque_genes = any(not (axis.ordered or axis.grid) for axis in self._axes)
         while count := min(ROUND, roster.places):
             running = self._rows([*turn.pending, *roster.chosen][-2 * ROUND :])
             rows, parents = guide.climb(len(elite), count)
             moved = []
-            for at in guide.choose(rows, count + count // 2, running):
+            for at in guide.choose(rows, count + count // 6, running):
                 mother, father = (state.genomes[parent][-1] for parent in parents[at])
                 if (genome := self.space.move(mother.genome, rows[at].tolist(), rng)) is not None:
                     moved.append(Candidate.of(self.space, genome, mother, father))
             # The space's own breeding adds changes of structure, and makes up for what `move` cannot do.
             shortfall = max(0, count - len(list(roster.new(moved))))
-            bred = self._bred(elite, 1 + count // 3 + 4 * shortfall + 2 * count * has_opaque_genes, rng)
+            bred = self._bred(elite, 1 + count // 4 + 4 * shortfall + 2 * count * has_opaque_genes, rng)
             if not (pool := list(roster.new([*moved, *bred]))):
                 return
             # Mending and conditional genes can put a genome elsewhere than was asked, so choose again.
@@ -159,19 +166,17 @@ class Guided(Strategy[Memory]):
         Only the best reach a higher budget, so its ranks cannot stand alone. Instead, the genomes that
         reached it trade the scores that they had from below, in the order that it gives them.
         """
-        scored = [
-            (at, trial.budget, objectives(trial, self.space) if trial.is_finite else None)
-            for at, trials in enumerate(genomes)
-            for trial in trials
-        ]
-        width = max((len(losses) for _, _, losses in scored if losses), default=1)
+        rungs: dict[float, dict[int, tuple[float, ...]]] = defaultdict(dict)
+        for at, trials in enumerate(genomes):
+            for trial in trials:
+                rungs[trial.budget][at] = objectives(trial, self.space) if trial.is_finite else ()
+        width = max([1, *(max(map(len, rung.values())) for rung in rungs.values())])
         targets = np.full((len(genomes), width), np.nan)
-        for budget in sorted({budget for _, budget, _ in scored}):
-            members = [at for at, other, _ in scored if other == budget]
-            table = np.array([losses or [np.inf] * width for _, other, losses in scored if other == budget])
+        for _, rung in sorted(rungs.items()):
+            members = np.array(list(rung))
+            table = np.array([losses or [np.inf] * width for losses in rung.values()])
             for column, losses in zip(targets.T, table.T, strict=True):
-                own = warped(losses)
-                below = np.sort(np.where(np.isnan(column[members]), own, column[members]))
+                below = np.sort(np.where(np.isnan(column[members]), warped(losses), column[members]))
                 column[members] = below[np.searchsorted(np.sort(losses), losses)]
         targets[[not trials[-1].is_finite for trials in genomes]] = targets.max(axis=0, initial=0)
         return targets

@@ -160,7 +160,7 @@ class Number(Coordinated):
 
     def nearest(self, value: float) -> float:
         if self.step is None:
-            return float(min(max(value, self.low), self.high))
+            return float(self.low if value < self.low else self.high if value > self.high else value)
         return self._multiple(round(value / self.step))
 
     def axes(self, name: str) -> list[Axis]:

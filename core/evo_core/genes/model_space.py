@@ -147,7 +147,7 @@ class ModelSpace(BaseSpace[Genome]):
                     values = _resized(values, self._blueprint.lists[path], before[path], values[path], rng)
             return values
 
-        return self._bred(mutated, rng, BREEDING_TRIES if paths else 0, unlike=genome) or genome
+        return self._bred(mutated, rng, BREEDING_TRIES if paths else 0, unlike=before) or genome
 
     def move(self, genome: Genome, coordinates: Sequence[float], rng: Generator) -> Genome | None:
         return self._bred(lambda: self._values_at(genome, coordinates), rng, 1)
@@ -187,14 +187,14 @@ class ModelSpace(BaseSpace[Genome]):
         return genome
 
     def _bred(
-        self, values: Callable[[], Values], rng: Generator, tries: int, unlike: Genome | None = None
+        self, values: Callable[[], Values], rng: Generator, tries: int, unlike: Values | None = None
     ) -> Genome | None:
         for _ in range(tries):
             try:
                 genome = self.mend(self._build(values(), rng), rng)
             except ValidationError:
                 continue
-            if unlike is None or self.gene_values(genome) != self.gene_values(unlike):
+            if unlike is None or self.gene_values(genome) != unlike:
                 return genome
         return None
 
