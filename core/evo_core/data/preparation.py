@@ -44,7 +44,7 @@ def split_table(task: TableTask, given: object = None, *, keep_columns: bool = F
     else:
         count, table = len(table.values), _with_test_rows(table, task.split.test_source, task.data.weight)
         parts = Fold(np.arange(count), np.arange(count, len(table.values)))
-    return _blanked(table, task), parts
+    return _measured_on(_blanked(table, task), parts.train, keep_columns), parts
 
 
 def split_keys(table: Table, task: TableTask) -> Indices:
@@ -162,6 +162,27 @@ def _with_test_rows(table: Table, source: str, weight: str | None) -> Table:
         copies=None if table.copies is None else extended(table.copies),
     )
     return _noted(table, *(f"In the test file: {note}" for note in notes))
+
+
+def _measured_on(table: Table, rows: Indices, keep_columns: bool) -> Table:
+    """The test rows must not shape what the schema says of each column's numbers."""
+    columns, count = list(table.schema.columns), len(table.schema.features)
+    for index, column in enumerate(columns):
+        if column.range is None:
+            continue
+        cells = table.values[rows, index]
+        known = cells[~np.isnan(cells)]
+        extent = (float(known.min()), float(known.max())) if len(known) else None
+        is_flat = extent is None or extent[0] == extent[1]
+        is_spared = keep_columns or index >= count  # other values of a pixel or a target still count
+        update = {
+            "range": None if is_flat and is_spared else extent,
+            "whole": bool(len(known) and (known == np.round(known)).all()),
+            "constant": is_flat and not is_spared and len(known) in (0, len(cells)),
+        }
+        columns[index] = column.model_copy(update=update)
+    parts = {"features": tuple(columns[:count]), "targets": tuple(columns[count:])}
+    return replace(table, schema=table.schema.model_copy(update=parts))
 
 
 def _blanked(table: Table, task: TableTask) -> Table:

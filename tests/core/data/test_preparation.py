@@ -129,6 +129,13 @@ def test_rows_that_are_equal_by_chance_are_no_copies():
         assert find_copies(table.astype(float)) is not None
 
 
+def test_the_test_rows_do_not_shape_the_columns():
+    frame = sales().astype(float)
+    table, parts = split_table(task(), frame)
+    frame.iloc[parts.validation] = frame.iloc[parts.validation] * 1.37
+    assert split_table(task(), frame)[0].schema.columns == table.schema.columns
+
+
 def test_weights_and_unlabelled_rows():
     frame = sales().assign(w=[0, *[2.5] * 59]).astype({"units": object})
     frame.loc[[5, 6], "y"], frame.loc[6, "units"] = np.nan, "many"
