@@ -1,27 +1,64 @@
 """Ray's autoscaler, version 2 as on KubeRay, with local nodes: from none to its maximum, and back."""
 
+import json
 import os
+import subprocess
 
 from tests.deployments.network import require_isolation
 from tests.workers.toys import ask, undisturbed, wait_for_workers, wait_until, workload
 
 MOST = 2  # nodes of one CPU
+STORE = 100_000_000  # bytes
+COMMANDS = ("initialization", "setup", "head_setup", "worker_setup", "head_start_ray", "worker_start_ray")
+
+
+def start_head(folder):
+    from ray.autoscaler._private.fake_multi_node.node_provider import FAKE_HEAD_NODE_ID
+
+    worker = {"resources": {"CPU": 1, "object_store_memory": STORE}, "min_workers": 0, "max_workers": MOST}
+    config = {
+        "cluster_name": "test",
+        "max_workers": MOST,
+        "idle_timeout_minutes": 0.2,
+        "upscaling_speed": 1.0,
+        "provider": {
+            "type": "fake_multinode",  # it starts real raylets, on this machine
+            "head_node_id": FAKE_HEAD_NODE_ID,
+            **dict.fromkeys(["use_node_id_as_ip", "disable_node_updaters", "launch_multiple"], True),
+            "disable_launch_config_check": True,
+        },
+        "head_node_type": "ray.head.default",
+        "available_node_types": {
+            "ray.head.default": {"resources": {"CPU": 0}, "max_workers": 0, "node_config": {}},
+            "cpu": worker | {"node_config": {}},
+        },
+        "auth": {},
+        "file_mounts": {},
+        "cluster_synced_files": [],
+        **{f"{name}_commands": [] for name in COMMANDS},
+    }
+    (folder / "autoscaling.yaml").write_text(json.dumps(config))
+    variables = {
+        "RAY_enable_autoscaler_v2": "1",
+        "RAY_FAKE_CLUSTER": "1",
+        "AUTOSCALER_UPDATE_INTERVAL_S": "1",
+    }
+    variables |= dict.fromkeys(
+        ["RAY_CLOUD_INSTANCE_ID", "RAY_OVERRIDE_NODE_ID_FOR_TESTING"], FAKE_HEAD_NODE_ID
+    )
+    start = ["ray", "start", "--head", "--num-cpus=0", "--include-dashboard=false"]
+    start += [f"--object-store-memory={STORE}", f"--autoscaling-config={folder}/autoscaling.yaml"]
+    subprocess.run(start, env=os.environ | variables, check=True, stdout=subprocess.DEVNULL)
 
 
 def check(folder):
-    require_isolation()  # this cluster's start runs `ray stop`
+    require_isolation()
     os.environ["RAY_TMPDIR"] = str(folder)
     import ray
-    from ray.cluster_utils import AutoscalingCluster
 
     from evo_workers import open_evaluator
 
-    small = {"object_store_memory": 100_000_000}
-    workers = {"resources": {"CPU": 1, **small}, "node_config": {}, "min_workers": 0, "max_workers": MOST}
-    AutoscalingCluster(
-        {"CPU": 0, **small}, {"cpu": workers}, autoscaler_v2=True, idle_timeout_minutes=0.1
-    ).start()
-
+    start_head(folder)
     with open_evaluator("ray", address="auto", on_event=lambda event: print(event.message)) as pool:
         assert "CPU" not in ray.cluster_resources()
         assert ask(pool, workload(), 81).results == undisturbed(81)  # far more than it may ever have

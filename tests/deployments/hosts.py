@@ -5,7 +5,6 @@ One is cut off until Ray gives it up, and comes back. Then the other loses its p
 
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 from benchmarks.chaos_runs import answer, tiny_run, write_table
@@ -58,10 +57,18 @@ def check(folder):
     assert first.start(sys.executable, "-c", "import evo_workers", stderr=subprocess.DEVNULL).wait()
 
     address, store = f"{head.address}:6379", "--object-store-memory=100000000"
-    head.run("ray", "start", "--head", "--num-cpus=0", store, f"--node-ip-address={head.address}")
+    head.run(
+        "ray",
+        "start",
+        "--head",
+        "--num-cpus=0",
+        "--include-dashboard=false",
+        store,
+        f"--node-ip-address={head.address}",
+    )
     for host in (first, second):  # started again when it ends, as by Compose or Kubernetes
         node = f"ray start --block --address={address} --num-cpus=1 {store} --node-ip-address={host.address}"
-        host.start("sh", "-c", f"while :; do {node}; sleep 1; done >/dev/null 2>&1")
+        host.start("sh", "-c", f"while :; do {node}; sleep 1; done >{folder}/{host.name}.log 2>&1")
 
     head.environment["RAY_ADDRESS"] = address
     search = head.start(sys.executable, "-c", SEARCH, "ray", stdout=subprocess.PIPE)

@@ -13,12 +13,12 @@ from ray._private.ray_constants import AUTOSCALER_RESOURCE_REQUEST_CHANNEL
 from ray.autoscaler.sdk import request_resources
 from ray.experimental.internal_kv import _internal_kv_get
 
+from benchmarks.chaos_cluster import quiet_cluster
 from evo_core.errors import UserError
 from evo_workers import ClusterLostError, Failed, Resources, open_evaluator
 from evo_workers.ray import actors
 from evo_workers.ray import cluster as joining
 from evo_workers.scheduling import backlog
-from tests.workers.cluster import quiet_cluster
 from tests.workers.toys import ALWAYS, ask, request, undisturbed, wait_for_workers, wait_until, workload
 
 pytestmark = pytest.mark.slow

@@ -9,10 +9,10 @@ import ray
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks.chaos_cluster import quiet_cluster
 from evo_workers import open_evaluator
 from evo_workers.ray import sharing
 from evo_workers.ray.sharing import fair_shares
-from tests.workers.cluster import quiet_cluster
 from tests.workers.toys import ask, request, times_sprung, wait_for_workers, wait_until, workload
 
 NEWCOMER = """

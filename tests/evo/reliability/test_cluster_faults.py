@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 
 import evo
+from benchmarks.chaos_cluster import quiet_cluster
 from benchmarks.chaos_runs import tiny_run
 from benchmarks.chaos_traps import at_checkpoint
 from tests.evo.reliability.toys import registered
-from tests.workers.cluster import quiet_cluster
 
 pytestmark = pytest.mark.slow
 

@@ -53,6 +53,7 @@ CONSTANTS = {
 def missing() -> list[str]:
     names = [START_DASHBOARD, START_CLIENT_SERVER, PRINT_ERRORS, TAKE_SIGTERM, TOKENS, READ_CONFIG]
     names += [HEAD_CLIENT, DRIVER, COUNT_CPUS, NEW_HEAD_CLIENT, FIND_HEAD, *CONSTANTS.values()]
+    names.remove(CONSTANTS["RAY_DISABLE_FAILURE_SIGNAL_HANDLER"])  # in older releases, we put ours back
     return [name for name in names if _find(name) is None]
 
 

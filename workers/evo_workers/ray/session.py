@@ -1,1 +1,0 @@
-from evo_workers.ray import pool  # noqa: F401  # ALIAS
