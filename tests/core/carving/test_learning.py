@@ -20,7 +20,12 @@ from evo_core.nn.layers import Layer, Network, glorot
 from evo_core.nn.optimiser import Optimiser, Schedule
 
 GENOME = Genome(depth=1, width=8, steps=100, learning_rate=0.05, start="ridge")
-PLAIN = {"sigmoid": expit, "relu": lambda v: v.clip(0), "squareplus": lambda v: v + np.hypot(v, 1) - 1}
+PLAIN = {
+    "sigmoid": expit,
+    "relu": lambda v: v.clip(0),
+    "squareplus": lambda v: v + np.hypot(v, 1) - 1,
+    "silu": lambda v: v * expit(v),
+}
 
 
 @pytest.fixture
