@@ -107,7 +107,11 @@ class MLflowCallback(Callback):
         self._client.set_terminated(self._run, "FINISHED" if result else "KILLED")
 
     def _log(self, run: str, metrics: dict[str, Any], params: dict[str, Any], step: int = 0) -> None:
-        now, name = int(time.time() * 1000), lambda key: re.sub(r"[^\w.\- ]", "_", key)
+        now = int(time.time() * 1000)
+
+        def name(key: str) -> str:
+            return re.sub(r"[^\w.\- ]", "_", key)
+
         self._client.log_batch(
             run,
             [self._entities.Metric(name(k), v, now, step) for k, v in metrics.items() if math.isfinite(v)],

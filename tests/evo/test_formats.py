@@ -49,7 +49,7 @@ def released(tmp_path):
     return shutil.copytree(FIXTURES / "format-1", tmp_path / "stored")
 
 
-@pytest.mark.parametrize("name", ["default", "paper", "interventions", "carving", "crf"])
+@pytest.mark.parametrize("name", RUNS)
 def test_a_format_1_run_goes_on_as_its_own_release_took_it(released, name):
     """The histories are what version 0.1.0 wrote when it extended these runs."""
     expected = pd.read_csv(Path(__file__).with_name("extended-format-1.csv"), index_col="run").loc[name]

@@ -1,7 +1,7 @@
 """An encoded table, ready for a search: what the driver and every worker share."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Generic, Self, TypeVar
 
 import numpy as np
@@ -26,6 +26,7 @@ class Dataset(Generic[Settings]):
     encoded: EncodedSchema
     rows: Floats  # (rows, units), float32, NaN where a value is missing
     keys: Indices  # (rows,) from `split_keys`; only `positions` reads them
+    format: int = field(default=2, kw_only=True)  # a search of format 1 goes on scoring as it began
 
     def folds(self, count: int | None, final: bool = False) -> list[Fold]:
         """Draw folds, which depend on the run's seed alone.
@@ -74,4 +75,5 @@ class Dataset(Generic[Settings]):
             bundle: What `to_bundle` returned.
             settings: The class of its settings.
         """
-        return unpack(cls, bundle, settings=settings.model_validate(bundle.meta["settings"]))
+        stored = settings.model_validate(bundle.meta["settings"])
+        return unpack(cls, bundle, settings=stored, format=bundle.meta.get("format", 1))

@@ -145,7 +145,7 @@ class Blueprint:
         return Items(container, items, length if least < most else None)
 
     def _either(self, annotations: Sequence[Any], metadata: Sequence[Any], path: str) -> Either:
-        kinds = {}
+        kinds: dict[str, tuple[Any, Any]] = {}
         for annotation in annotations:
             kind = _unwrapped(annotation, ())[0]
             name = "None" if kind is NoneType else "union" if _is_union(kind) else kind.__name__

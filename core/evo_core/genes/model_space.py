@@ -232,7 +232,7 @@ def _resized(values: Values, path: str, old: int, new: int, rng: Generator) -> V
     while len(order) < new:
         at = int(rng.integers(len(order) + 1))
         order.insert(at, order[max(0, at - 1)] if order and rng.random() < 0.5 else None)
-    resized = {}
+    resized: Values = {}
     for name, value in values.items():
         rest = name.removeprefix(f"{path}.").lstrip("0123456789")
         if name.startswith(f"{path}.") and (position := name[len(path) + 1 : len(name) - len(rest)]):

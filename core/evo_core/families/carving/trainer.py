@@ -121,7 +121,7 @@ class CarvingTrainer:
         rounds = []
 
         def scores_of(number: int, fold: Fold) -> Floats:
-            trained = self._train(genome, fold.train, stream(self.dataset.seed, seed_key, number))
+            trained = self._train(genome, fold, stream(self.dataset.seed, seed_key, number), seed_key)
             rounds.append(trained.best_round)
             x, y = self.dataset.validation_set(fold.validation)
             outputs = trained.network.outputs(self.inputs.basis.project(x, genome.components)).astype(float)
@@ -129,20 +129,23 @@ class CarvingTrainer:
 
         return validation.predict(scores_of), median_high(rounds)
 
-    def _train(self, genome: Genome, rows: Indices, rng: Generator) -> Trained:
-        """A growing network picks its round on a part of `rows`, never on the fold that scores it."""
-        dataset = self.dataset
+    def _train(self, genome: Genome, fold: Fold, rng: Generator, seed_key: str) -> Trained:
+        """A growing network picks its round on a part of the training rows, not on those that score it."""
+        dataset, rows = self.dataset, fold.train
         if not genome.growth:
             return fit_network(genome, self.training_set(rows), rng)
-        [inner] = draw_folds(dataset.keys[rows], 1, dataset.split, stream(dataset.seed, "stopping rows"))
-        stride = -(-len(inner.validation) // MOST_VALIDATION_ROWS)
-        x, y = dataset.validation_set(rows[inner.validation[::stride]])
+        if dataset.format == 1 and seed_key == "search":  # new scores must compare with the stored ones
+            stopping, growth_set = fold.validation, None
+        else:
+            [inner] = draw_folds(dataset.keys[rows], 1, dataset.split, stream(dataset.seed, "stopping rows"))
+            stride = -(-len(inner.validation) // MOST_VALIDATION_ROWS)
+            stopping, growth_set = rows[inner.validation[::stride]], self.training_set(rows[inner.train])
+        x, y = dataset.validation_set(stopping)
         x = self.inputs.basis.project(x, genome.components)
 
         def loss(network: Network) -> float:
             return float(row_losses(network.outputs(x), y, bool(self.encoded.classes)).mean())
 
-        growth_set = self.training_set(rows[inner.train])
         return fit_network(genome, self.training_set(rows), rng, loss, growth_set=growth_set)
 
 

@@ -92,10 +92,14 @@ class CompletionTrainer:
 
     def score(self, genomes: Sequence[ShallowGenome]) -> list[Fitness]:
         """All genomes meet the same folds, column groups and random stream."""
-        training = [fold.train for fold in self.folds]
-        validation = [self.dataset.rows[fold.validation] for fold in self.folds]
+        folds, keys = self.folds, ["search"] * len(genomes)
+        if self.dataset.format == 1:  # new scores must compare with the stored ones
+            folds, keys = folds[:1], [genome.model_dump_json() for genome in genomes]
+        training = [fold.train for fold in folds]
+        validation = [self.dataset.rows[fold.validation] for fold in folds]
         with np.errstate(all="ignore"):
-            errors = [imputation_rmse(self.panels(each, training, "search"), validation) for each in genomes]
+            panels = (self.panels(genome, training, key) for genome, key in zip(genomes, keys, strict=True))
+            errors = [imputation_rmse(each, validation) for each in panels]
         return [error if np.isfinite(error) else np.inf for error in errors]
 
     def fit(self, genomes: Sequence[ShallowGenome]) -> list[Bundle | None]:
