@@ -13,9 +13,13 @@ BUILT_IN = {
     "carving": "evo_core.families.carving.family:CarvingFamily",
     "crf": "evo_core.families.crf.family:CrfFamily",
 }
-FAMILIES: dict[str, str | type[Family]] = dict(BUILT_IN)
-ENTRY_POINTS = "evo.families"
 OBJECTIVE = "evo.minimize"  # the family in the config of a function's search
+ESTIMATOR = "evo.sklearn"  # the family of a scikit-learn estimator in a sweep
+FAMILIES: dict[str, str | type[Family]] = {
+    **BUILT_IN,
+    ESTIMATOR: "evo_core.families.estimator.family:EstimatorFamily",
+}
+ENTRY_POINTS = "evo.families"
 
 
 class UnknownFamilyError(UserError):
@@ -29,7 +33,7 @@ def register(name: str, family: type[Family]) -> None:
         name: What they give as `family`. A later call for the same name replaces this one.
         family: A subclass of `Family` that takes no arguments.
     """
-    if name in (*BUILT_IN, OBJECTIVE):
+    if name in (*BUILT_IN, OBJECTIVE, ESTIMATOR):
         raise UserError(f"{name!r} is a built-in family. Give yours another name.")
     if not (isinstance(family, type) and issubclass(family, Family)):
         raise UserError(f"Register a subclass of evo.family.Family, not {family!r}.")
@@ -48,8 +52,9 @@ def find_family(name: str) -> Family:
         for point in entry_points(group=ENTRY_POINTS):
             FAMILIES.setdefault(point.name, f"{point.module}:{point.attr}")
     if name not in FAMILIES:
+        named = [each for each in FAMILIES if each != ESTIMATOR]
         raise UnknownFamilyError(
-            f"There is no model family {name!r}. {suggest(name, FAMILIES)} "
+            f"There is no model family {name!r}. {suggest(name, named)} "
             "A family of your own must be registered or installed first."
         )
     family = FAMILIES[name]
