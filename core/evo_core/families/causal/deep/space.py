@@ -34,7 +34,8 @@ from evo_core.families.causal.roles import (
 from evo_core.families.causal.shallow.space import BINNED, PRECISE, USUAL, shallow_genes
 from evo_core.families.causal.space import ALL_ROLES, change
 from evo_core.families.interface import Survey
-from evo_core.genes.kinds import Axis, Pick, Scale
+from evo_core.families.searching import Axis
+from evo_core.genes.kinds import Pick, Scale
 from evo_core.genes.model_space import ModelSpace
 
 MOST_INPUT_UNITS = 400
@@ -79,14 +80,14 @@ STEPS = {
     "depth": 6,
     "total_rate": 24,
     "penalty": 1.0,
-    "cuts": 32,
-    "input_share": 0.6,
-    "row_share": 0.8,
+    "cuts": 64,
+    "input_share": 1.0,
+    "row_share": 0.7,
     "symmetric": False,
     "smoothing": 10,
 }
-SYMMETRIC_STEPS = STEPS | {"symmetric": True, "total_rate": 40, "cuts": 64, "input_share": 0.8}
-FINE_STEPS = STEPS | {"depth": 8, "total_rate": 30, "cuts": 16, "input_share": 0.4, "penalty": 3.0}
+SYMMETRIC_STEPS = STEPS | {"symmetric": True, "total_rate": 40, "cuts": 128, "input_share": 0.8}
+FINE_STEPS = STEPS | {"depth": 8, "total_rate": 30, "cuts": 32, "input_share": 0.4, "penalty": 3.0}
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,161 @@
+"""The default preset against boosting and RealMLP, on 14 tables of 3,000 to 46,000 rows.
+
+    python -m benchmarks.accuracy --data FOLDER [--only RUN ...] [--out FILE] [--plot FILE]
+
+Results gather in accuracy.csv, and what it holds is not run again: give another --out to measure afresh.
+The rivals' results come from `benchmarks.accuracy_rivals`.
+"""
+
+import time
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.stats import gmean, wilcoxon
+
+from benchmarks import accuracy_rivals
+from benchmarks.accuracy_tables import SIX, TABLES, Split, append, load, stored
+from benchmarks.common import in_processes, parser, publish
+from evo import CausalNetClassifier, CausalNetRegressor
+from evo.sweep.summary import Section
+
+RUNS: dict[str, tuple[dict[str, Any], tuple[str, ...]]] = {
+    "effort 1": ({}, TABLES),
+    "effort 0.1": ({"effort": 0.1}, SIX),
+    "effort 10": ({"effort": 10}, SIX),
+    "random search": ({"effort": 10, "settings": {"search.method": "random"}}, SIX),
+}
+
+
+def measure(split: Split, **parameters: Any) -> dict[str, float]:
+    """The CPU time of a fit, its test loss, and the time that the model takes to predict."""
+    model = (CausalNetClassifier if split.classes else CausalNetRegressor)(random_state=0, **parameters)
+
+    def timed(work: Any, *arguments: Any) -> tuple[float, Any]:
+        started, answer = time.process_time(), work(*arguments)
+        return time.process_time() - started, answer
+
+    with warnings.catch_warnings(action="ignore"):
+        seconds, _ = timed(model.fit, split.x, split.y)
+        predict = model.predict_proba if split.classes else model.predict
+        loss = split.loss(predict(split.x_test))
+        one_row = np.median([timed(predict, split.x_test[at : at + 1])[0] for at in range(9)])
+        many_rows, _ = timed(predict, split.x_test.sample(20_000, replace=True, random_state=0))
+    return {"seconds": seconds, "loss": loss, "one_row": float(one_row), "each_row": many_rows / 20_000}
+
+
+def run(job: tuple[Path, str, str]) -> dict[str, object]:
+    folder, table, method = job
+    return {"table": table, "method": method, **measure(load(folder, table), **RUNS[method][0])}
+
+
+def relative(results: pd.DataFrame) -> pd.DataFrame:
+    """With each loss as a ratio to that of one LightGBM fit."""
+    reference = results[results["method"] == "LightGBM"].set_index("table")["loss"]
+    return results.assign(ratio=results["loss"] / results["table"].map(reference))
+
+
+def tuned_for(results: pd.DataFrame, seconds: pd.Series) -> pd.Series:
+    """The tuned rival's ratio on each table, at its first report after so many seconds, or at its last."""
+    reports = results[results["method"] == "tuned LightGBM"]
+    found = {
+        table: rows["ratio"].iloc[min(rows["seconds"].searchsorted(seconds[table]), len(rows) - 1)]
+        for table, rows in reports.groupby("table")
+        if table in seconds.dropna()
+    }
+    return pd.Series(found, dtype=float)
+
+
+def comparison(title: str, ratios: pd.DataFrame, seconds: pd.DataFrame, ours: str) -> Section:
+    """Each table counts once in the test."""
+    ratios = ratios[ratios[ours].notna()].dropna(axis=1)
+    others = ratios.drop(columns=ours)
+    rows = [[table, *(f"{ratio:.3f}" for ratio in row)] for table, row in ratios.iterrows()]
+    rows.append(["geometric mean", *(f"{mean:.3f}" for mean in gmean(ratios))])
+    spent = seconds.reindex_like(ratios).median()
+    rows.append(["median CPU seconds", *(f"{each:.0f}" for each in spent)])
+    verdicts = [
+        f"{name} on {(ratios[ours] < theirs).sum()} (p = {wilcoxon(np.log(ratios[ours] / theirs)).pvalue:.2g})"
+        for name, theirs in others.items()
+    ]
+    caption = f"Of {len(ratios)} tables, {ours} beats {', '.join(verdicts)}; Wilcoxon's test."
+    return Section(title, ["table", *ratios], rows, caption)
+
+
+def summarise(results: pd.DataFrame) -> list[Section]:
+    single = results[results["method"] != "tuned LightGBM"]
+    ratios, seconds = (single.pivot(index="table", columns="method", values=v) for v in ("ratio", "seconds"))
+    first = ratios.reindex(columns=["effort 1", "LightGBM", "CatBoost"])
+    sections = [comparison("Test loss over one LightGBM fit's", first, seconds, "effort 1")]
+    if "effort 10" in ratios:
+        ratios["tuned LightGBM"] = tuned_for(results, seconds["effort 10"])
+        seconds["tuned LightGBM"] = seconds["effort 10"]
+        names = ["effort 0.1", "effort 1", "effort 10", "random search", "tuned LightGBM", "RealMLP"]
+        sections.append(comparison("With more compute", ratios.reindex(columns=names), seconds, "effort 10"))
+    speeds = [
+        [
+            method,
+            *(
+                f"{s:.1f}"
+                for s in (
+                    *rows["one_row"].quantile([0.5, 1]) * 1e3,
+                    *rows["each_row"].quantile([0.5, 1]) * 1e5,
+                )
+            ),
+        ]
+        for method, rows in single.dropna(subset="one_row").groupby("method")
+    ]
+    header = ["", "one row, median ms", "slowest", "100,000 rows, median s", "slowest"]
+    return [*sections, Section("Predicting", header, speeds)]
+
+
+def plot(results: pd.DataFrame, path: Path) -> None:
+    """Geometric means over the six tables on which everything ran."""
+    from matplotlib import pyplot
+
+    six = results[results["table"].isin(SIX)]
+    six = six.assign(report=six.groupby(["method", "table"]).cumcount())
+    means = six.groupby(["method", "report"])[["seconds", "ratio"]].agg(gmean).reset_index("report")
+    pyplot.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "evo", "font.size": 11})
+    figure, axes = pyplot.subplots(figsize=(7.5, 4), layout="constrained")
+    efforts = means.filter(like="effort", axis=0).sort_values("seconds")
+    axes.plot("seconds", "ratio", "o-", data=efforts, color="#0b62c4", linewidth=2.5, label="evo")
+    tuned = means.loc["tuned LightGBM"]
+    axes.plot(
+        "seconds", "ratio", ".-", data=tuned, color="#c4620b", label="LightGBM, tuned by Optuna and bagged"
+    )
+    singles = means.filter(["LightGBM", "CatBoost", "RealMLP"], axis=0)
+    axes.plot("seconds", "ratio", "s", data=singles, color="#555555", label="one fit")
+    for name, point in pd.concat([efforts, singles]).iterrows():
+        axes.annotate(name, (point["seconds"], point["ratio"]), xytext=(6, 6), textcoords="offset points")
+    axes.set(xscale="log", xlabel="CPU seconds", ylabel="test loss over one LightGBM fit's")
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.margins(x=0.12, y=0.1)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(alpha=0.25)
+    axes.legend(frameon=False, loc="lower left")
+    figure.savefig(path, metadata={"Date": None, "Creator": None})
+
+
+def main() -> None:
+    options = parser(__doc__, "holds the tables, or folders of them")
+    options.add_argument("--only", nargs="*", choices=RUNS, default=RUNS, help="none just prints the results")
+    options.add_argument("--out", type=Path, default=Path(__file__).with_suffix(".csv"))
+    options.add_argument("--plot", type=Path, help="where to draw the loss against CPU time, as SVG")
+    options.add_argument("--processes", type=int, default=2)
+    given = options.parse_args()
+
+    done = set(stored(given.out)[["table", "method"]].itertuples(index=False))
+    jobs = [(given.data, t, name) for name in given.only for t in RUNS[name][1] if (t, name) not in done]
+    for row in in_processes(run, jobs, given.processes):
+        append(given.out, row)
+    results = relative(pd.concat([stored(given.out), stored(accuracy_rivals.RESULTS)], ignore_index=True))
+    publish(summarise(results))
+    if given.plot:
+        plot(results, given.plot)
+
+
+if __name__ == "__main__":
+    main()
