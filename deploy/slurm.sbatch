@@ -14,14 +14,15 @@ RAY_AUTH_TOKEN=$(od -An -N32 -tx1 /dev/urandom | tr -d ' \n')
 export RAY_AUTH_TOKEN RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=disabled
 port=$((20000 + SLURM_JOB_ID % 10000)) # another job's head may be on this node
 head=$(hostname):$port
+folder=${RAY_TMPDIR:-/tmp}/ray-$SLURM_JOB_ID # for its logs and sockets, on each node
 # Any free ports, for the same reason.
 node=(ray start --block --min-worker-port=0 --max-worker-port=0 --dashboard-agent-listen-port=0)
 
 # One CPU is left to the driver.
 "${node[@]}" --head --port="$port" --ray-client-server-port=$((port - 10000)) --include-dashboard=false \
-    --temp-dir="/tmp/ray-$SLURM_JOB_ID" --num-cpus=$((SLURM_CPUS_PER_TASK - 1)) &
+    --temp-dir="$folder" --num-cpus=$((SLURM_CPUS_PER_TASK - 1)) &
 for _ in {1..60}; do
-    [ -s "/tmp/ray-$SLURM_JOB_ID/ray_current_cluster" ] && break
+    [ -s "$folder/ray_current_cluster" ] && break
     sleep 2
 done
 

@@ -78,7 +78,7 @@ def check(folder):
         assert cpus_of_raylets() == {"head": 2, "worker1": 2}
         assert job.wait(300) == 0
     finally:
-        print(log.read_text()[-3000:] if log.exists() else "The job did not start.")
+        print(log.read_text()[-1000:] if log.exists() else "The job did not start.")
     assert "Running on 3 workers" in log.read_text()
     wait_until(lambda: not cpus_of_raylets(), 60)
     head.run("evo", *tiny_run(table, folder / "local", GENERATIONS), "--backend", "local")
