@@ -18,6 +18,7 @@ folder=${RAY_TMPDIR:-/tmp}/ray-$SLURM_JOB_ID # for its logs and sockets, on each
 # Any free ports, for the same reason.
 node=(ray start --block --min-worker-port=0 --max-worker-port=0 --dashboard-agent-listen-port=0)
 
+rm -f "$folder/ray_current_cluster" # a requeued job has the same number
 # One CPU is left to the driver.
 "${node[@]}" --head --port="$port" --ray-client-server-port=$((port - 10000)) --include-dashboard=false \
     --temp-dir="$folder" --num-cpus=$((SLURM_CPUS_PER_TASK - 1)) &

@@ -13,6 +13,7 @@ os.environ.update(
     RAY_USAGE_STATS_ENABLED="0",
     RAY_USAGE_STATS_REPORT_URL="disabled",
     RAY_ENABLE_UV_RUN_RUNTIME_ENV="0",
+    RAY_worker_niceness="0",  # or other tests starve a cluster's workers
     RAY_AUTH_MODE="token",
     RAY_AUTH_TOKEN=secrets.token_hex(32),
 )

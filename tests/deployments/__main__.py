@@ -18,6 +18,13 @@ from evo_workers.ray.private import OFFLINE
 
 NAMES = ("hosts", "autoscaler", "slurm", "image")
 ISOLATED = ["unshare", "--net", "--pid", "--uts", "--fork", "--kill-child", "--mount-proc"]
+# On a busy machine, Ray's niceness starves its workers, and its agents start too late for its patience.
+PATIENT = {
+    "RAY_worker_niceness": "0",
+    "RAY_agent_register_timeout_ms": "300000",
+    "RAY_raylet_start_wait_time_s": "300",
+    "RAY_enable_metrics_collection": "0",
+}
 
 
 def run_isolated(name):
@@ -26,7 +33,8 @@ def run_isolated(name):
             fetch(Path(folder))  # packages, while there is a network
         environment = {key: value for key, value in os.environ.items() if not key.lower().endswith("_proxy")}
         environment.pop("RAY_ADDRESS", None)
-        environment |= OFFLINE | {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+        environment |= OFFLINE | PATIENT
+        environment |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
         environment |= {"HOME": folder, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
         Path(folder, "ray_bootstrap_config.yaml").write_text("{}")  # no questions to a cloud's metadata
         inside = f"import pathlib, tests.deployments.{name} as test; test.check(pathlib.Path({folder!r}))"

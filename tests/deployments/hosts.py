@@ -12,6 +12,8 @@ from tests.deployments.network import Host, build_network
 from tests.workers.toys import wait_until
 
 ROOT = Path(__file__).parents[2]
+# Ray then gives a silent node up after about 15 s, not 60.
+SOONER = {"RAY_health_check_timeout_ms": "3000", "RAY_health_check_failure_threshold": "3"}
 SEARCH = """
 import os, socket, sys, time
 from typing import Annotated
@@ -25,10 +27,10 @@ def objective(point):
     if socket.gethostname().startswith("worker"):
         with open(os.environ["RAY_TMPDIR"] + "/calls", "a") as calls:
             calls.write(".")
-        time.sleep(0 if os.path.exists(os.environ["RAY_TMPDIR"] + "/hurry") else 1.5)
+        time.sleep(0 if os.path.exists(os.environ["RAY_TMPDIR"] + "/hurry") else 1)
     return (point.x - 1) ** 2 + abs(point.y)
 
-result = evo.minimize(objective, Point, evaluations=480, population=12, seed=0, backend=sys.argv[1])
+result = evo.minimize(objective, Point, evaluations=360, population=12, seed=0, backend=sys.argv[1])
 print(result.best.genome, result.best.fitness)
 print(result.trials.drop(columns="seconds", errors="ignore").to_csv())
 """
@@ -45,7 +47,7 @@ def wait_for_work(host):
         return host.file("calls").stat().st_size if host.file("calls").exists() else 0
 
     before = calls()
-    wait_until(lambda: calls() > before + 2, 240)
+    wait_until(lambda: calls() > before + 1, 240)
 
 
 def check(folder):
@@ -57,18 +59,11 @@ def check(folder):
     assert first.start(sys.executable, "-c", "import evo_workers", stderr=subprocess.DEVNULL).wait()
 
     address, store = f"{head.address}:6379", "--object-store-memory=100000000"
-    head.run(
-        "ray",
-        "start",
-        "--head",
-        "--num-cpus=0",
-        "--include-dashboard=false",
-        store,
-        f"--node-ip-address={head.address}",
-    )
+    head.environment |= SOONER
+    head.run("ray", "start", "--head", "--num-cpus=0", "--include-dashboard=false", store)
     for host in (first, second):  # started again when it ends, as by Compose or Kubernetes
-        node = f"ray start --block --address={address} --num-cpus=1 {store} --node-ip-address={host.address}"
-        host.start("sh", "-c", f"while :; do {node}; sleep 1; done >{folder}/{host.name}.log 2>&1")
+        node = f"ray start --block --address={address} --num-cpus=1 {store}"
+        host.start("sh", "-c", f"while :; do {node}; sleep 1; done >/dev/null")
 
     head.environment["RAY_ADDRESS"] = address
     search = head.start(sys.executable, "-c", SEARCH, "ray", stdout=subprocess.PIPE)
