@@ -2,9 +2,11 @@
 
 import json
 import os
+import shutil
 import subprocess
+from pathlib import Path
 
-from tests.deployments.network import require_isolation
+from tests.deployments.network import require_isolation, shell
 from tests.workers.toys import ask, undisturbed, wait_for_workers, wait_until, workload
 
 MOST = 2  # nodes of one CPU
@@ -13,17 +15,24 @@ COMMANDS = ("initialization", "setup", "head_setup", "worker_setup", "head_start
 
 
 def start_head(folder):
-    from ray.autoscaler._private.fake_multi_node.node_provider import FAKE_HEAD_NODE_ID
+    from ray.autoscaler._private.fake_multi_node import node_provider
+    from ray.autoscaler.v2.instance_manager.config import AutoscalingConfig
+
+    # Ray's wheel lacks the file with this provider's defaults. The mount shows only in our namespace.
+    provider, head = Path(node_provider.__file__).parent, node_provider.FAKE_HEAD_NODE_ID
+    shutil.copytree(provider, folder / "provider")
+    (folder / "provider/example.yaml").write_text("{}")
+    shell(f"mount --bind {folder}/provider {provider}")
 
     worker = {"resources": {"CPU": 1, "object_store_memory": STORE}, "min_workers": 0, "max_workers": MOST}
     config = {
         "cluster_name": "test",
         "max_workers": MOST,
-        "idle_timeout_minutes": 0.2,
+        "idle_timeout_minutes": 0.25,
         "upscaling_speed": 1.0,
         "provider": {
             "type": "fake_multinode",  # it starts real raylets, on this machine
-            "head_node_id": FAKE_HEAD_NODE_ID,
+            "head_node_id": head,
             **dict.fromkeys(["use_node_id_as_ip", "disable_node_updaters", "launch_multiple"], True),
             "disable_launch_config_check": True,
         },
@@ -38,14 +47,13 @@ def start_head(folder):
         **{f"{name}_commands": [] for name in COMMANDS},
     }
     (folder / "autoscaling.yaml").write_text(json.dumps(config))
+    AutoscalingConfig(config)  # the autoscaler itself would die of a bad one in silence
     variables = {
         "RAY_enable_autoscaler_v2": "1",
         "RAY_FAKE_CLUSTER": "1",
         "AUTOSCALER_UPDATE_INTERVAL_S": "1",
     }
-    variables |= dict.fromkeys(
-        ["RAY_CLOUD_INSTANCE_ID", "RAY_OVERRIDE_NODE_ID_FOR_TESTING"], FAKE_HEAD_NODE_ID
-    )
+    variables |= dict.fromkeys(["RAY_CLOUD_INSTANCE_ID", "RAY_OVERRIDE_NODE_ID_FOR_TESTING"], head)
     start = ["ray", "start", "--head", "--num-cpus=0", "--include-dashboard=false"]
     start += [f"--object-store-memory={STORE}", f"--autoscaling-config={folder}/autoscaling.yaml"]
     subprocess.run(start, env=os.environ | variables, check=True, stdout=subprocess.DEVNULL)
