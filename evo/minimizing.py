@@ -69,7 +69,7 @@ def minimize(
     patience: int | None = None,
     rungs: int | None = None,
     reduction: float = 3.0,
-    max_budget: float = 1.0,
+    max_budget: float | None = None,
     lag: int = 0,
     catch: type[Exception] | Sequence[type[Exception] | str] = (),
     callbacks: Callbacks = (),
@@ -104,7 +104,7 @@ def minimize(
         rungs: The number of budgets in a race. By default 3 if the objective takes a budget; 1 is no race.
         reduction: From rung to rung, the budget grows by this factor and the field shrinks by it.
         max_budget: The objective's `budget` at the top rung. An `int`, such as 27 epochs, makes every
-            budget an `int`.
+            budget an `int`. By default the parameter's own default if that is above 1, or else 1.0.
         lag: Further generations under way at once, so that no worker waits for a slow trial.
         catch: Exceptions that fail a trial rather than stop the search.
         callbacks: They see each trial and generation, and can stop the search.
@@ -131,7 +131,7 @@ def minimize(
         (2.0, 48)
     """
     space = ModelSpace(genome, [initial] if isinstance(initial, BaseModel | Mapping) else initial)
-    rungs = _rungs(objective, rungs, max_budget)
+    rungs, max_budget = _race(objective, rungs, max_budget)
     if evaluations is None and generations is None and time_budget is None:
         evaluations = EVALUATIONS
     stop = {"evaluations": evaluations, "generations": generations, "time_budget": time_budget}
@@ -183,16 +183,19 @@ def _text(genes: Mapping[str, Any]) -> str:
     return to_json(genes).decode()
 
 
-def _rungs(objective: Callable[..., object], rungs: int | None, max_budget: float) -> int:
+def _race(objective: Callable[..., object], rungs: int | None, top: float | None) -> tuple[int, float]:
+    """The number of rungs and the top one's budget, as given or as the objective's signature implies."""
     if not callable(objective):
         raise UserError(f"The objective must be a function, not {objective!r:.80}.")
     if not takes_budget(objective):
-        if rungs not in (None, 1) or max_budget != 1:
+        if rungs not in (None, 1) or top not in (None, 1):
             raise UserError("To race, the objective needs a parameter called `budget`.")
-        return 1
-    wants_whole = inspect.signature(objective).parameters["budget"].annotation in (int, "int")
-    if wants_whole and not isinstance(max_budget, int):
+        return 1, 1.0
+    budget = inspect.signature(objective).parameters["budget"]
+    if top is None:
+        top = budget.default if isinstance(budget.default, int | float) and budget.default > 1 else 1.0
+    if budget.annotation in (int, "int") and not isinstance(top, int):
         raise UserError(
             "The objective's `budget` is an int, so give its largest value, such as max_budget=27."
         )
-    return RUNGS if rungs is None else rungs
+    return RUNGS if rungs is None else rungs, top

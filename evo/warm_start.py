@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -63,7 +62,7 @@ def inherit(
         stored += [Trial(None, text, fitness, budget) for text, fitness, budget, *_ in checkpoint.finalists]
     trials = [trial for trial in _adopted(stored, space) if trial.failure in (None, DIVERGED)]
     if not any(trial.is_finite for trial in trials):
-        raise UserError(f"None of the genomes in {source} fits this run's preset and settings.")
+        raise UserError(f"None of the genomes in {source} fits this run's genes.")
 
     same = [trial for trial in trials if trial.text == space.dump(trial.genome)]
     if same and _scores_hold(manifest, prepared, code):
@@ -83,9 +82,12 @@ def inherit(
 
 def _adopted(trials: Iterable[Trial], space: Space[Any]) -> Iterable[Trial]:
     for trial in trials:
-        with suppress(ValueError):
-            if (genome := space.adopt(space.load(trial.text))) is not None:
-                yield replace(trial, genome=genome)
+        try:
+            genome = space.adopt(space.load(trial.text))
+        except ValueError:  # the genome's class has changed
+            genome = space.convert(trial.text) if hasattr(space, "convert") else None
+        if genome is not None:
+            yield replace(trial, genome=genome)
 
 
 def _scores_hold(manifest: Manifest, prepared: Prepared, code: Mapping[str, str]) -> bool:

@@ -11,19 +11,21 @@ import pytest
 import evo
 from evo.formats import FORMAT
 from evo.sweep.config import SweepConfig
+from tests.evo.make_fixtures import minimize
 from tests.evo.test_cli import command
 
 FIXTURES = Path(__file__).parent / "fixtures"
-RUNS = ["default", "paper", "completion", "interventions", "carving", "crf"]
+RUNS = {1: ["default", "paper", "completion", "interventions", "carving", "crf"]}
+RUNS[2] = [*RUNS[1], "shallow", "embeddings", "neighbours", "steps"]
 
 
-@pytest.fixture(params=range(1, FORMAT + 1))
-def stored(request, tmp_path):
-    return shutil.copytree(FIXTURES / f"format-{request.param}", tmp_path / "stored")
+def copy(version, tmp_path):
+    return shutil.copytree(FIXTURES / f"format-{version}", tmp_path / "stored")
 
 
-@pytest.mark.parametrize("name", RUNS)
-def test_a_stored_run_gives_its_old_answers_and_resumes(stored, name):
+@pytest.mark.parametrize(("version", "name"), [(v, name) for v in range(1, FORMAT + 1) for name in RUNS[v]])
+def test_a_stored_run_gives_its_old_answers_and_resumes(tmp_path, version, name):
+    stored = copy(version, tmp_path)
     folder, model, rows = stored / name, evo.load_model(stored / name), stored / f"{name}-rows.csv"
     answers = model.impute(pd.read_csv(rows)) if name == "completion" else model.predict(rows)
     expected = pd.read_csv(stored / f"{name}-answers.csv")
@@ -32,12 +34,24 @@ def test_a_stored_run_gives_its_old_answers_and_resumes(stored, name):
     assert evo.status(folder).test == old["test"]
     assert command("report", folder).exit_code == 0
 
-    extended = evo.resume(folder, generations=4)
-    assert extended.generations == 4 and extended.best.fitness <= old["best"]["fitness"]
+    extended = evo.resume(folder, generations=3)
+    assert extended.generations == 3 and extended.best.fitness <= old["best"]["fitness"]
     assert (folder / "history.csv").read_text().startswith(history)
 
 
-def test_a_stored_sweep_opens_and_resumes(stored):
+@pytest.mark.parametrize("version", range(2, FORMAT + 1))
+def test_a_stored_search_of_a_function_opens_and_goes_on(tmp_path, version):
+    folder = copy(version, tmp_path) / "minimize"
+    old = evo.load_trials(folder)
+    assert len(old) == evo.status(folder).evaluations
+    extended = minimize(folder, generations=5).trials
+    assert len(extended) > len(old)
+    pd.testing.assert_frame_equal(extended[list(old)][: len(old)], old, check_dtype=False)
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+def test_a_stored_sweep_opens_and_resumes(tmp_path, version):
+    stored = copy(version, tmp_path)
     table = (stored / "sweep/results.csv").read_text()
     assert evo.status(stored / "sweep").finished == 1
     assert command("resume", stored / "sweep").exit_code == 0
@@ -46,10 +60,10 @@ def test_a_stored_sweep_opens_and_resumes(stored):
 
 @pytest.fixture
 def released(tmp_path):
-    return shutil.copytree(FIXTURES / "format-1", tmp_path / "stored")
+    return copy(1, tmp_path)
 
 
-@pytest.mark.parametrize("name", RUNS)
+@pytest.mark.parametrize("name", RUNS[1])
 def test_a_format_1_run_goes_on_as_its_own_release_took_it(released, name):
     """The histories are what version 0.1.0 wrote when it extended these runs."""
     expected = pd.read_csv(Path(__file__).with_name("extended-format-1.csv"), index_col="run").loc[name]

@@ -71,9 +71,7 @@ class Blueprint:
             return self._either(arguments, metadata, path)
         choices, override = _choices(kind), self._override(path)
         if choices:
-            self._add(path, Pick(tuple(map(label, choices))))
-            plain = all(label(choice) is choice for choice in choices)
-            return Leaf(path, None if plain else {label(choice): choice for choice in choices})
+            return self._pick(choices, path)
         narrows = isinstance(override, tuple | list | Mapping) and (kind in (int, float) or members)
         if override is not ... and not narrows:
             if not (
@@ -105,6 +103,15 @@ class Blueprint:
             f"its type is {getattr(kind, '__name__', kind)}. Use a bounded number, a bool, a Literal, an "
             "Enum, a model, or a list, tuple or union of those",
         )
+
+    def _pick(self, choices: Sequence[Any], path: str) -> Leaf:
+        labels = tuple(map(label, choices))
+        self._add(path, Pick(labels))
+        if all(name is choice for name, choice in zip(labels, choices, strict=True)):
+            return Leaf(path)
+        if len(set(labels)) < len(labels) or any(" at 0x" in str(name) for name in labels):
+            raise self._unsearchable(path, "its choices have no names that tell them apart. Use an Enum")
+        return Leaf(path, dict(zip(labels, choices, strict=True)))
 
     def _number(self, kind: type, limits: Mapping[str, Any], path: str) -> Number:
         def inside(bound: float, towards: float) -> float:

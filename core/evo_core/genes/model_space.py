@@ -3,6 +3,7 @@
 import json
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from numpy.random import Generator
@@ -102,6 +103,17 @@ class ModelSpace(BaseSpace[Genome]):
     def adopt(self, genome: Genome) -> Genome | None:
         return self._bred(lambda: self.gene_values(genome), stream(0, "adopt"), 1)
 
+    def convert(self, text: str) -> Genome | None:
+        """Return the nearest genome to one of a class with other fields or bounds, or None if there is none.
+
+        Args:
+            text: What that class's space gave as `dump`. Genes that it lacks are drawn at random.
+        """
+        shared = {path: value for path, value in json.loads(text).items() if path in self.genes}
+        with suppress(TypeError):  # a gene has changed its type
+            return self._bred(lambda: shared, stream(0, "convert", text), BREEDING_TRIES if shared else 0)
+        return None
+
     def sample(self, rng: Generator) -> Genome:
         if (genome := self._bred(dict, rng, SAMPLING_TRIES // (100 if self._initial else 1))) is not None:
             return genome
@@ -156,6 +168,12 @@ class ModelSpace(BaseSpace[Genome]):
         values: Values = {}
         self._blueprint.root.read(genome, values)
         return values
+
+    def describe(self, genome: Genome) -> dict[str, Any]:
+        try:
+            return genome.model_dump(mode="json")
+        except (TypeError, ValueError):  # a choice that JSON cannot hold, such as a class
+            return dict(json.loads(self.dump(genome)))
 
     def dump(self, genome: Genome) -> str:
         # Unlike pydantic's JSON, the genes say which member a union holds, and need no aliases.

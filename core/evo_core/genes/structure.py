@@ -10,6 +10,7 @@ from enum import Enum
 from functools import cached_property
 from typing import Any, Protocol
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, RootModel, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 from pydantic_core import to_json
@@ -32,9 +33,9 @@ def label(choice: Any) -> Any:
     """What stands for `choice` in a gene, in JSON and in a table."""
     if isinstance(choice, Enum):
         return choice.value if isinstance(choice.value, str | int | float | None) else choice.name
-    if isinstance(choice, type):
-        return choice.__name__
-    return repr(choice) if isinstance(choice, bytes) else choice
+    if isinstance(choice, str | int | float | None):
+        return choice
+    return choice.item() if isinstance(choice, np.generic) else getattr(choice, "__name__", repr(choice))
 
 
 @dataclass

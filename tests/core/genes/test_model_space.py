@@ -106,6 +106,18 @@ def test_coordinates_are_nan_just_where_genes_are_inactive_and_lead_back(everyth
         assert space.gene_values(moved) == pytest.approx(space.gene_values(genome))
 
 
+def test_choices_can_be_tuples_classes_and_functions():
+    Solver = enum.Enum("Solver", {"exact": Counter, "rough": dict})
+    choices = {"widths": ((8,), (8, 4)), "link": (math.exp, np.tanh), "batch": tuple(np.arange(1, 4))}
+    space = ModelSpace(model(solver=Solver, **{name: Literal[each] for name, each in choices.items()}))
+    genomes = lineage(space, 20)
+    assert all(space.load(space.dump(genome)) == genome for genome in genomes)
+    assert all({getattr(g, name) for g in genomes} == set(each) for name, each in choices.items())
+    assert space.describe(space.plain()) == {"solver": "exact", "widths": "(8,)", "link": "exp", "batch": 1}
+    with pytest.raises(UserError, match=r"Genome\.link cannot be searched: .* Use an Enum"):
+        ModelSpace(model(link=Literal[(lambda x: x, lambda x: -x)]))
+
+
 def test_a_space_can_be_pickled(everything):
     space, genomes = everything
     assert lineage(pickle.loads(pickle.dumps(space)), 3) == genomes[:6]

@@ -100,6 +100,8 @@ def test_a_budget_can_count_epochs():
 
     quick(objective, Point, generations=1, max_budget=27)
     assert seen == {3, 9, 27} and {type(budget) for budget in seen} == {int}
+    quick(lambda point, budget=90: objective(point, budget), Point, generations=1)
+    assert seen == {3, 9, 27, 10, 30, 90}
     with pytest.raises(evo.UserError, match="max_budget=27"):
         quick(objective, Point)
     with pytest.raises(evo.UserError, match="parameter called `budget`"):
@@ -263,3 +265,16 @@ def test_a_new_search_reuses_scores_only_where_they_hold(tmp_path):
     trials = search(script('"by": 1', '"by": 2'), start_from=tmp_path / "first")
     assert list(trials["x"][:3]) == list(first.nsmallest(3, "fitness")["x"])
     np.testing.assert_allclose(trials["fitness"], (trials["x"] - 2) ** 2 + 3)
+
+
+def test_a_new_search_starts_from_genomes_with_other_genes(tmp_path):
+    class Raised(BaseModel):
+        x: float = Field(ge=2, le=5)
+        y: float = Field(ge=-5, le=5)
+        z: bool
+
+    best = quick(bowl, Point, evaluations=30, out=tmp_path).best.genome
+    first = quick(bowl, Raised, generations=1, start_from=tmp_path).trials.iloc[0]
+    assert (first["generation"], first["x"], first["y"]) == (1, max(2, best.x), best.y)
+    with pytest.raises(evo.UserError, match="None of the genomes"):
+        quick(lambda layer: layer.width, Layer, start_from=tmp_path)
