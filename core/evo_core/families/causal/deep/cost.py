@@ -16,7 +16,7 @@ from evo_core.families.causal.shallow.family import default_batch_size
 from evo_core.nn.neighbours import DIMENSIONS
 from evo_core.nn.optimiser import LONGEST_SIDE
 
-FINAL_SHARE = 0.3  # of a run's work, for the final fit
+FINAL_SHARE = 0.25  # of effort 1, for the final fit; less of a greater effort, since the model grows slowly
 INITIAL_GENOMES = 8
 VALIDATION_ROWS, MOST_VALIDATION_ROWS = 2400, 20_000  # wanted at effort 1; in a fold
 PREDICTION_MICROSECONDS = 40
@@ -40,8 +40,8 @@ class Costs:
         raced = plan["rungs"] / REDUCTION ** (plan["rungs"] - 1)  # a candidate's share of a full trial
         initial = min(INITIAL_GENOMES, plan["population"])
         trials = initial + raced * (plan["population"] * plan["generations"] - initial)
-        self.allowance: float = total * (1 - FINAL_SHARE) / trials / len(self.folds)  # for one training
-        self.final_allowance = total * FINAL_SHARE
+        self.final_allowance = total * FINAL_SHARE / max(effort, 1) ** 0.2
+        self.allowance: float = (total - self.final_allowance) / trials / len(self.folds)  # for one training
         usual = PREDICTION_MICROSECONDS * max(effort, 1) ** 0.5
         self.prediction_allowance = 1e-6 * (dataset.settings.prediction_cost or usual)
         self.shallow_batch = dataset.settings.batch_size or default_batch_size(len(dataset.rows))

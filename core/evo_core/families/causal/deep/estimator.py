@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -82,10 +83,21 @@ class Estimator:
     bodies: Sequence[Trained] = ()
     neighbours: Neighbours | None = None  # in the layers of the first body
 
+    @cached_property
+    def _joined(self) -> Sequence[Trained]:
+        """The mean of step layers on one binning is one wider layer, which is quicker."""
+        layers = [body for body in self.bodies if isinstance(body, TrainedSteps)]
+        if len(layers) < 2 or not all(layers[0].binning.equals(each.binning) for each in layers):
+            return self.bodies
+        tests = np.concatenate([each.units.tests for each in layers])
+        weights = np.concatenate([each.units.weights for each in layers]) / len(layers)
+        start = np.mean([each.start for each in layers], axis=0)
+        return [replace(layers[0], units=StepUnits(tests, weights), start=start)]
+
     def predict(self, rows: Floats) -> Floats:
         """Wide rows -> probabilities (classes, rows), or encoded values (targets, rows)."""
         encoded, x = self.features.encoded, self.features.of(rows)
-        scores = np.mean([scores_of(body, rows, x) for body in self.bodies], axis=0)
+        scores = np.mean([scores_of(body, rows, x) for body in self._joined], axis=0)
         answers = calibrated(scores, self.calibration, bool(encoded.classes))
         if (
             self.neighbours

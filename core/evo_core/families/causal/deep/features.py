@@ -160,6 +160,9 @@ class Binning:
             )
         return cls(np.array([feature for feature, _, _ in inputs]), all_edges, codes)
 
+    def equals(self, other: Self) -> bool:
+        return all(map(np.array_equal, vars(self).values(), vars(other).values()))
+
     def of(self, x: Floats) -> Codes:
         """(rows, features) -> (inputs, rows)"""
         values = x.T[self.sources]

@@ -46,7 +46,7 @@ def _prices(costs: Costs, genome: Architecture, head: Head) -> Floats:
         costs.prediction_seconds(genome, head.stage),
     ]
     look_up = [0, (head.layer is not None) * costs.neighbour_seconds()]
-    return np.array([body, look_up]) / np.array([costs.final_allowance, costs.prediction_allowance])
+    return np.asarray(np.divide([body, look_up], [costs.final_allowance, costs.prediction_allowance]))
 
 
 def _affordable_weights(costs: Costs, prices: Floats, predicted: Floats, truth: Floats | Indices) -> Floats:

@@ -1,7 +1,6 @@
 """The default preset's space: the range of each gene, the initial genomes, and what the effort affords."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +9,7 @@ from numpy.random import Generator
 from pydantic import JsonValue
 
 from evo_core.families.causal.deep.cost import INITIAL_GENOMES, Costs
+from evo_core.families.causal.deep.genes import STEP_GENES, Ladder, Letters, deep_genes
 from evo_core.families.causal.deep.genome import (
     BODIES,
     Architecture,
@@ -32,15 +32,12 @@ from evo_core.families.causal.roles import (
     repair,
 )
 from evo_core.families.causal.shallow.space import BINNED, PRECISE, USUAL, shallow_genes
-from evo_core.families.causal.space import ALL_ROLES, change
+from evo_core.families.causal.space import ALL_ROLES
 from evo_core.families.interface import Survey
-from evo_core.families.searching import Axis
-from evo_core.genes.kinds import Pick, Scale
 from evo_core.genes.model_space import ModelSpace
 
 MOST_INPUT_UNITS = 400
 LEAST_STEPS = 150  # a network that cannot afford so many is made narrower
-MOST_NEIGHBOUR_ROWS = 30_000
 SMALL_TABLE = 1200  # rows; up to here shallow networks are hard to beat
 
 # Starts that did well on many tables and make different mistakes. What they ask for is cut to the allowance.
@@ -55,7 +52,7 @@ NETWORK = {
     "neighbours": True,
     "optimiser": "soap",
     "learning_rate": 0.03,
-    "weight_decay": 5,
+    "weight_decay": 6,
     "cell_dropout": 0.0,
     "reconstruction": 0.0,
     "batch_size": 256,
@@ -72,13 +69,13 @@ CAUTIOUS_NETWORK = NETWORK | {
     "weight_decay": 10,
     "cell_dropout": 0.05,
     "batch_size": 128,
-    "epochs": 25,
+    "epochs": 32,
 }
 WAVY_NETWORK = NETWORK | {"embedding": "periodic", "resolution": 6, "layers": [96, 96], "epochs": 60}
 STEPS = {
     "trees": 1500,
     "depth": 6,
-    "total_rate": 24,
+    "total_rate": 16,
     "penalty": 1.0,
     "cuts": 64,
     "input_share": 1.0,
@@ -88,39 +85,6 @@ STEPS = {
 }
 SYMMETRIC_STEPS = STEPS | {"symmetric": True, "total_rate": 40, "cuts": 128, "input_share": 0.8}
 FINE_STEPS = STEPS | {"depth": 8, "total_rate": 30, "cuts": 32, "input_share": 0.4, "penalty": 3.0}
-
-
-@dataclass(frozen=True)
-class Letters:
-    """Roles or sides as one gene. They overfit easily, so they start at or near `plain`."""
-
-    plain: str
-    alphabet: str
-    departing: float  # the chance that a random value is not plain
-
-    def middle(self) -> str:
-        return self.plain
-
-    def sample(self, rng: Generator) -> str:
-        if rng.random() >= self.departing:
-            return self.plain
-        return change(
-            self.plain, self.alphabet, rng.uniform(0.01, 1) ** (1 if self.departing == 1 else 3), rng
-        )
-
-    def mutate(self, value: str, rng: Generator) -> str:
-        return change(value, self.alphabet, 1 / len(value), rng)
-
-    def cross(self, mother: str, father: str, rng: Generator) -> str:
-        if mother == father:
-            return mother
-        return "".join(np.where(rng.random(len(mother)) < 0.5, list(mother), list(father)))
-
-    def axes(self, name: str) -> list[Axis]:
-        return [Axis(f"{name}.{ROLES[letter]}", ordered=True) for letter in self.alphabet[1:]]
-
-    def coordinates(self, value: str) -> list[float]:
-        return [(value.count(letter) / len(value)) ** 0.5 for letter in self.alphabet[1:]]
 
 
 class DeepSpace(ModelSpace[Architecture]):
@@ -144,7 +108,7 @@ class DeepSpace(ModelSpace[Architecture]):
         self.is_small = len(self.dataset.rows) <= SMALL_TABLE
         weights = {"deep": 4, "steps": 3 * (INPUT not in sides.plain), "shallow": 6 if self.is_small else 0.5}
         self.kinds = [kind for kind in settings.kinds if weights[kind]]
-        bodies = {"deep": self._deep_genes(), "steps": _step_genes(), "shallow": shallow_genes(settings)}
+        bodies = {"deep": deep_genes(costs), "steps": STEP_GENES, "shallow": shallow_genes(settings)}
         genes = {
             "roles": roles,
             "sides": sides,
@@ -157,29 +121,6 @@ class DeepSpace(ModelSpace[Architecture]):
             },
         }
         super().__init__(Architecture, genes=genes)
-
-    def _deep_genes(self) -> dict[str, Any]:
-        settings, costs = self.settings, self.costs
-        has_heads = settings.neighbours and len(self.dataset.rows) <= MOST_NEIGHBOUR_ROWS
-        return {
-            "layers.length": settings.layers,
-            "layers.*.width": Scale(*settings.width, "whole"),
-            "layers.*.activation": {"relu": 4, "silu": 1, "squareplus": 1},
-            "layers.*.dropout": Pick((0.0, 0.05, 0.15, 0.3), (4, 1, 1, 1)),
-            "layers.*.skip": {False: 2, True: 1},
-            "embedding": settings.embedding if costs.numbers else "none",
-            "resolution": Scale(3, 48, "whole"),
-            "category_width": Scale(2, 16, "doubling") if costs.listed else 2,
-            "input_scales": (True, False),
-            "neighbours": {True: 2, False: 1} if has_heads else False,
-            "optimiser": {"soap": 3, "adam": 1},
-            "learning_rate": Scale(0.004, 0.06),
-            "weight_decay": Scale(1, 40),
-            "cell_dropout": Pick((0.0, 0.05, 0.15, 0.3), (4, 2, 1, 1)),
-            "reconstruction": Pick((0.0, 0.3, 1.0)) if len(self.dataset.unlabelled) else 0.0,
-            "batch_size": settings.batch_size or Scale(64, 512, "doubling"),
-            "epochs": Scale(*(settings.epochs or (8, 1000))),
-        }
 
     def mend(self, genome: Architecture, rng: Generator) -> Architecture:
         roles, sides = self.fixed or self._roles(genome, rng)
@@ -227,14 +168,14 @@ class DeepSpace(ModelSpace[Architecture]):
     def _affordable_network(self, genome: Architecture, body: DeepNetwork) -> Architecture:
         if self.settings.epochs:
             return _with(genome, body)
-        narrowest, rows = self.settings.width[0], self.costs.train_rows
+        widths, rows = Ladder(*self.settings.width, "whole"), self.costs.train_rows
         wanted = min(
             LEAST_STEPS * max(1, self.costs.allowance) ** 0.7 * max(1, 256 / body.batch_size) ** 0.5, 4000
         )
         while (most := self._most_steps(_with(genome, body))) < wanted:
-            if (widest := max(layer.width for layer in body.layers)) <= narrowest:
+            if (widest := max(layer.width for layer in body.layers)) <= widths.low:
                 break
-            limit = max(narrowest, int(widest * max(0.5, min(0.85, (most / wanted) ** 0.5))) // 8 * 8)
+            limit = widths.nearest(widest / 2**0.5)
             layers = [layer.model_copy(update={"width": min(layer.width, limit)}) for layer in body.layers]
             body = body.model_copy(update={"layers": tuple(layers)})
         return _with(
@@ -323,20 +264,6 @@ class DeepSpace(ModelSpace[Architecture]):
             "direction": direction_of(genome.sides),
             "roles": {name: ROLES[letter] for name, letter in letters},
         }
-
-
-def _step_genes() -> dict[str, Any]:
-    return {
-        "trees": Scale(100, 4000, "whole"),
-        "depth": Pick((3, 4, 5, 6, 7, 8), (1, 2, 2, 3, 2, 2)),
-        "total_rate": Scale(8, 120),
-        "penalty": Scale(0.1, 20),
-        "cuts": Scale(8, 128, "doubling"),
-        "input_share": Scale(0.15, 1),
-        "row_share": Scale(0.4, 1),
-        "symmetric": (False, True),
-        "smoothing": Scale(1, 100),
-    }
 
 
 def _with(genome: Architecture, body: Body, **changes: object) -> Architecture:

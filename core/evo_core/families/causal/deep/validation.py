@@ -142,7 +142,8 @@ def validate(
         [
             np.bincount(blocks, row_losses(predicted(at)) * (1 if weights is None else weights), BLOCKS)
             for at in range(len(options))
-        ]
+        ],
+        float,
     )
     losses[[head.layer is not None for head in options]] *= 1 + LEAST_NEIGHBOUR_GAIN
     chosen = (losses.sum(axis=1, keepdims=True) - losses).argmin(axis=0)[blocks]
