@@ -9,7 +9,7 @@ from evo_core.data.splits import Fold
 from evo_core.families.causal.deep.dataset import DeepDataset
 from evo_core.families.causal.deep.features import MOST_ONE_HOT
 from evo_core.families.causal.deep.genome import Architecture, DeepNetwork, ShallowNetwork, StepLayer
-from evo_core.families.causal.deep.settings import REDUCTION, search_plan
+from evo_core.families.causal.deep.settings import REDUCTION, WIDE_EFFORT, search_plan
 from evo_core.families.causal.deep.training import CANDIDATES
 from evo_core.families.causal.roles import INPUT, OUTPUT
 from evo_core.families.causal.shallow.family import default_batch_size
@@ -146,10 +146,10 @@ def _folds(dataset: DeepDataset) -> list[Fold]:
     fifths = round(5 * VALIDATION_ROWS * effort**0.35 / rows)
     if dataset.settings.folds:
         folds = dataset.folds(dataset.settings.folds)
-    elif fifths < 3:
+    elif fifths < 3 and effort < WIDE_EFFORT:
         folds = dataset.folds(5)[-2:] if fifths == 2 else dataset.folds(1)
     else:
-        folds = dataset.folds(10 if effort >= 30 else 5 if effort >= 3 or rows <= 600 * effort else 3)
+        folds = dataset.folds(5 if effort >= 3 or rows <= 600 * effort else 3)
     return [
         Fold(fold.train, fold.validation[:: -(-len(fold.validation) // MOST_VALIDATION_ROWS)])
         for fold in folds

@@ -12,6 +12,7 @@ from evo_core.families.interface import Preset
 from evo_core.genes.kinds import Choices, Positive, Range
 
 SHALLOW_GENES = [name for name in ShallowGenome.model_fields if name in ShallowSettings.model_fields]
+WIDE_EFFORT = 50  # from here on, the search is laid out for hundreds of workers
 REDUCTION = 3  # of the budget from rung to rung, and of the candidates
 
 
@@ -65,12 +66,12 @@ def search_plan(effort: float) -> dict[str, Any]:
     """The size of the search. It grows more slowly than the effort: the rest buys folds and training."""
     if effort < 1:
         return {"population": max(4, round(12 * effort**0.5)), "generations": 1 + (effort > 0.5), "rungs": 2}
-    return {
-        "population": min(round(12 * effort**0.45), 10_000),
-        "generations": round(2 * effort**0.25),
-        "rungs": 2 if effort < 4 else 3,
-        "lag": int(effort >= 30),
-    }
+    if effort < WIDE_EFFORT:
+        population, generations = round(12 * effort**0.45), round(2 * effort**0.25)
+        return {"population": population, "generations": generations, "rungs": 2 if effort < 4 else 3}
+    # A rung is a barrier at which a cluster would wait, so a wide search does not race.
+    population, generations = min(round(10 * effort**0.5), 10_000), round(1.27 * effort**0.25)
+    return {"population": population, "generations": generations, "rungs": 1, "lag": 1}
 
 
 def _redirect(config: Mapping[str, Any]) -> str | None:
