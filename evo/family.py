@@ -1,7 +1,8 @@
 """What it takes to evolve a model of your own. `examples/own_family.py` is a whole one."""
 
+from evo_core import plots
 from evo_core.bundle import Bundle
-from evo_core.families.interface import Family, Model, Prepared, Preset, Task
+from evo_core.families.interface import Family, Findings, Model, Prepared, Preset, Task
 from evo_core.families.registry import register
 from evo_core.genes.kinds import Pick, Scale
 from evo_core.genes.model_space import ModelSpace
@@ -12,6 +13,7 @@ __all__ = [
     "Bundle",
     "DataSettings",
     "Family",
+    "Findings",
     "GeneSpace",
     "Model",
     "ModelSpace",
@@ -21,5 +23,6 @@ __all__ = [
     "Record",
     "Scale",
     "Task",
+    "plots",
     "register",
 ]

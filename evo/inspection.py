@@ -90,7 +90,7 @@ def trials_table(trials: Iterable[Trial]) -> "pd.DataFrame":
         rows.append(
             (trial.number, trial.generation, trial.budget, trial.fitness, trial.parents, trial.failure)
         )
-        scores.append(trial.scores)
+        scores.append(dict(enumerate(trial.scores)))
         genes.append(trial.genes)
     facts = pd.DataFrame(rows, columns=[name for name in TRIAL_FACTS if name != "scores"])
     parts: list[Any] = [facts.iloc[:, :4], pd.DataFrame(scores).add_prefix("score_"), facts.iloc[:, 4:]]

@@ -13,8 +13,8 @@ from evo.inspection import trials_table
 from evo.observer import Callbacks, Observer
 from evo.result import StopRule
 from evo.running import Launch, resume_run, run_in_memory, start_run
+from evo.search.final_model import NoModelError
 from evo.search.fronts import layers
-from evo.search.loop import NoModelError
 from evo.search.trials import Trial, distinct, rank
 from evo.storage.run_folder import CONFIG, RunFolder
 from evo.storage.store import Location, open_store

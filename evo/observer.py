@@ -7,6 +7,8 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+import numpy as np
+
 from evo.config import RunConfig, SearchSettings, decisive_settings
 from evo.result import HistoryRow, RunResult
 from evo.search.trials import Trial
@@ -141,6 +143,17 @@ class Observer:
         self.logger = logger or self.logger
         given = callbacks if isinstance(callbacks, Iterable) else [callbacks]
         self.callbacks = [each if isinstance(each, Callback) else _OnTrial(each) for each in given]
+
+    def call_back(self, trials: Iterable[Trial], row: HistoryRow) -> bool:
+        """Show a generation to the callbacks, and return whether one of them asks to stop.
+
+        Args:
+            trials: Those that they have not seen.
+            row: The generation's row of the history.
+        """
+        wishes = [callback.on_trial(trial) for trial in trials for callback in self.callbacks]
+        wishes += [callback.on_generation(row) for callback in self.callbacks]
+        return any(isinstance(wish, bool | np.bool_) and wish for wish in wishes)
 
     def inferred(self, columns: Sequence[tuple[str, str]], notes: Sequence[str]) -> None:
         """Hear how each of the `columns` was read, and the `notes` on the data."""

@@ -7,6 +7,8 @@ from typing import Any
 
 from evo.config import RunConfig, amended, default_generations, find_preset
 from evo.observer import Observer
+from evo.search.scoring import key_of
+from evo.search.state import Cached
 from evo.storage.checkpoints import Checkpoint
 from evo.storage.fingerprint import fingerprint
 from evo.storage.manifest import Manifest, environment, source_checksum
@@ -46,6 +48,22 @@ def steered(folder: RunFolder, observer: Observer, **given: Any) -> RunConfig:
             usual = default_generations(find_preset(dict(config)), stored.effort)
             changes["generations"] = max(reached, usual or 1)
     return amended(config, search=changes)
+
+
+def before_the_cut(cut: Checkpoint, folder: RunFolder) -> tuple[Checkpoint | None, dict[str, Cached]]:
+    """Go back to before `search.evaluations` cut a generation short, to go on as a longer run would have.
+
+    Args:
+        cut: The newest checkpoint.
+        folder: The run's folder.
+
+    Returns:
+        The last checkpoint before the cut, if any, and the scores that were found since, by `cache_key`.
+    """
+    trials = folder.journals.trials(cut.inherited + cut.evaluations)
+    checkpoint = folder.checkpoints.newest(lambda warning: None, uncut=True)
+    first = checkpoint.generation + 1 if checkpoint else 1
+    return checkpoint, {key_of(trial): Cached.of(trial) for trial in trials if trial.generation >= first}
 
 
 def check_code(manifest: Manifest, family: Family, folder: RunFolder) -> None:

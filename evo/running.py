@@ -7,16 +7,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from evo.config import Backend, RunConfig, amended, anchored, task_of
 from evo.observer import Callbacks, Observer
 from evo.result import HistoryRow, RunResult
-from evo.resuming import check_code, check_not_past, following_code, steered, warn_of_changes
+from evo.resuming import before_the_cut, check_code, check_not_past, following_code, steered, warn_of_changes
 from evo.search.driver import Steps, drive, evaluator_for
 from evo.search.loop import Generation, Search
 from evo.search.scoring import key_of
-from evo.search.state import Cached, State, stop_rule
+from evo.search.state import State, stop_rule
 from evo.search.trials import Trial
 from evo.storage.fingerprint import fingerprint
 from evo.storage.journals import Journals
@@ -273,13 +271,9 @@ def carry_on(config: RunConfig, folder: RunFolder, observer: Observer, launch: L
         observer.inform("The run is complete. More generations, patience or time extend it.")
         return result
     elif result and not checkpoint:
-        observer.warn(f"{folder} has no usable checkpoint. The search starts over, on the same course.")
+        observer.warn(f"{folder} has no usable checkpoint. The search starts over, with the same trials.")
     if checkpoint and checkpoint.is_cut and not is_complete:
-        # Go back to before the cut, so that the run goes on as a longer one would have.
-        later = list(folder.journals.trials(checkpoint.inherited + checkpoint.evaluations))
-        checkpoint = folder.checkpoints.newest(lambda warning: None, uncut=True)
-        first = checkpoint.generation + 1 if checkpoint else 1
-        search.known = {key_of(trial): Cached.of(trial) for trial in later if trial.generation >= first}
+        checkpoint, search.known = before_the_cut(checkpoint, folder)
 
     state = checkpoint.restore(search.strategy) if checkpoint else State()
     folder.journals.rewind(state.generation, state.inherited + state.evaluations, search.genes)
@@ -349,12 +343,8 @@ def _observed(
     def on_generation(generation: Generation) -> bool:
         save(generation)
         observer.advanced(generation.row)
-        unseen = (
-            trial for trial in generation.trials if not search.known or key_of(trial) not in search.known
-        )
-        wishes = [callback.on_trial(trial) for trial in unseen for callback in observer.callbacks]
-        wishes += [callback.on_generation(generation.row) for callback in observer.callbacks]
-        return any(isinstance(wish, bool | np.bool_) and wish for wish in wishes)
+        unseen = (t for t in generation.trials if not search.known or key_of(t) not in search.known)
+        return observer.call_back(unseen, generation.row)
 
     observer.started(state.generation, config.search)
     for callback in observer.callbacks:

@@ -5,7 +5,7 @@ Each command imports what it needs when it runs, so that `--help` and `status` a
 
 import typer
 
-from evo.cli import searching, serving, using
+from evo.cli import searching, serving, trials, using
 
 app = typer.Typer(
     help="Evolve causal neural networks on a Ray cluster.",
@@ -17,7 +17,7 @@ for command in (
     searching.run,
     searching.resume,
     using.status,
-    searching.trials,
+    trials.trials,
     using.predict,
     using.impute,
     searching.sweep,

@@ -1,4 +1,4 @@
-"""The commands that search: run, resume and sweep; and trials, which shows what a search has tried."""
+"""The commands that search: run and resume."""
 
 import time
 from collections.abc import Callable
@@ -174,20 +174,6 @@ def sweep(
     with watching(out, given(workers=execution.workers, address=execution.address)) as progress:
         show = _sweep(loaded.model_copy(update={"execution": execution}), out, progress)
     show()
-
-
-def trials(
-    folder: options.Folder,
-    top: Annotated[int, Option(metavar="N", min=1, help="How many of the best to show.")] = 10,
-) -> None:
-    """Show a run's best trials, and which genes mattered."""
-    from evo.cli.endings import plain_endings
-    from evo.cli.summaries import show_trials
-    from evo.inspection import load_trials
-
-    with plain_endings():
-        table = load_trials(folder)
-    show_trials(table, top)
 
 
 def _sweep(

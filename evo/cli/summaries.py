@@ -1,6 +1,5 @@
 """What a finished run or sweep prints."""
 
-import math
 import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -10,8 +9,6 @@ from evo.result import Found, RunResult
 from evo_core.errors import counted
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from evo.sweep.summary import Section
 
 BASELINES = {"error": "baseline (majority)", "rmse": "baseline (mean)"}
@@ -23,7 +20,6 @@ ENDINGS = {
     "callback": "Stopped by a callback.",
     "exhausted": "Stopped because the last generations found no genome that was new.",
 }
-MOST_GENES = 8  # columns of the table of trials
 
 
 def show_run(result: RunResult, folder: str) -> None:
@@ -58,46 +54,6 @@ def _show_description(found: Found) -> None:
             groups = {kind: ", ".join(name for name in value if str(value[name]) == kind) for kind in kinds}
         for name, text in groups.items():
             show(textwrap.fill(text, 100, initial_indent=f"  {name:<10} ", subsequent_indent=" " * 13))
-
-
-def show_trials(trials: "pd.DataFrame", top: int) -> None:
-    """Print the best trials, the genes' importances and the causes of failures.
-
-    Args:
-        trials: As `load_trials` gives them.
-        top: How many of the best to show.
-    """
-    from evo.search.surrogate import gene_importances
-
-    if trials.empty:
-        show("There are no trials yet.")
-        return
-    first_gene = list(trials).index("failure") + 1
-    genes = [name for name in trials.columns[first_gene:] if trials[name].nunique(dropna=False) > 1]
-    # The lowest rung has seen the widest range of genomes.
-    widest = trials[trials["budget"] == trials["budget"].value_counts().idxmax()]
-    shares = gene_importances(widest[genes], widest["fitness"].tolist())
-    shown = [name for name in genes if name in list(shares.index if len(shares) else genes)[:MOST_GENES]]
-    best = trials[trials["failure"].isna()].sort_values(["budget", "fitness"], ascending=[False, True])
-    best = best.head(top)[[*trials.columns[: first_gene - 2], *shown]]
-    show(f"The best {len(best)} of {counted(len(trials), 'trial')}:\n")
-    show_table(list(best.columns), ([_brief(value) for value in row] for row in best.itertuples(index=False)))
-    if len(shown) < len(genes):
-        show(f"trials.csv has the other {counted(len(genes) - len(shown), 'gene')}.")
-    if len(shares):
-        show("\nWhich genes mattered, as shares of what explains the trials' ranks:\n")
-        show_table(
-            ["gene", "importance"], [[str(k), f"{v:.0%}"] for k, v in shares.head(2 * MOST_GENES).items()]
-        )
-    if len(causes := trials["failure"].value_counts().head(5)):
-        show()
-        show_table(["failures", "cause"], [[str(count), str(cause)] for cause, count in causes.items()])
-
-
-def _brief(value: object) -> str:
-    if isinstance(value, float):
-        return "" if math.isnan(value) else f"{value:.5g}"
-    return text if len(text := str(value)) <= 24 else f"{text[:21]}..."
 
 
 def show_sweep(sections: "Sequence[Section]", folder: str) -> None:

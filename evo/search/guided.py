@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
+from evo.search.acquisition import Acquisition, tournaments
 from evo.search.fronts import best_first, objectives
-from evo.search.guide import Guide, tournaments
 from evo.search.strategy import Strategy, Turn
 from evo.search.surrogate import Kernel, warped
 from evo.search.trials import Candidate, Trial
@@ -142,13 +142,13 @@ class Guided(Strategy[Memory]):
     def _fill(
         self, roster: _Roster, state: Memory, turn: Turn, elite: Sequence[Trial], rng: Generator
     ) -> None:
-        guide = Guide(self._axes, state.rows, state.targets, np.array(state.parameters), rng)
+        acquisition = Acquisition(self._axes, state.rows, state.targets, np.array(state.parameters), rng)
         has_opaque_genes = any(not (axis.ordered or axis.grid) for axis in self._axes)
         while count := min(ROUND, roster.places):
             running = self._rows([*turn.pending, *roster.chosen][-2 * ROUND :])
-            rows, parents = guide.climb(len(elite), count)
+            rows, parents = acquisition.climb(len(elite), count)
             moved = []
-            for at in guide.choose(rows, count + count // 6, running):
+            for at in acquisition.choose(rows, count + count // 6, running):
                 mother, father = (state.genomes[parent][-1] for parent in parents[at])
                 if (genome := self.space.move(mother.genome, rows[at].tolist(), rng)) is not None:
                     moved.append(Candidate.of(self.space, genome, mother, father))
@@ -158,7 +158,7 @@ class Guided(Strategy[Memory]):
             if not (pool := list(roster.new([*moved, *bred]))):
                 return
             # Mending and conditional genes can put a genome elsewhere than was asked, so choose again.
-            roster.add(pool[at] for at in guide.choose(self._rows(pool), count, running))
+            roster.add(pool[at] for at in acquisition.choose(self._rows(pool), count, running))
 
     def _targets(self, genomes: Sequence[Sequence[Trial]]) -> Floats:
         """The warped loss of each genome in each objective, with all budgets on one scale.

@@ -1,10 +1,9 @@
 """One search from start to model, apart from where it is stored and where it is computed.
 
 A generation is asked of the strategy, raced on the workers, and told. With `search.lag`, so many further
-generations are asked for and raced meanwhile. They are told in order, so the course is always the same.
+generations are asked for and raced meanwhile. They are told in order, so the trials are always the same.
 """
 
-import json
 import math
 import time
 from bisect import bisect_right
@@ -12,13 +11,11 @@ from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any
-
-from pydantic import ValidationError
 
 from evo.config import RunConfig
-from evo.result import Found, HistoryRow, RunResult, StopRule
+from evo.result import HistoryRow, RunResult, StopRule
 from evo.search.driver import Overlap, Steps, Strand
+from evo.search.final_model import conclude, try_out
 from evo.search.fronts import front_of
 from evo.search.pace import Pace
 from evo.search.racing import Lineup, Race
@@ -27,7 +24,6 @@ from evo.search.state import Cached, State, cache_key, stop_rule
 from evo.search.strategy import Turn, find_strategy
 from evo.search.trials import Candidate, Trial, distinct, rank
 from evo_core.bundle import Bundle
-from evo_core.errors import UserError
 from evo_core.families.interface import Family, Model, Survey
 from evo_core.families.registry import BUILT_IN, OBJECTIVE, find_family
 from evo_core.families.searching import with_defaults
@@ -77,12 +73,12 @@ class Search:
         self.known: Mapping[str, Cached] = {}  # by `cache_key`: scores that need not be computed again
         self.stopped_by: StopRule | None = None
         self._predictions = predictions or Predictions()
-        self._scorer: Scorer
+        self.scorer: Scorer
         if (folds := self.family.cross_validation(data)) is None:
-            self._scorer = GenomeScorer(self.family, self.space, data, self.settings)
+            self.scorer = GenomeScorer(self.family, self.space, data, self.settings)
         else:
-            self._scorer = FoldScorer(self.family, self.space, data, self.settings, folds, self._predictions)
-        self._race = Race.of(self.settings, self.space, self._scorer.kind)
+            self.scorer = FoldScorer(self.family, self.space, data, self.settings, folds, self._predictions)
+        self._race = Race.of(self.settings, self.space, self.scorer.kind)
         own = self.space.initial_genomes()[: self.settings.population]
         self._initial = [
             Candidate.of(self.space, genome) for genome in (*map(self.space.load, initial), *own)
@@ -118,7 +114,7 @@ class Search:
             test: The test data, with which a family from outside is tried out after one generation.
             since: When the time budget began, by `time.monotonic`; by default now.
         """
-        pace = Pace(self._scorer, self.settings.time_budget, since or time.monotonic())
+        pace = Pace(self.scorer, self.settings.time_budget, since or time.monotonic())
         overlap, races = Overlap(), deque[Strand[list[Trial]]]()
         while (rule := stop_rule(state, self.settings)) is None:
             state = self._ask_ahead(state)
@@ -133,7 +129,7 @@ class Search:
             generation = self._tell(state, (yield from overlap.wait(races.popleft())), pace.note_generation())
             state = generation.state
             if test and state.finalists and not self._is_proven and not stop_rule(state, self.settings):
-                yield from overlap.wait(overlap.start(self._try_out(state, test)))
+                self._is_proven = yield from overlap.wait(overlap.start(try_out(self.scorer, state, test)))
             is_stopped = on_generation(generation)
             self._predictions.prune(set(map(key_of, state.kept)))
             if is_stopped:
@@ -150,66 +146,7 @@ class Search:
             state: Where the search ended.
             test: The test data.
         """
-        model = yield from self.fit(state)
-        fitted = self._scorer.fitted
-        failed_late = [job for job, result in fitted.items() if not isinstance(result, Bundle | None)]
-        best = next(
-            (t for t in state.finalists if isinstance(fitted.get(t.text), Bundle)), state.finalists[0]
-        )
-        details = self.family.assess(model, self.data, test)
-        if not isinstance(details, dict) or not {"test", "baseline"} <= set(details):
-            raise TrainerError(
-                f"The family's `assess` must give `test` and `baseline`, not {details!r:.200}."
-            )
-        try:
-            return model, RunResult(
-                generations=state.generation,
-                evaluations=state.evaluations,
-                stopped_by=self.stopped_by,
-                best=self.found(best),
-                test=details.pop("test"),
-                baseline=details.pop("baseline"),
-                details=details,
-                pareto_front=[self.found(trial) for trial in state.front],
-                failed=[json.loads(text) for text in (*state.failed, *failed_late)],
-            )
-        except ValidationError as error:
-            raise TrainerError(
-                f"What the family's `assess` or `describe` gave is no result: {error}"
-            ) from None
-
-    def fit(self, state: State) -> Steps[Model]:
-        """Return the final model of a search that ends here.
-
-        Args:
-            state: The search so far.
-        """
-        fitted: list[Bundle | None] = []
-        if state.finalists:
-            selection = yield from self._scorer.select(state)
-            yield from self._scorer.fit(selection)
-            fitted = [
-                b if isinstance(b := self._scorer.fitted[job], Bundle) else None for job in selection.jobs
-            ]
-        if not any(fitted):
-            causes = [
-                cached.failure for cached in state.cache.values() if cached.failure not in (None, DIVERGED)
-            ]
-            raise NoModelError(state.evaluations, f"One cause: {causes[0]}" if causes else "")
-        model = self._scorer.assemble(selection, fitted)
-        if not hasattr(model, "to_bundle"):
-            raise TrainerError(f"The family's `load` and `assemble` must give a Model, not {model!r:.80}.")
-        return model
-
-    def found(self, trial: Trial) -> Found:
-        """Return a trial as `result.json` shows it.
-
-        Args:
-            trial: A trial with a finite fitness.
-        """
-        size, description = self.space.size(trial.genome), self.space.describe(trial.genome)
-        facts: dict[str, Any] = {"fitness": trial.fitness, "scores": trial.scores, "size": size}
-        return Found(genome=json.loads(trial.text), description=description, **facts)
+        return conclude(self.scorer, state, test, self.stopped_by)
 
     def _ask_ahead(self, state: State) -> State:
         """Even past the last generation, so that an extended run goes on as a longer one would have."""
@@ -254,7 +191,7 @@ class Search:
         keys = [cache_key(candidate.text, budget) for candidate in candidates]
         known = [self._cache.get(key) or self.known.get(key) for key in keys]
         new = [candidate for candidate, score in zip(candidates, known, strict=True) if score is None]
-        fresh = iter((yield from self._scorer.score(new, budget)))
+        fresh = iter((yield from self.scorer.score(new, budget)))
         scores = [score or next(fresh) for score in known]
         return [
             Trial(genome, text, s.fitness, budget, parents=parents, scores=s.scores, failure=s.failure)
@@ -315,43 +252,8 @@ class Search:
             strategy=told,
             finalists=tuple(ranked[at] for at in shortlist),
             front=front_of([*state.front, *sound], self.space),
-            kept=self._scorer.keep(state.kept, trials),
+            kept=self.scorer.keep(state.kept, trials),
         )
-
-    def _try_out(self, state: State, test: Bundle) -> Steps[None]:
-        """Make a model of the best genome and discard it, so that a family's mistakes show early."""
-        try:
-            model, _ = yield from self.conclude(best_only(state), test)
-        except NoModelError:
-            return  # its fit diverged
-        if not isinstance(bundle := model.to_bundle(), Bundle):
-            raise TrainerError(f"The model's `to_bundle` must give a Bundle, not {bundle!r:.80}.")
-        try:
-            content = bundle.to_bytes()
-        except (TypeError, ValueError) as error:
-            raise TrainerError(
-                f"The model's Bundle must hold JSON values and plain arrays: {error}"
-            ) from None
-        self.family.load(Bundle.from_bytes(content))
-        self._is_proven = True
-
-
-class NoModelError(UserError):
-    """Every genome, or every fit, diverged or failed."""
-
-    def __init__(self, evaluations: int, hint: str) -> None:
-        advice = hint or "Try gentler settings, such as a lower learning rate."
-        super().__init__(f"No model came of {evaluations} genomes: each diverged or failed. {advice}")
-        self.hint = hint
-
-
-def best_only(state: State) -> State:
-    """Return a state whose final model is made of the best trial alone.
-
-    Args:
-        state: The search so far.
-    """
-    return replace(state, finalists=state.finalists[:1], kept=state.kept[:1])
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,8 @@ from evo.documents import Document, merged, parse_document, to_yaml
 from evo.formats import check_format
 from evo.result import RunResult
 from evo.search.driver import drive, evaluator_for
-from evo.search.loop import Search, best_only
+from evo.search.final_model import best_only, fit
+from evo.search.loop import Search
 from evo.search.trials import Trial
 from evo.storage.checkpoints import Checkpoint, Checkpoints, StoredPredictions
 from evo.storage.journals import TRIALS, Journals
@@ -223,7 +224,7 @@ class RunFolder:
         search = Search(config, self.data(SEARCH, manifest), predictions=self.predictions(writable=False))
         state = checkpoint.restore(search.strategy)
         # An ensemble of all kept trials can be hours of a cluster's work.
-        steps = search.fit(best_only(state) if state.kept else state)
+        steps = fit(search.scorer, best_only(state) if state.kept else state)
         [model] = drive([steps], evaluator_for(ExecutionSettings(backend="local"), lambda event: None))
         note = f"This is the best so far, as of generation {state.generation}."
         warnings.warn(f"The run in {self} has no final model. {note}", DataWarning, stacklevel=3)

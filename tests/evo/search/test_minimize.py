@@ -109,12 +109,17 @@ def test_a_budget_can_count_epochs():
 
 
 @pytest.mark.parametrize("method", ["guided", "genetic"])
-def test_several_objectives_give_the_front_of_all_trials(method):
-    result = evo.minimize(lambda p: np.array([p.x**2, (p.x - 2) ** 2]), Point, evaluations=48, method=method)
-    scores = result.trials[["score_0", "score_1"]].to_numpy()
+def test_several_objectives_give_the_front_of_all_trials(tmp_path, method):
+    def both(point):
+        return np.array([point.x**2, (point.x - 2) ** 2 if point.x < 4 else math.nan])
+
+    result = evo.minimize(both, Point, evaluations=48, method=method, out=tmp_path)
+    scores = result.trials[["score_0", "score_1"]].dropna().to_numpy()
     front = {tuple(a) for a in scores if not ((scores <= a).all(1) & (scores < a).any(1)).any()}
     assert {trial.scores for trial in result.pareto_front} == front and len(front) > 5
     assert all(trial.genome.x**2 == trial.scores[0] for trial in result.pareto_front)
+    shown = CliRunner().invoke(app, ["trials", str(tmp_path), "--top", "3"]).stdout
+    assert f"3 of the {len(front)} on the Pareto front" in shown and f"{max(front)[0]:.5g}" in shown
 
 
 def test_more_known_genomes_than_a_generation_holds_are_all_tried_first():

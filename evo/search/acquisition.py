@@ -1,4 +1,4 @@
-"""Looks for promising coordinates with the surrogate, before any genome is made of them."""
+"""The acquisition step: it finds promising coordinates with the surrogate, before genomes are made."""
 
 from collections.abc import Sequence
 from itertools import cycle
@@ -28,7 +28,7 @@ def tournaments(entrants: int, shape: tuple[int, int], rng: Generator) -> Indice
     return winners
 
 
-class Guide:
+class Acquisition:
     """Breeds rows of coordinates, and chooses among them by the surrogate's lower confidence bound.
 
     Args:
