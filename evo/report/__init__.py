@@ -1,18 +1,24 @@
-"""A run or a sweep as one HTML page that needs no script and no other file. It only reads the folder."""
+"""A run or a sweep as one HTML file that needs no other, and plots for the service. It only reads."""
 
 from dataclasses import replace
 
-from evo.report.page import to_html
-from evo.report.run import run_page
+from evo.report.page import assets, content_security_policy, to_html
+from evo.report.plotting import plot_json
+from evo.report.run import run_page, trial_plots
 from evo.storage.run_folder import RunFolder
 from evo.storage.store import Store
 from evo.sweep.folder import SweepFolder, is_sweep
 
-__all__ = ["render_report"]
+__all__ = ["assets", "content_security_policy", "plot_json", "render_report", "trial_plots"]
 
 
 def render_report(store: Store, name: str | None = None) -> str:
-    """The page's title is `name`, or else the folder's."""
+    """Return the report of a run or a sweep, as HTML.
+
+    Args:
+        store: Its folder.
+        name: The title; by default the folder's name.
+    """
     if is_sweep(store):
         from evo.report.sweep import sweep_page  # its statistics take SciPy a second to import
 

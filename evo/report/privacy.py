@@ -30,6 +30,12 @@ def without_paths(message: str, known: Iterable[object] = ()) -> str:
     return FOLDERS.sub("", message)
 
 
+def gist(message: str) -> str:
+    """A message's first line, without folders."""
+    line = without_paths(message).strip().partition("\n")[0]
+    return line if len(line) <= 400 else f"{line[:200]} … {line[-200:]}"
+
+
 class _ListsOnOneLine(yaml.SafeDumper):
     def represent_sequence(
         self, tag: str, sequence: Any, flow_style: bool | None = None

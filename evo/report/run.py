@@ -1,121 +1,215 @@
-"""The page of one run, at whatever stage it is."""
+"""The report of one run, at whatever stage it is."""
 
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
 from evo.config import RunConfig
-from evo.report.drawing.markup import number
-from evo.report.operation import faults, throughput
+from evo.report.operation import faults, loss_against_time, throughput
 from evo.report.page import Page, Score
+from evo.report.plotting.style import number
 from evo.report.privacy import config_listing, file_name, folder_name, without_paths
-from evo.report.search import genes, pareto, progress
+from evo.report.search import progress
+from evo.report.trials import failures, gene_plots, genes_of, losses, pareto
 from evo.result import Found, HistoryRow, RunResult
-from evo.storage.checkpoints import Checkpoint
+from evo.search.trials import Trial
 from evo.storage.manifest import Manifest
 from evo.storage.run_folder import CONFIG, RunFolder
-from evo_core.errors import UserError
-from evo_core.families.interface import Findings, Model, Space
-from evo_core.families.registry import find_family
+from evo.storage.store import Store
+from evo_core.bundle import Bundle
+from evo_core.errors import UserError, counted
+from evo_core.families.interface import Findings, Space
+from evo_core.families.registry import OBJECTIVE, find_family
 from evo_core.families.searching import with_defaults
-from evo_core.plots import Plot, Table, Topic
+from evo_core.plots import Facts, Plot, Table, Topic
+
+
+class _Run:
+    """A run's folder as it stood at its newest checkpoint."""
+
+    def __init__(self, folder: RunFolder) -> None:
+        self.folder, self.notices = folder, list[str]()
+        self.family, _ = folder.outline()
+        self.is_running = folder.store.is_locked()
+        self.manifest = folder.manifest()
+        self.checkpoint = checkpoint = folder.checkpoints.newest(self.notices.append)
+        result = folder.result()
+        if result and checkpoint and result.generations != checkpoint.generation:
+            result = None  # of an earlier end: the run has been extended since
+        self.result = result
+        self.reached = result.generations if result else checkpoint.generation if checkpoint else 0
+        self.evaluations = result.evaluations if result else checkpoint.evaluations if checkpoint else 0
+        self.events = folder.journals.events()
+        self.trials = list(
+            folder.journals.trials(self.evaluations + (checkpoint.inherited if checkpoint else 0))
+        )
+        rows = {row.generation: dict(row) for row in folder.journals.history(self.reached)}
+        self.history = pd.DataFrame(rows.values(), list(rows), list(HistoryRow.model_fields), dtype=float)
+
+    @cached_property
+    def search(self) -> Bundle | None:
+        """The data that the family searched on. A function has none."""
+        if not self.manifest or self.family == OBJECTIVE:
+            return None
+        return self.folder.data("search.npz", self.manifest)
+
+    @cached_property
+    def space(self) -> Space[Any] | None:
+        """None also where the family or its data is not at hand, which costs only the genomes' sizes."""
+        with suppress(UserError):
+            return with_defaults(find_family(self.family).space(self.search)) if self.search else None
+        return None
+
+    def best(self) -> Found | None:
+        if self.result:
+            return self.result.best
+        return next(map(self._found, self.checkpoint.finalists), None) if self.checkpoint else None
+
+    def front(self) -> list[Plot]:
+        stored = self.checkpoint.front if self.checkpoint else []
+        front = self.result.pareto_front if self.result else list(map(self._found, stored))
+        if not front or not (self.result or self.space or front[0].scores):
+            return []
+        return pareto(front, (self.space and self.space.second_objective) or "size", self.trials)
+
+    def trial_plots(self) -> list[Plot]:
+        timed = loss_against_time(self.history, self.events)
+        return [*losses(self.trials), *timed, *gene_plots(self.trials)]
+
+    def own_topics(self) -> Sequence[Topic]:
+        """The family's sections."""
+        if not (self.manifest and self.search):
+            return ()
+        family, best = find_family(self.family), self.best()
+        space = self.space or with_defaults(family.space(self.search))
+        genome = space.load(json.dumps(best.genome)) if best else None
+        findings = Findings(self.search, genome, self.folder.journals.traits(self.reached))
+        if self.result:
+            if fault := self.folder.model_fault():  # rather than train it again
+                raise UserError(f"{fault} The command “evo resume” makes it anew.")
+            test = self.folder.data("test.npz", self.manifest)
+            findings = replace(findings, model=self.folder.model(), test=test)
+        topics: Sequence[Topic] = getattr(family, "pictures", family.plots)(findings)
+        return topics
+
+    def _found(self, stored: list[Any]) -> Found:
+        text, fitness, *_ = stored
+        scores = Trial(None, *stored).scores if len(stored) > 2 else ()
+        found = Found(genome=json.loads(text), fitness=fitness, scores=scores, size=0, description={})
+        if not self.space:
+            return found
+        genome = self.space.load(text)
+        return found.model_copy(
+            update={"size": self.space.size(genome), "description": self.space.describe(genome)}
+        )
+
+
+def trial_plots(store: Store) -> list[Plot]:
+    """Return the plots of a run's trials so far. The family need not be registered.
+
+    Args:
+        store: The run's folder.
+
+    Returns:
+        The loss over the search and against time, which genes mattered, the genes against the loss, and any
+        Pareto front. A run of format 1 kept no trials, and has its loss by generation instead.
+    """
+    run = _Run(RunFolder(store))
+    return [*([] if run.trials else progress(run.history)[:1]), *run.trial_plots(), *run.front()[:1]]
 
 
 def run_page(folder: RunFolder) -> Page:
-    config, notices = folder.config(), list[str]()
-    is_running = folder.store.is_locked()
-    manifest, checkpoint, result = (
-        folder.manifest(),
-        folder.checkpoints.newest(notices.append),
-        folder.result(),
-    )
-    if result and checkpoint and result.generations != checkpoint.generation:
-        result = None  # of an earlier end: the run has been extended since
-    reached = result.generations if result else checkpoint.generation if checkpoint else 0
-    history, events = _history(folder, reached), folder.journals.events()
+    """Return what a run's report holds.
 
+    Args:
+        folder: The run's folder.
+    """
+    config, run = folder.config(), _Run(folder)
+    result, best, notices, is_function = run.result, run.best(), run.notices, run.family == OBJECTIVE
     own: Sequence[Topic] = ()
-    leaders, objective = [result.best, *result.pareto_front] if result else [], "size"
     try:
-        if manifest:
-            family, search = find_family(config.family), folder.data("search.npz", manifest)
-            space = with_defaults(family.space(search))
-            leaders, objective = leaders or _leaders(checkpoint, space), space.second_objective or objective
-            best = space.load(json.dumps(leaders[0].genome)) if leaders else None
-            findings = Findings(search, best, folder.journals.traits(reached))
-            if result:
-                findings = replace(
-                    findings, model=_final_model(folder), test=folder.data("test.npz", manifest)
-                )
-            own = getattr(family, "pictures", family.plots)(findings)
+        own = run.own_topics()
     except UserError as error:
         notices.append(f"Some plots are left out. {error}")
-
     topics = [
         *own,
-        Topic("Search", [*progress(history), *map(genes, leaders[:1])]),
-        Topic("Pareto front", pareto(leaders[1:], objective)),
-        Topic("Throughput and faults", [*throughput(history, events), *faults(events)]),
-        Topic("Columns", _columns(manifest) if manifest else []),
+        Topic("Trials", [*run.trial_plots(), *failures(run.trials)], _about_trials(run)),
+        Topic("Pareto front", run.front()),
+        Topic("Search", [*progress(run.history), *([_genome(best)] if best else [])]),
+        Topic("Throughput and faults", [*throughput(run.history, run.events), *faults(run.events)]),
+        Topic("Columns", _columns(run.manifest) if run.manifest else []),
         Topic("Config", [config_listing(CONFIG, config)]),
     ]
-    if not result:
-        notices.append(_why_no_score(reached, bool(leaders), is_running))
-    elif not result.test:
-        notices.append("No rows were held out, so there is no test score.")
-    trained = result.evaluations if result else checkpoint.evaluations if checkpoint else 0
+    if is_function:
+        scores = [Score("best loss", best.fitness)] if best else []
+        about_scores = "The lowest value that the objective returned at the full budget."
+    else:
+        scores = _scores(result) if result else []
+        about_scores = "On rows that no choice has seen. The baseline ignores the features."
     return Page(
         kind="run",
         name=folder_name(folder.store),
-        state="running" if is_running else "finished" if result else "interrupted",
-        facts=[*_facts(config, reached, trained), *(_details(result) if result else ())],
-        notices=[without_paths(notice, [folder.store]) for notice in notices],
+        state="running" if run.is_running else "finished" if result else "interrupted",
+        facts=[*_facts(config, run), *(_details(result) if result else ())],
+        notices=[without_paths(notice, [folder.store]) for notice in [*notices, *_remarks(run)]],
         topics=topics,
-        scores=_scores(result) if result else (),
+        scores=scores,
+        about_scores=about_scores,
     )
 
 
-def _history(folder: RunFolder, last: int) -> pd.DataFrame:
-    """A row for each generation up to `last`, with the generation as the index too."""
-    rows = {row.generation: dict(row) for row in folder.journals.history(last)}
-    return pd.DataFrame(rows.values(), list(rows), list(HistoryRow.model_fields), dtype=float)
+def _remarks(run: _Run) -> Iterator[str]:
+    """Why there is no test score, and what the model gives away."""
+    is_function = run.family == OBJECTIVE
+    if not run.result:
+        stage = "This is the search so far." if run.best() else "No genome has a finite fitness so far."
+        stage = stage if run.reached else "No generation is complete yet."
+        stage += " The test rows are scored once, when the run ends." * (not is_function)
+        way = "Calling evo.minimize again with the same “out”" if is_function else "The command “evo resume”"
+        yield stage if run.is_running else f"{stage} {way} continues it."
+        return
+    if not run.result.test and not is_function:
+        yield "No rows were held out, so there is no test score."
+    if isinstance(held := run.result.details.get("held_rows"), int) and held:
+        yield (
+            f"The model holds {counted(held, 'training row')}, encoded and with their targets, for its "
+            "neighbour heads. Share it only with those who may see the data, or train with "
+            "model.neighbours=false. Those rows are not in this report."
+        )
 
 
-def _leaders(checkpoint: Checkpoint | None, space: Space[Any]) -> list[Found]:
-    """The best genome so far, and then the Pareto front."""
-    leaders = []
-    for text, fitness, *_ in [*checkpoint.finalists[:1], *checkpoint.front] if checkpoint else []:
-        genome = space.load(text)
-        size, description = space.size(genome), space.describe(genome)
-        leaders.append(Found(genome=json.loads(text), fitness=fitness, size=size, description=description))
-    return leaders
+def _about_trials(run: _Run) -> str:
+    if (lost := run.evaluations - sum(trial.generation > 0 for trial in run.trials)) <= 0:
+        return ""
+    return f"The folder does not have {lost:,} of the {counted(run.evaluations, 'trial')}."
 
 
-def _final_model(folder: RunFolder) -> Model:
-    if fault := folder.model_fault():  # rather than train it again
-        raise UserError(f"{fault} The command “evo resume” makes it anew.")
-    return folder.model()
+def _genome(best: Found) -> Facts:
+    """What is too long for a line, such as a role for each column, is for the family to plot."""
+    described = [
+        (name.replace("_", " "), value if isinstance(value, float) else str(value))
+        for name, value in best.description.items()
+        if not isinstance(value, dict | list) and 0 < len(str(value)) <= 120
+    ]
+    genes = [(name, text) for name, text in genes_of(best) if name not in best.description]
+    return Facts("The best genome", [("loss", best.fitness), *described, *genes])
 
 
-def _why_no_score(reached: int, has_best: bool, is_running: bool) -> str:
-    if not reached:
-        stage = "No generation is complete yet."
-    else:
-        stage = "This is the search so far." if has_best else "No genome has a finite fitness so far."
-    advice = "" if is_running else " The command “evo resume” continues it."
-    return f"{stage} The test rows are scored once, when the run ends.{advice}"
-
-
-def _facts(config: RunConfig, reached: int, trained: int) -> Iterator[tuple[str, str]]:
+def _facts(config: RunConfig, run: _Run) -> Iterator[tuple[str, str]]:
     search = config.search
-    yield "data", file_name(config.data.source or "given from Python")
-    if targets := getattr(config.data, "target", ()):
-        yield "target", ", ".join(targets)
-    yield "model", f"{config.family}, {config.preset} preset"
+    if config.family == OBJECTIVE:
+        yield "objective", "a function, through evo.minimize"
+    else:
+        yield "data", file_name(config.data.source or "given from Python")
+        if targets := getattr(config.data, "target", ()):
+            yield "target", ", ".join(targets)
+        yield "model", f"{config.family}, {config.preset} preset"
     yield "seed", str(config.seed)
     if search.method == "none":
         yield "search", "none"
@@ -123,9 +217,11 @@ def _facts(config: RunConfig, reached: int, trained: int) -> Iterator[tuple[str,
         yield "search", f"{search.method}, population {search.population:,}"
         yield (
             "generations",
-            f"{reached:,} of {search.generations:,}" if search.generations else f"{reached:,}",
+            f"{run.reached:,}" + (f" of {search.generations:,}" if search.generations else ""),
         )
-    yield "genomes trained", f"{trained:,}"
+    yield "trials", f"{run.evaluations:,}"
+    if run.result and run.result.stopped_by:
+        yield "stopped by", run.result.stopped_by.replace("_", " ")
 
 
 def _rivals(result: RunResult) -> dict[str, Any]:
@@ -139,7 +235,9 @@ def _scores(result: RunResult) -> list[Score]:
         (name, each) for name, each in _rivals(result).items() if name == "baseline" or each != result.test
     ]
     return [
-        Score(measure, value, {name: section[measure] for name, section in rivals})
+        Score(
+            "test " + measure.replace("_", " "), value, {name: section[measure] for name, section in rivals}
+        )
         for measure, value in result.test.items()
     ]
 

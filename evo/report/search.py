@@ -1,16 +1,14 @@
-"""How a search went, for any family: fitness, diversity, the Pareto front and the best genome."""
-
-from collections.abc import Sequence
+"""How a search went, for any family, generation by generation: its loss and its diversity."""
 
 import numpy as np
 import pandas as pd
 
-from evo.result import Found
-from evo_core.plots import Axis, Chart, Facts, Plot, Series, Table
+from evo_core.plots import Axis, Chart, Facts, Plot, Series
 from evo_core.types import Indices
 
 MOST_STEPS = 200  # of a curve
 GENERATION = Axis("generation", "count")
+LOSS = Axis("loss", "magnitude")
 
 
 def in_steps(history: pd.DataFrame) -> tuple[Indices, str]:
@@ -21,24 +19,29 @@ def in_steps(history: pd.DataFrame) -> tuple[Indices, str]:
 
 
 def progress(history: pd.DataFrame) -> list[Plot]:
+    """Return the loss, the diversity and any diverged genomes, in that order.
+
+    Args:
+        history: A row for each generation.
+    """
     if history.empty:
         return []
     if len(history) == 1:
-        names = {"best": "best fitness", "median": "median", "diversity": "diversity", "diverged": "diverged"}
+        names = {"best": "best loss", "median": "median", "diversity": "diversity", "diverged": "diverged"}
         return [Facts("One generation", [(label, history[name].item()) for name, label in names.items()])]
     groups, note = in_steps(history)
     steps = history.groupby(groups)
     usual, last = steps.median(), steps.last()
     plots: list[Plot] = [
         Chart(
-            "Fitness",
+            "Loss by generation",
             GENERATION,
-            Axis("fitness", "magnitude"),
+            LOSS,
             [
                 Series("best so far", last["generation"], last["best"]),
                 Series("median of the generation", last["generation"], usual["median"]),
             ],
-            caption="Lower is better. It is measured without the test rows." + note,
+            caption="Lower is better. A family measures it without the test rows." + note,
         ),
         Chart(
             "Diversity",
@@ -60,29 +63,3 @@ def progress(history: pd.DataFrame) -> list[Plot]:
             )
         )
     return plots
-
-
-def genes(best: Found) -> Facts:
-    """What is too long for a line, such as a role for each column, is for the family to plot."""
-    facts = [
-        (name.replace("_", " "), value if isinstance(value, float) else str(value))
-        for name, value in (best.genome | best.description).items()
-        if not isinstance(value, dict) and 0 < len(str(value)) <= 60
-    ]
-    return Facts("The best genome", [("fitness", best.fitness), *facts])
-
-
-def pareto(front: Sequence[Found], objective: str) -> list[Plot]:
-    if not front:
-        return []
-    sizes, fitness = [found.size for found in front], [found.fitness for found in front]
-    return [
-        Chart(
-            f"Fitness against {objective}",
-            Axis(objective, "count"),
-            Axis("fitness", "magnitude"),
-            [Series("", sizes, fitness)],
-            caption="No genome that was tried beats one of these in both respects.",
-        ),
-        Table("The front", [objective, "fitness"], list(zip(sizes, fitness, strict=True))),
-    ]

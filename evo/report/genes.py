@@ -1,0 +1,122 @@
+"""The genes of a search's trials against their loss, and which of them mattered."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from evo.report.plotting.style import number
+from evo.search.trials import Trial
+from evo_core.plots import Axis
+from evo_core.types import Floats
+
+MOST_CATEGORIES = 10
+MOST_GENES = 100
+FOLDS, TREES, SHUFFLES = 4, 24, 3
+
+
+@dataclass(frozen=True)
+class Gene:
+    """A gene's value in each trial."""
+
+    axis: Axis
+    values: Floats  # (trials,) a number or a category's place; NaN where it is inactive, -inf for None
+
+
+def varied_genes(trials: Sequence[Trial]) -> list[Gene]:
+    """Return the genes that took more than one value, in the genome's order.
+
+    Args:
+        trials: Trials whose genomes are dictionaries.
+    """
+    columns: dict[str, dict[int, Any]] = defaultdict(dict)
+    for at, trial in enumerate(trials):
+        for name, value in trial.genes.items():
+            columns[name][at] = value
+    columns = _variants(trials, columns) | columns
+    varied = [(name, column) for name, column in columns.items() if len(set(column.values())) > 1]
+    return [_gene(name, column, len(trials)) for name, column in varied[:MOST_GENES]]
+
+
+def _variants(trials: Sequence[Trial], columns: dict[str, dict[int, Any]]) -> dict[str, dict[int, Any]]:
+    """Which model of a union each trial has, where no gene says so. It is named for a field of its own."""
+    fields: dict[str, dict[int, tuple[str, ...]]] = defaultdict(dict)
+
+    def visit(at: int, path: str, value: Any) -> None:
+        if isinstance(value, dict):
+            fields[path][at] = tuple(value)
+        if isinstance(value, dict | list):
+            for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+                visit(at, f"{path}.{key}".removeprefix("."), inner)
+
+    for at, trial in enumerate(trials):
+        visit(at, "", trial.genome)
+    variants = {}
+    for path, keys in fields.items():
+        kinds = set(keys.values())
+        uses = Counter(key for kind in kinds for key in kind)
+        shared = (columns.get(f"{path}.{key}", {}) for key, count in uses.items() if count == len(kinds))
+        pairs = ({(tag.get(at), kind) for at, kind in keys.items()} for tag in shared)
+        is_tagged = any(len(each) == len(dict(each)) == len(kinds) for each in pairs)
+        if path in columns or not is_tagged:  # the first is a model in some trials, and None in others
+            names = {kind: f"with {min(kind, key=uses.__getitem__, default='nothing')}" for kind in kinds}
+            variants[path or "genome"] = {at: names[kind] for at, kind in keys.items()} | columns.pop(
+                path, {}
+            )
+    return variants
+
+
+def _gene(name: str, column: dict[int, Any], trials: int) -> Gene:
+    values, known = np.full(trials, np.nan), [value for value in column.values() if value is not None]
+    is_numeric = all(type(value) in (int, float) for value in known)
+    if is_numeric and (len(known) == len(column) or len(set(known)) >= MOST_CATEGORIES):
+        values[list(column)] = [-np.inf if value is None else value for value in column.values()]
+        is_count = all(type(value) is int for value in known) and max(known) < 30 * max(min(known), 1)
+        return Gene(Axis(name, "count" if is_count else "magnitude"), values)
+    labels = {at: number(value) for at, value in column.items()}
+    counts = Counter(labels.values())
+    common = counts.most_common(None if len(counts) <= MOST_CATEGORIES else MOST_CATEGORIES - 1)
+    places = {label: at for at, label in enumerate(sorted(dict(common), key=lambda text: (len(text), text)))}
+    values[list(labels)] = [places.get(label, len(places)) for label in labels.values()]
+    return Gene(Axis(name, categories=[*places, *["(others)"] * (len(counts) > len(places))]), values)
+
+
+def importances(genes: Sequence[Gene], losses: Floats) -> tuple[Floats, float]:
+    """Return each gene's permutation importance (Breiman, 2001) to a forest that predicts the loss's rank.
+
+    Args:
+        genes: The genes.
+        losses: (trials,) infinite for a trial that failed.
+
+    Returns:
+        The genes' shares of the whole, and the share of the ranks' variance that the forest explains. Both
+        are measured on trials that it was not fitted to.
+    """
+    from sklearn.ensemble import ExtraTreesRegressor
+
+    rng = np.random.default_rng(0)
+    x = (
+        pd.DataFrame({at: gene.values for at, gene in enumerate(genes)})
+        .rank()
+        .to_numpy(np.float32, copy=True)
+    )
+    for column in x.T:  # or an inactive gene would take the credit of the one that switches it off
+        is_inactive = np.isnan(column)
+        column[is_inactive] = rng.choice(column[~is_inactive], is_inactive.sum())
+    y, folds = pd.Series(losses).rank().to_numpy(float), rng.permutation(len(losses)) % FOLDS
+    errors = np.zeros(1 + len(genes))  # as they are, and then with each gene shuffled
+    for fold in range(FOLDS):
+        is_held = folds == fold
+        forest = ExtraTreesRegressor(TREES, min_samples_leaf=2, random_state=fold).fit(
+            x[~is_held], y[~is_held]
+        )
+        held = np.tile(x[is_held], (len(errors), SHUFFLES, 1))  # (1 + genes, held trials × shuffles, genes)
+        for at in range(len(genes)):
+            held[1 + at, :, at] = rng.choice(x[:, at], held.shape[1])
+        predicted = forest.predict(held.reshape(-1, len(genes))).reshape(len(errors), -1)
+        errors += np.square(predicted - np.tile(y[is_held], SHUFFLES)).sum(axis=1) / SHUFFLES
+    rises = np.maximum(errors[1:] - errors[0], 0)
+    return rises / (rises.sum() or 1), float(1 - errors[0] / (len(y) * y.var())) if y.var() else 0.0
