@@ -1,9 +1,11 @@
 """A run or a sweep as one HTML file that needs no other, and plots for the service. It only reads."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from evo.report.page import assets, content_security_policy, to_html
 from evo.report.plotting import plot_json
+from evo.report.privacy import renamed
 from evo.report.run import run_page, trial_plots
 from evo.storage.run_folder import RunFolder
 from evo.storage.store import Store
@@ -12,12 +14,13 @@ from evo.sweep.folder import SweepFolder, is_sweep
 __all__ = ["assets", "content_security_policy", "plot_json", "render_report", "trial_plots"]
 
 
-def render_report(store: Store, name: str | None = None) -> str:
+def render_report(store: Store, name: str | None = None, filenames: Mapping[str, str] | None = None) -> str:
     """Return the report of a run or a sweep, as HTML.
 
     Args:
         store: Its folder.
         name: The title; by default the folder's name.
+        filenames: What to call data files, by the names under which they are stored.
     """
     if is_sweep(store):
         from evo.report.sweep import sweep_page  # its statistics take SciPy a second to import
@@ -25,4 +28,4 @@ def render_report(store: Store, name: str | None = None) -> str:
         page = sweep_page(SweepFolder(store))
     else:
         page = run_page(RunFolder(store))
-    return to_html(replace(page, name=name or page.name))
+    return to_html(replace(renamed(page, filenames) if filenames else page, name=name or page.name))

@@ -1,7 +1,8 @@
 """A report gets passed around, so it names files without saying where they lie."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,17 @@ def gist(message: str) -> str:
     """A message's first line, without folders."""
     line = without_paths(message).strip().partition("\n")[0]
     return line if len(line) <= 400 else f"{line[:200]} … {line[-200:]}"
+
+
+def renamed(content: Any, names: Mapping[str, str]) -> Any:
+    """A report's content with other names for its files, in whatever text they occur."""
+    if isinstance(content, str):
+        return re.sub("|".join(map(re.escape, names)), lambda found: names[found[0]], content)
+    if isinstance(content, list | tuple):
+        return [renamed(each, names) for each in content]
+    if is_dataclass(content) and not isinstance(content, type):
+        return replace(content, **{f.name: renamed(getattr(content, f.name), names) for f in fields(content)})
+    return content
 
 
 class _ListsOnOneLine(yaml.SafeDumper):

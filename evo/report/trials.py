@@ -91,7 +91,7 @@ def _mattered(genes: list[Gene], trials: Sequence[Trial], which: str) -> tuple[P
         f"It explains {explained:.0%} of that order in {which}. This holds for the values that were tried."
     )
     names = [genes[at].axis.label for at in top]
-    bars = Bars(title, Axis("importance", "share"), names, shares[top], caption=caption)
+    bars = Bars(title, names, shares[top], Axis("importance", "share"), caption=caption)
     return bars, [genes[at] for at in order]
 
 

@@ -144,15 +144,15 @@ class Bars(Plot):
     """A horizontal bar for each name, from the top down.
 
     Args:
-        axis: What their lengths measure.
         names: The bars' names.
         values: (names,)
+        axis: What those measure.
         interval: (names,) the low and the high ends of `values`.
     """
 
-    axis: Axis
     names: Sequence[str]
     values: ArrayLike
+    axis: Axis
     interval: tuple[ArrayLike, ArrayLike] | None = None
 
 

@@ -30,7 +30,7 @@ def plot_json(plot: Plot) -> dict[str, Any]:
 
     Example:
         >>> from evo_core.plots import Axis
-        >>> plot_json(Bars("Weights", Axis("kg"), ["a", "b"], [2, 1]))["views"][0]["data"][0]["x"]
+        >>> plot_json(Bars("Weights", ["a", "b"], [2, 1], Axis("kg")))["views"][0]["data"][0]["x"]
         [2, 1]
     """
     shown = {"title": plot.title, "caption": plot.caption, "wide": _is_wide(plot)}

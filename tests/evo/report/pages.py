@@ -1,11 +1,13 @@
 """Small runs, and their reports as trees that a test can question."""
 
+import html
+import json
 from html.parser import HTMLParser
 from xml.etree.ElementTree import TreeBuilder
 
 from evo import RunConfig, run
 from evo.documents import merged
-from evo.report import render_report
+from evo.report import assets, render_report
 from evo.storage.store import open_store
 
 QUICK = {
@@ -20,8 +22,8 @@ def quick_run(folder, data, preset="paper", frame=None, **sections):
     return run(config, folder, data=frame)
 
 
-def report(folder):
-    return Page(render_report(open_store(folder)))
+def report(folder, **options):
+    return Page(render_report(open_store(folder), **options))
 
 
 def text(element):
@@ -40,18 +42,32 @@ def rows(figure):
     return [[text(cell) for cell in row] for row in figure.findall(".//tbody/tr")]
 
 
-def points(series):
-    """The values of a line, from the tooltips of its marks."""
-    return [
-        tuple(float(n.replace(",", "")) for n in text(mark).split(": ")) for mark in series.iter("circle")
-    ]
+def views(figure):
+    """A chart's Plotly figures, by their names in its menu."""
+    return {view["name"]: view for view in json.loads(figure.findtext("script"))["views"]}
+
+
+def view(figure):
+    return next(iter(views(figure).values()))
+
+
+def points(figure, name=None):
+    """The values of a chart's first series, or of the one with this name."""
+    trace = next(each for each in reversed(view(figure)["data"]) if name in (None, each["name"]))
+    return list(zip(trace["x"], trace["y"], strict=True))
+
+
+def plain(label):
+    """What Plotly shows of a label that may be broken into lines."""
+    return html.unescape(label.replace("<br>", ""))
 
 
 class Page(HTMLParser):
     def __init__(self, html):
         super().__init__()
-        self.html, self._builder = html, TreeBuilder()
-        self.feed(html.strip())
+        self.whole, self._builder = html, TreeBuilder()
+        self.html = html.replace(assets()["plotly.min.js"], "")
+        self.feed(self.html.strip())
         self.root = self._builder.close()
         self.figures = {text(figure.find("h3")): figure for figure in self.root.iter("figure")}
         self.state = text(of_class(self.root, "state")[0])

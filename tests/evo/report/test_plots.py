@@ -1,17 +1,16 @@
 import base64
-import re
 import struct
 import zlib
 
 import numpy as np
 import pytest
 
-from evo.report.drawing import draw
-from evo.report.drawing.scale import Scale
+from evo.report import plot_json
+from evo.report.plotting.style import numbers
 from evo_core.families.causal.family import CausalFamily
 from evo_core.plots import Axis, Chart, Edge, Graph, Heatmap, Images, Node, Series, Topic
 from evo_core.plots.predictions import calibration, of_classes, of_values
-from tests.evo.report.pages import quick_run, report, text
+from tests.evo.report.pages import quick_run, report, text, view
 
 
 def test_a_family_supplies_its_own_plots(tmp_path, monkeypatch):
@@ -28,9 +27,9 @@ def test_a_family_supplies_its_own_plots(tmp_path, monkeypatch):
     monkeypatch.setattr(CausalFamily, "plots", plots)
     quick_run(tmp_path, {"source": "sklearn:iris"})
     page = report(tmp_path)
-    assert [text(title) for title in page.root.iter("h2")][:2] == ["After 3 generations", "Search"]
-    assert text(page.figure("Probable")) == "Probable a b"
-    assert "heat → b: -1" in text(page.figure("Shifts"))
+    assert [text(title) for title in page.root.iter("h2")][:2] == ["After 3 generations", "Trials"]
+    assert view(page.figure("Probable"))["data"][0]["hovertext"] == "a → b: 0.9"
+    assert view(page.figure("Shifts"))["data"][0]["hovertext"] == [["heat → a: 0.5", "heat → b: -1"]]
     png = base64.b64decode(page.figure("Weights").find(".//img").get("src").split(",")[1])
     assert struct.unpack(">II", png[16:24]) == (3, 1)
     assert list(zlib.decompressobj().decompress(png.partition(b"IDAT")[2])) == [0, 0, 51, 255]
@@ -59,19 +58,15 @@ def test_a_sample_of_residuals_keeps_the_worst():
     assert (len(dots.y), dots.y.max()) == (500, 49)
 
 
-def test_a_point_lies_at_its_ticks_and_infinity_leaves_a_gap():
+def test_infinity_leaves_a_gap():
     line = Series("", [1, 2, 3, 4], [10, 20, np.inf, 40])
-    drawn = str(draw(Chart("", Axis("x", "count"), Axis("y"), [line])))
-    x = re.search(r'd="M([\d.]+) \d+v5" class="grid"></path><text[^>]*>2<', drawn)[1]
-    y = re.search(r'd="M[\d.]+ ([\d.]+)H\d+" class="grid"></path><text[^>]*>20<', drawn)[1]
-    assert re.search(rf'd="M[\d. ]+L{x} {y}M[\d. ]+"', drawn)
+    [trace] = plot_json(Chart("", Axis("x", "count"), Axis("y"), [line]))["views"][0]["data"]
+    assert (trace["y"], trace["mode"]) == ([10, 20, None, 40], "lines+markers")
 
 
-@pytest.mark.parametrize("kind", ["number", "magnitude"])
 @pytest.mark.parametrize(
-    "values", [[0], [-3], [1e-12, 3e-12], [0.1, 1e38], [1e9, 1e9 + 7], [0.3, 0.1 + 0.2], [-1e15, 1e15]]
+    "values", [[1e-12, 3e-12], [0.1, 1e38], [1e9, 1e9 + 7], [3.0001e-4, 3.00012e-4], [0.9999991, 0.9999994]]
 )
-def test_a_scale_holds_its_values_between_distinct_ticks(kind, values):
-    scale = Scale.fit(Axis("", kind), np.array([*values, np.nan, np.inf]))
-    assert 2 <= len(set(scale.ticks.values())) == len(scale.ticks) <= 9
-    assert all(-0.01 <= place <= 100.01 for place in scale.place(values, 0, 100))
+def test_rounding_keeps_values_apart(values):
+    low, high = numbers(values)
+    assert high - low == pytest.approx(values[1] - values[0], rel=0.01)

@@ -10,10 +10,11 @@ import pytest
 from sklearn.datasets import load_iris
 
 from evo import load_model
+from evo.report import assets
 from evo.storage.store import open_store
 from evo_core.bundle import Bundle
 from evo_core.errors import UserError
-from tests.evo.report.pages import facts, of_class, points, quick_run, report, rows, text
+from tests.evo.report.pages import facts, plain, points, quick_run, report, rows, text, view, views
 
 NAMES = ["<script>alert(1)</script>", "a \"b\" 'c' & d", "血圧の測定値" * 8, "</svg><img src=x>"]
 CLASSES = ["<b>one</b>", '"two"', "три"]
@@ -53,27 +54,27 @@ def test_confusion_counts_the_models_predictions_of_the_test_rows(finished):
     folder, _, page = finished
     test = FRAME.iloc[Bundle.from_bytes((folder / "data/test.npz").read_bytes()).arrays["rows"]]
     pairs = Counter(zip(test["kind"], load_model(folder).predict(test)["kind"], strict=True))
-    shown = {text(cell) for cell in page.figure("Confusion").iter("path")}
-    assert shown == {f"{true} → {said}: {count}" for (true, said), count in pairs.items()}
+    shown = {plain(cell) for row in view(page.figure("Confusion"))["data"][0]["hovertext"] for cell in row}
+    assert shown == {f"{true} → {said}: {pairs[true, said]}" for true in CLASSES for said in CLASSES}
 
 
 def test_curves_follow_the_history_and_the_front(finished):
     folder, result, page = finished
     history = pd.read_csv(folder / "history.csv")
-    lines = [*of_class(page.figures["Fitness"], "series"), page.figure("Diversity")]
+    loss = page.figures["Loss by generation"]
+    lines = [points(loss, "median of the generation"), points(loss), points(page.figure("Diversity"))]
     for line, column in zip(lines, ["median", "best", "diversity"], strict=True):
-        np.testing.assert_allclose(points(line), history[["generation", column]], rtol=1e-3)
+        np.testing.assert_allclose(line, history[["generation", column]], rtol=1e-3)
     front = [(found.size, found.fitness) for found in result.pareto_front]
-    np.testing.assert_allclose(points(page.figure("Fitness against columns")), front, rtol=1e-3)
+    np.testing.assert_allclose(points(page.figure("Loss against columns")), front, rtol=1e-3)
 
 
 @pytest.mark.parametrize("removed", [(), ("result.json", "model.npz")])
 def test_the_network_has_each_column_on_its_side(finished, folder, removed):
-    page, drawn = report(without(folder, *removed)), {}
-    for node in of_class(page.figure("The best network"), "node"):
-        if (label := node.find("text")) is not None:
-            is_left = float(node.find("circle").get("cx")) < 500
-            drawn[label.findtext("title") or label.text] = "input" if is_left else "output"
+    page = report(without(folder, *removed))
+    nodes = view(page.figure("The best network"))["data"][-1]
+    named = ((plain(name), x) for name, x in zip(nodes["hovertext"], nodes["x"], strict=True) if name)
+    drawn = {name: "input" if x < 0.5 else "output" for name, x in named}
     roles = finished[1].best.description["roles"]
     assert drawn == {name: role for name, role in roles.items() if role != "unused"}
     assert page.html.count("no proof of cause") == 1
@@ -83,18 +84,22 @@ def test_role_shares_come_from_the_traits(finished):
     folder, _, page = finished
     traits = [json.loads(line)["traits"] for line in (folder / "traits.jsonl").read_text().splitlines()]
     expected = [
-        f"{name}: "
-        + ", ".join(f"{role} {sum(each[role][at] for each in traits) / 12:.0%}" for role in traits[0])
+        (name, [100 * each[role][at] / 4 for each in traits])
         for at, name in enumerate([*NAMES, "kind"])
+        for role in traits[0]
     ]
-    assert [strip.get("title") for strip in of_class(page.root, "strips")[0]] == expected
+    assert [(plain(each["meta"]), each["y"]) for each in view(page.figure("Roles as"))["data"]] == expected
 
 
 def test_names_stay_text_and_nothing_is_fetched(finished):
     page = finished[2]
     assert text(page.root.find(".//h1/bdi")) == "<i>run"
     assert [name.text for name in page.figure("How they were").iter("bdi")] == [*NAMES, "kind"]
-    assert not {"script", "img", "b"} & {element.tag for element in page.root.iter()}
+    assert not {"img", "b"} & {element.tag for element in page.root.iter()}
+    assert [script.text for script in page.root.iter("script") if not script.get("type")] == [
+        None,  # Plotly, which `Page` cuts out
+        assets()["plots.js"],
+    ]
     links = [v for each in page.root.iter() for k, v in each.items() if k in ("href", "src", "style")]
     assert all(link.startswith(("#", "data:")) for link in links)
     assert "url(" not in page.html
@@ -105,6 +110,13 @@ def test_the_data_is_named_without_its_path(finished):
     assert page.facts["data"] == "flowers.csv"
     assert "source: flowers.csv" in text(page.figure("config.yaml"))
     assert "private place" not in page.html
+
+
+def test_an_uploaded_file_goes_by_the_name_that_it_was_given(finished):
+    page = report(finished[0], filenames={"flowers.csv": r"<my> \1.csv"})
+    assert page.facts["data"] == r"<my> \1.csv"
+    assert r"source: <my> \1.csv" in text(page.figure("config.yaml"))
+    assert "flowers.csv" not in page.html
 
 
 def test_a_held_folder_is_running_and_only_read(folder):
@@ -126,7 +138,7 @@ def test_a_run_without_a_generation(folder, also):
     page = report(without(folder, "result.json", "model.npz", "checkpoints", *also))
     assert page.facts["generations"] == "0 of 3"
     assert "No generation is complete" in page.notices
-    assert "Fitness" not in page.figures
+    assert "Loss by generation" not in page.figures
 
 
 def test_the_score_of_an_earlier_end_is_not_shown(folder):
@@ -162,7 +174,7 @@ def test_several_targets_in_an_object_store():
     page = report(where)
     for name in NAMES[:2]:
         assert f"RMSE {result.details['rmse_by_target'][name]:.4g} " in text(page.figure(f"{name}: true"))
-        assert len(of_class(page.figure(f"{name}: residuals"), "dots")[0]) == result.details["rows"]["test"]
+        assert len(view(page.figure(f"{name}: residuals"))["data"][0]["x"]) == result.details["rows"]["test"]
 
 
 def test_no_target_and_no_search(tmp_path):
@@ -186,7 +198,7 @@ def test_a_run_in_which_every_genome_diverged(tmp_path):
         quick_run(tmp_path, {"target": NAMES[0]}, frame=FRAME, model={"learning_rate": 1e30})
     page = report(tmp_path)
     assert "No genome has a finite fitness" in page.notices
-    assert "no finite value" in text(page.figure("Fitness"))
+    assert "no finite value" in text(page.figure("Loss by generation"))
     assert points(page.figure("Diverged")) == [(1, 4), (2, 4), (3, 4)]
 
 
@@ -206,9 +218,9 @@ def test_200_columns_100_classes_and_2000_generations_stay_small(tmp_path):
     (tmp_path / "result.json").write_text(json.dumps(result | {"generations": 2000}))
     page = report(tmp_path)
     assert len(page.html.encode()) < 400_000
-    assert len(of_class(page.root, "strips")[0]) == 201
+    assert len({t["meta"] for each in views(page.figure("Roles as")).values() for t in each["data"]}) == 201
     assert "20 of 200 inputs" in text(page.figure("The best network"))
-    assert "Each point stands for 10 generations" in text(page.figure("Fitness"))
+    assert "Each point stands for 10 generations" in text(page.figure("Loss by generation"))
 
 
 def test_a_folder_without_a_run_is_refused(tmp_path):

@@ -9,7 +9,7 @@ from evo.storage.store import open_store
 from evo.sweep.config import SweepConfig
 from evo.sweep.folder import SweepFolder
 from evo.sweep.running import run_sweep
-from tests.evo.report.pages import QUICK, of_class, points, report, rows, text
+from tests.evo.report.pages import QUICK, points, report, rows, text
 
 METHODS = ["forward", "backward"]
 
@@ -42,9 +42,9 @@ def test_the_tables_are_the_sweeps_summary(swept):
 def test_error_against_missing_rate(swept):
     folder, _, page = swept
     results = pd.read_csv(folder / "results.csv").query("dataset == 'iris'")
-    for method, line in zip(reversed(METHODS), of_class(page.figures["iris"], "series"), strict=True):
+    for method in METHODS:
         means = results[results["method"] == method].groupby("missing")["error"].mean()
-        np.testing.assert_allclose(points(line), means.reset_index(), rtol=1e-3)
+        np.testing.assert_allclose(points(page.figures["iris"], method), means.reset_index(), rtol=1e-3)
 
 
 def test_failed_cells_are_named_without_paths(swept):
