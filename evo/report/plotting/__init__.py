@@ -1,6 +1,7 @@
 """From plain-data plots to what `static/plots.js` shows: Plotly figures, or HTML for text and images."""
 
-from collections.abc import Callable, Iterator
+import json
+from collections.abc import Callable
 from typing import Any
 
 from evo.report.plotting import charts, markup, networks
@@ -46,12 +47,9 @@ def plot_json(plot: Plot) -> dict[str, Any]:
 def _view(plot: Plot) -> dict[str, Any]:
     figure = next(figure for kind, figure in FIGURES.items() if isinstance(plot, kind))
     (data, layout), (_, narrow) = figure(plot, False), figure(plot, True)
-    changes = dict(_changes(layout, narrow))
-    return {"name": plot.title, "caption": plot.caption, "data": data, "layout": layout, "narrow": changes}
-
-
-def _changes(before: dict[str, Any], after: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    return ((key, value) for key, value in after.items() if value != before.get(key))
+    changes = {key: value for key, value in narrow.items() if value != layout.get(key)}
+    view = {"name": plot.title, "caption": plot.caption, "data": data, "layout": layout, "narrow": changes}
+    return dict(json.loads(json.dumps(view, default=lambda scalar: scalar.item())))  # without NumPy's types
 
 
 def _is_wide(plot: Plot) -> bool:
