@@ -87,4 +87,7 @@ class Bundle:
         """
         with np.load(io.BytesIO(content), allow_pickle=False) as archive:
             arrays = dict(archive)
+        # Damage to a zip's directory can hide members from every checksum, but its last record counts them.
+        if content[-22:-18] == b"PK\5\6" and int.from_bytes(content[-12:-10], "little") > len(arrays):
+            raise ValueError("The archive has lost some of its arrays.")
         return cls(json.loads(arrays.pop(_META).tobytes()), arrays)

@@ -175,13 +175,13 @@ class StoredPredictions(Predictions):
         content = self._store.read(f"{key}.npz")
         with suppress(Exception):  # which one depends on where the damage is
             stored = Bundle.from_bytes(content or b"")
-            if (stored.meta["format"], stored.meta["names"]) == (FORMAT, sorted(stored.arrays)):
+            if stored.meta["format"] == FORMAT:
                 return Bundle(stored.meta["predictions"], stored.arrays)
         return None
 
     def put(self, key: str, bundle: Bundle) -> None:
         if self._writable:
-            meta = {"format": FORMAT, "names": sorted(bundle.arrays), "predictions": bundle.meta}
+            meta = {"format": FORMAT, "predictions": bundle.meta}
             self._store.write(f"{key}.npz", Bundle(meta, bundle.arrays).to_bytes())
 
     def prune(self, keys: Collection[str]) -> None:

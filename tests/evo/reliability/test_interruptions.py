@@ -126,12 +126,13 @@ def test_a_write_that_the_kernel_cuts_short(drivers, command, local_run, out, ch
 
 
 def test_an_interrupt_in_python_frees_the_folder(finished_run, out, monkeypatch, check_undisturbed):
-    def interrupt(*_):
-        raise KeyboardInterrupt
+    class Interrupt:
+        def __init__(self, *_):
+            raise KeyboardInterrupt
 
     shutil.copytree(finished_run(2), out)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt) as kept:
-        patch.setattr("evo.search.driver.Answer", interrupt)  # between a reply and its search
+        patch.setattr("evo.search.driver.Answer", Interrupt)  # between a reply and its search
         evo.resume(out, generations=5)
     evo.resume(out)
     assert kept.traceback  # as a notebook keeps it
