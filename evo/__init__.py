@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from evo.result import RunResult
     from evo.running import resume, run
     from evo.search.trials import Trial
+    from evo.sweep.api import run_sweep
     from evo_core.errors import DataWarning, UserError
     from evo_core.genes.kinds import Log
     from evo_workers import TrainerError
@@ -47,6 +48,7 @@ __all__ = [
     "minimize",
     "resume",
     "run",
+    "run_sweep",
     "status",
 ]
 
@@ -60,6 +62,7 @@ _HOMES = {
     "evo.result": ["RunResult"],
     "evo.running": ["resume", "run"],
     "evo.search.trials": ["Trial"],
+    "evo.sweep.api": ["run_sweep"],
     "evo_core.errors": ["DataWarning", "UserError"],
     "evo_core.genes.kinds": ["Log"],
     "evo_workers": ["TrainerError"],

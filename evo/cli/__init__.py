@@ -5,7 +5,7 @@ Each command imports what it needs when it runs, so that `--help` and `status` a
 
 import typer
 
-from evo.cli import searching, serving, trials, using
+from evo.cli import searching, serving, sweeping, trials, using
 
 app = typer.Typer(
     help="Evolve causal neural networks on a Ray cluster.",
@@ -20,7 +20,7 @@ for command in (
     trials.trials,
     using.predict,
     using.impute,
-    searching.sweep,
+    sweeping.sweep,
     using.report,
     serving.serve,
     serving.submit,

@@ -9,19 +9,17 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, ValidationError
+from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from evo.config import ExecutionSettings, RunConfig, find_preset, locate_source, migrated, read_section
 from evo.documents import Document, explain, merged, read_document
 from evo.formats import FORMAT, check_format
-from evo_core.errors import UserError, suggest
+from evo.sweep.methods import estimator_run, read_methods
+from evo_core.errors import UserError
 from evo_core.families.registry import UnknownFamilyError, find_family
 from evo_core.types import Record
 
 MOST_CELLS = 100_000
-BUILT_IN_METHODS: dict[str, Document] = {
-    "evolution": {},  # the preset's own strategy
-    **{method: {"search": {"method": method}} for method in ("genetic", "guided", "random")},
-}
 
 
 def _folder_name(name: str) -> str:
@@ -30,24 +28,16 @@ def _folder_name(name: str) -> str:
     return name
 
 
-def _methods(given: object) -> object:
-    """A built-in method's name needs no settings, and any that it has go on top."""
-    methods = dict.fromkeys(map(str, given)) if isinstance(given, list) else given
-    if not isinstance(methods, dict):
-        return given
-    for name, settings in methods.items():
-        if settings is None and name not in BUILT_IN_METHODS:
-            raise ValueError(
-                f"{name!r} has no settings and is not built in. {suggest(name, BUILT_IN_METHODS)}"
-            )
-    return {
-        name: merged(BUILT_IN_METHODS.get(name, {}), each or {}) if isinstance(each, dict | None) else each
-        for name, each in methods.items()
-    }
+def _as_json(given: object) -> object:
+    """Python's callers have paths and tuples, which a stored config has not."""
+    try:
+        return to_jsonable_python(given)
+    except PydanticSerializationError:
+        raise ValueError("a sweep is stored, so it takes plain values, and tables as files") from None
 
 
 Name = Annotated[str, AfterValidator(_folder_name)]
-Section = dict[str, JsonValue]
+Section = Annotated[dict[str, JsonValue], BeforeValidator(_as_json)]
 Rates = Annotated[
     tuple[Annotated[float, Field(ge=0, lt=1)], ...],
     BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given]),
@@ -57,6 +47,8 @@ Rates = Annotated[
 
 @dataclass(frozen=True)
 class Cell:
+    """One run of a sweep."""
+
     dataset: str
     missing: float
     method: str
@@ -65,10 +57,12 @@ class Cell:
 
     @property
     def name(self) -> str:
-        return _cell_name(self.dataset, self.missing, self.method, self.repetition)
+        """Its folder under `cells/`."""
+        return cell_name(self.dataset, self.missing, self.method, self.repetition)
 
 
-def _cell_name(dataset: str, missing: float, method: str, repetition: int) -> str:
+def cell_name(dataset: str, missing: float, method: str, repetition: int) -> str:
+    """Return the folder of the cell with this `dataset`, `missing` rate, `method` and `repetition`."""
     return f"{dataset}/{missing:g}/{method}/{repetition}"
 
 
@@ -80,8 +74,11 @@ class SweepConfig(Record):
     )
     datasets: dict[Name, Section] = Field(min_length=1, description="By name, each a run's section `data`.")
     missing: Rates = Field(default=(0.0,), min_length=1, description="The shares of cells to blank.")
-    methods: Annotated[dict[Name, Section], BeforeValidator(_methods)] = Field(
-        default={"evolution": {}}, min_length=1, description="By name, each one's changes to `base`."
+    methods: Annotated[dict[Name, Section], BeforeValidator(read_methods)] = Field(
+        default={"evolution": {}},
+        min_length=1,
+        description="By name, each one's changes to `base`, or a scikit-learn `estimator` with any `params` "
+        "and `space`. A built-in method needs only its name.",
     )
     repetitions: int = Field(default=1, ge=1, description="Runs of each combination, with other seeds.")
     seed: int = Field(default=0, ge=0, description="Repetition r has the seed `seed + r`.")
@@ -93,6 +90,11 @@ class SweepConfig(Record):
 
     @classmethod
     def parse(cls, document: Document) -> Self:
+        """Return a sweep's settings, checked. No estimator is imported.
+
+        Args:
+            document: The settings as a dictionary.
+        """
         check_format(document.get("format", FORMAT), "The sweep's config")
         try:
             return cls.model_validate(document)
@@ -101,23 +103,37 @@ class SweepConfig(Record):
 
     @classmethod
     def load(cls, path: Path, data: Path | None, overrides: Document) -> Self:
-        """With a `data` folder, each data set's `local` section applies and paths start in that folder."""
+        """Return the sweep in a YAML file.
+
+        Args:
+            path: The file. Relative paths start at its folder.
+            data: As for `located`.
+            overrides: Settings that win over the file's.
+        """
+        return cls.parse(merged(read_document(path), overrides)).located(path.parent, data)
+
+    def located(self, folder: Path, data: Path | None) -> Self:
+        """Return this sweep with the paths of its data sets made absolute.
+
+        Args:
+            folder: Where relative paths start.
+            data: If given, they start here instead, and each data set's `local` section applies.
+        """
         if data is not None and not data.is_dir():
             raise UserError(f"--data must be a folder, and {data} is none.")
-        config = cls.parse(merged(read_document(path), overrides))
         datasets = {}
-        for name, section in config.datasets.items():
+        for name, section in self.datasets.items():
             settings: dict[str, Any] = dict(section)
             if not isinstance(local := settings.pop("local", None) or {}, dict):
                 raise UserError(f"datasets.{name}.local must hold settings such as `source: FILE`.")
             settings = settings if data is None else merged(settings, local)
             if not isinstance(source := settings.get("source"), str):
                 raise UserError(f"datasets.{name} needs a `source`.")
-            datasets[name] = settings | {"source": locate_source(source, data or path.parent)}
-        return config.model_copy(update={"datasets": datasets})
+            datasets[name] = settings | {"source": locate_source(source, data or folder)}
+        return self.model_copy(update={"datasets": datasets})
 
     def cells(self) -> list[Cell]:
-        """Repetition by repetition, so that an unfinished sweep already compares everything."""
+        """Return the cells, repetition by repetition, so that an unfinished sweep compares everything."""
         sizes = (self.repetitions, len(self.datasets), len(self.missing), len(self.methods))
         if (count := math.prod(sizes)) > MOST_CELLS:
             raise UserError(f"The sweep has {count:,} cells; the limit is {MOST_CELLS:,}.")
@@ -137,31 +153,33 @@ class SweepConfig(Record):
 
     def cell_names(self) -> list[str]:
         """Return the cells' names. Unlike `cells`, this needs no family."""
-        return list(
-            starmap(_cell_name, product(self.datasets, self.missing, self.methods, range(self.repetitions)))
-        )
+        return list(starmap(cell_name, self.combinations()))
+
+    def combinations(self) -> Iterable[tuple[str, float, str, int]]:
+        """Return each cell's data set, missing rate, method and repetition."""
+        return product(self.datasets, self.missing, self.methods, range(self.repetitions))
 
     def _run_config(self, dataset: str, missing: float, method: str) -> RunConfig:
         blanked = {"blank": missing} if missing else {}  # not every family has cells to blank
         data = {"data": self.datasets[dataset] | blanked, "execution": self.execution.portable()}
+        base, own = merged({"format": self.format}, self.base), self.methods[method]
         try:
-            split = {"split": self._shared_split(self.methods[method])}
-            return RunConfig(**merged({"format": self.format}, self.base, split, data, self.methods[method]))
+            if "estimator" in own:
+                base, own = estimator_run(own, self.base)
+            return RunConfig(**merged(base, {"split": self._shared_split(base | own)}, data, own))
         except UserError as error:
             kind = UnknownFamilyError if isinstance(error, UnknownFamilyError) else UserError
             raise kind(f"Method {method!r} on {dataset!r}: {error.cause}", *error.fixes) from None
 
-    def _shared_split(self, method: Section) -> Document:
+    def _shared_split(self, run: Document) -> Document:
         """Presets hold out different shares, so the base's split is pinned for all that split alike."""
-        base, own = (
-            find_preset(migrated({"format": self.format} | self.base | each)) for each in ({}, method)
-        )
+        base, own = (find_preset(migrated(each)) for each in ({"format": self.format} | self.base, run))
         if own.split is not base.split:
             return {}
         return read_section(base.split, merged({"split": {}}, base.config, self.base), "split").model_dump()
 
 
 def maximised(cells: Iterable[Cell]) -> set[str]:
-    """The measures of which more is better."""
+    """Return the measures of the `cells` of which more is better."""
     families = {cell.config.family for cell in cells}
     return {measure for family in families for measure in find_family(family).maximised}

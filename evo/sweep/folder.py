@@ -1,6 +1,12 @@
 """A sweep's folder: its config, an ordinary run folder for each cell, and the results."""
 
+import hashlib
 import json
+from contextlib import suppress
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
 
 from evo.config import SearchSettings
 from evo.documents import parse_document, to_yaml
@@ -8,13 +14,50 @@ from evo.formats import FORMAT, check_format
 from evo.result import RunResult
 from evo.search.state import stop_rule
 from evo.storage.journals import Journals
-from evo.storage.run_folder import RunFolder
+from evo.storage.run_folder import CONFIG, TEST, RunFolder
 from evo.storage.store import Store
-from evo.sweep.config import SweepConfig
+from evo.sweep.config import SweepConfig, cell_name
+from evo_core.bundle import Bundle
 from evo_core.errors import UserError
 from evo_core.families.registry import UnknownFamilyError
+from evo_core.types import Record
 
 SWEEP, FAILURES, RESULTS, SUMMARY = "sweep.yaml", "failures.json", "results.csv", "summary.md"
+LATEX, DIAGRAM = "summary.tex", "critical-difference-"  # a diagram's name goes on with its measure
+
+
+class CellState(Record):
+    """How far one cell of a sweep has come."""
+
+    name: str = Field(description="Its folder under `cells/`.")
+    dataset: str = Field(description="The data set's name.")
+    missing: float = Field(description="The share of blanked cells.")
+    method: str = Field(description="The method's name.")
+    repetition: int = Field(description="Its number, from 0.")
+    state: Literal["finished", "failed", "started", "pending"] = Field(description="Where it stands.")
+    has_run: bool = Field(description="Whether it has a run's folder, which needs data that could be read.")
+    cause: str | None = Field(description="Why it failed. Resuming the sweep tries it again.")
+    test: dict[str, float] | None = Field(description="The model's measures, once it is finished.")
+
+
+def split_fingerprint(test: Bundle, family: str, is_blanked: bool) -> str | None:
+    """Return a digest that two cells share only if their scores can be paired; None without test data.
+
+    Args:
+        test: A cell's test data.
+        family: Its family. The test data of one that is not of tables compares only with its own.
+        is_blanked: Whether cells were blanked. If not, methods may drop different columns.
+    """
+    rows, values = test.arrays.get("rows"), test.arrays.get("values")
+    if rows is not None and values is not None and values.ndim == 2 and values.dtype.kind in "fiu":
+        target = np.nan_to_num(values[:, -1].astype(np.float32))
+        parts = [rows.astype(np.int64).tobytes(), target.tobytes(), np.isnan(values).tobytes() * is_blanked]
+    elif test.meta or test.arrays:
+        parts = [family.encode(), test.to_bytes()]
+    else:
+        return None
+    # The letter keeps a spreadsheet from reading a number.
+    return "s" + hashlib.sha256(b"".join(parts)).hexdigest()[:15]
 
 
 def is_sweep(store: Store) -> bool:
@@ -77,6 +120,46 @@ class SweepFolder:
             return None
         out_of_time = search.time_budget is not None and folder.outline()[1] == search
         return result if stop_rule(checkpoint, search) or out_of_time else None
+
+    def split_of(self, name: str) -> str | None:
+        """Return the fingerprint of the split of the cell with this `name`, or None if it cannot be told."""
+        folder = self.run_of(name)
+        with suppress(UserError):
+            if manifest := folder.manifest():
+                family, blank = manifest.settings["family"], manifest.settings.get("data.blank")
+                return split_fingerprint(folder.data(TEST, manifest), str(family), bool(blank))
+        return None
+
+    def cell_states(self) -> list[CellState]:
+        """Return how far each cell has come. This needs no family."""
+        searches, failures, states = self.searches(), self.failures(), []
+        for dataset, missing, method, repetition in self.config().combinations():
+            name, result = cell_name(dataset, missing, method, repetition), None
+            cause, has_run = failures.get(name), CONFIG in self.run_of(name).store.names()
+            try:
+                result = self.final_result(name, searches[name]) if has_run and not cause else None
+            except UserError as error:
+                cause = str(error)
+            states.append(
+                CellState(
+                    name=name,
+                    dataset=dataset,
+                    missing=missing,
+                    method=method,
+                    repetition=repetition,
+                    state="failed"
+                    if cause
+                    else "finished"
+                    if result
+                    else "started"
+                    if has_run
+                    else "pending",
+                    has_run=has_run,
+                    cause=cause,
+                    test=result.test if result else None,
+                )
+            )
+        return states
 
     def write_failures(self, causes: dict[str, str]) -> None:
         """Store the `causes` of the failed cells, by name."""

@@ -9,11 +9,14 @@ from evo.sweep.config import Cell
 from evo_core.data.output import to_csv
 
 KEYS = ["dataset", "missing", "method", "repetition"]
-FACTS = ["seed", "status", "generations", "evaluations", "fitness", "cause"]
+FACTS = ["seed", "status", "generations", "evaluations", "fitness", "split", "cause"]
 
 
 def results_table(
-    cells: Sequence[Cell], results: Mapping[str, RunResult], failures: Mapping[str, str]
+    cells: Sequence[Cell],
+    results: Mapping[str, RunResult],
+    failures: Mapping[str, str],
+    splits: Mapping[str, str | None] | None = None,
 ) -> pd.DataFrame:
     """Return a row for each cell. The columns are KEYS, FACTS, and every test measure that some cell has.
 
@@ -21,24 +24,28 @@ def results_table(
         cells: The sweep's cells.
         results: Those of the finished cells, by name.
         failures: The causes of the failed ones, by name.
+        splits: The finished cells' fingerprints, by name. A cell without one pairs with no other.
     """
     rows = []
     for cell in cells:
         row: dict[str, object] = {key: getattr(cell, key) for key in KEYS} | dict.fromkeys(FACTS)
         row |= {"seed": cell.config.seed, "status": "pending"}
         if result := results.get(cell.name):
-            row |= {
-                "status": "finished",
-                "generations": result.generations,
-                "evaluations": result.evaluations,
-            }
+            row |= {"status": "finished", "split": (splits or {}).get(cell.name)}
+            row |= {"generations": result.generations, "evaluations": result.evaluations}
             row |= {"fitness": result.best.fitness, **result.test}
         elif cell.name in failures:
             row |= {"status": "failed", "cause": failures[cell.name].strip().splitlines()[0]}
         rows.append(row)
-    return pd.DataFrame(rows).astype({"generations": "Int64", "evaluations": "Int64"})
+    table = pd.DataFrame(rows).astype({"generations": "Int64", "evaluations": "Int64"})
+    return table[[*table.columns.drop(["split", "cause"]), "split", "cause"]]
 
 
-def results_csv(table: pd.DataFrame) -> str:
-    """Return the `table` of `results_table` as the text of `results.csv`."""
-    return to_csv(table[[*table.columns.drop("cause"), "cause"]])
+def results_csv(table: pd.DataFrame, version: int) -> str:
+    """Return the text of `results.csv`.
+
+    Args:
+        table: From `results_table`.
+        version: The sweep's format. One that began in format 1 keeps that one's columns.
+    """
+    return to_csv(table.drop(columns="split") if version == 1 else table)

@@ -1,8 +1,11 @@
 """Running a sweep's cells side by side on one pool."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+
+import pandas as pd
 
 from evo.observer import Observer
 from evo.result import RunResult
@@ -14,15 +17,21 @@ from evo.storage.manifest import source_checksum
 from evo.storage.run_folder import CONFIG
 from evo.storage.store import StorageError
 from evo.sweep.config import Cell, SweepConfig, maximised
-from evo.sweep.folder import RESULTS, SUMMARY, SweepFolder, is_sweep
+from evo.sweep.figures import diagram_latex, diagram_svg, to_latex
+from evo.sweep.folder import DIAGRAM, LATEX, RESULTS, SUMMARY, SweepFolder, is_sweep
 from evo.sweep.results import results_csv, results_table
-from evo.sweep.summary import Section, summarise, to_markdown
+from evo.sweep.summary import Section, critical_differences, summarise, to_markdown
 from evo_core.errors import UserError
-from evo_core.families.registry import find_family
+from evo_core.families.estimator.family import check_estimators
+from evo_core.families.registry import BUILT_IN, ESTIMATOR, find_family
+from evo_core.families.table import TableFamily
 
 
 @dataclass(frozen=True)
 class SweepOutcome:
+    """A sweep's row for each cell, its summary, and the causes of its failed cells by name."""
+
+    table: pd.DataFrame
     summary: Sequence[Section]
     failures: dict[str, str]
 
@@ -70,6 +79,7 @@ def run_sweep(
         observer.cell_ended(cell.name)
 
     folder.check_usable()
+    _check_methods(cells, folder, observer)
     with folder.store.locked():
         _check_started(cells, folder, allow_changes)
         folder.begin(config)
@@ -83,11 +93,43 @@ def run_sweep(
         try:
             drive(map(attempt, due), evaluator_for(config.execution, relay(observer, folder.journals)))
         finally:
-            table = results_table(cells, results, failures)
-            summary = summarise(table, config.measure, maximised(cells))
-            folder.store.write(RESULTS, results_csv(table).encode())
-            folder.store.write(SUMMARY, to_markdown(summary).encode())
-    return SweepOutcome(summary, failures)
+            table = results_table(cells, results, failures, {name: folder.split_of(name) for name in results})
+            summary = _publish(table, config, maximised(cells), folder)
+    return SweepOutcome(table, summary, failures)
+
+
+def _publish(
+    table: pd.DataFrame, config: SweepConfig, highest: set[str], sweep: SweepFolder
+) -> list[Section]:
+    sweep.store.write(RESULTS, results_csv(table, config.format).encode())
+    summary = summarise(table, config.measure, highest)
+    files = {SUMMARY: to_markdown(summary), LATEX: to_latex(summary)}
+    for diagram in critical_differences(table, config.measure, highest):
+        stem = DIAGRAM + re.sub(r"\W", "_", diagram.measure, flags=re.ASCII)
+        files |= {f"{stem}.svg": diagram_svg(diagram), f"{stem}.tex": diagram_latex(diagram)}
+    for name in sweep.store.names():
+        if re.fullmatch(rf"{DIAGRAM}\w+\.(svg|tex)", name) and name not in files:
+            sweep.store.remove(name)  # it shows an earlier set of methods
+    for name, text in files.items():
+        sweep.store.write(name, text.encode())
+    return summary
+
+
+def _check_methods(cells: Sequence[Cell], sweep: SweepFolder, observer: Observer) -> None:
+    """A misspelt estimator would otherwise fail in every cell."""
+    is_blanked = any(cell.missing for cell in cells)
+    for method, cell in {cell.method: cell for cell in cells}.items():
+        family = cell.config.family
+        if family == ESTIMATOR and CONFIG not in sweep.run_of(cell.name).store.names():
+            try:
+                check_estimators(cell.config.model)
+            except UserError as error:
+                raise UserError(f"Method {method!r}: {error.cause}") from None
+        if is_blanked and family not in BUILT_IN and not isinstance(find_family(family), TableFamily):
+            observer.warn(
+                f"The family {family!r} prepares its own data, so method {method!r} has blanked cells only "
+                "if it applies `data.blank` itself. A subclass of evo.family.TableFamily gets them from evo."
+            )
 
 
 def _check_started(cells: Sequence[Cell], sweep: SweepFolder, allow_changes: bool) -> None:

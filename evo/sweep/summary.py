@@ -1,50 +1,140 @@
-"""A sweep's results as a few small tables, for the terminal and for Markdown."""
+"""A sweep's results as a few small tables, and those as Markdown.
+
+The unit of every rank and test is the data set. Its repetitions and missing rates share rows, so they are
+averaged first (Demšar, 2006).
+"""
 
 import math
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 
 import pandas as pd
 
 from evo.sweep.results import FACTS, KEYS
-from evo.sweep.statistics import compare, mean_ranks
+from evo.sweep.statistics import CriticalDifference, compare_gaps, critical_difference, mean_ranks
 from evo_core.errors import suggest
+
+IN_TARGET_UNITS = ("rmse", "mae")  # their gaps compare across data sets only as shares
+FEWEST_DATASETS = 6  # with which Wilcoxon's two-sided p can fall below 0.05
+FAILED = "Failed cells"
 
 
 @dataclass(frozen=True)
 class Section:
+    """A table of text or, without a header, a notice."""
+
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     caption: str = ""
-    highest_wins: Collection[int] = ()  # the rows in which more is better
+    highest_wins: Collection[int] = ()  # ALIAS
+    marked: Collection[tuple[int, int]] = ()  # the row and the column of each best figure
+
+
+class _Scores:
+    """One measure of the finished cells, with a row for each data set, missing rate and repetition."""
+
+    def __init__(self, table: pd.DataFrame, measure: str, is_maximised: bool) -> None:
+        self.measure, self.sign = measure, -1 if is_maximised else 1
+        self.methods = list(table["method"].unique())
+        index = ["dataset", "missing", "repetition"]
+        self.values = table.pivot_table(measure, index, "method", sort=False)[self.methods]
+        # A table that has no fingerprints at all comes from a caller who made the splits.
+        splits = table.assign(split=table.get("split", "")).pivot(index=index, columns="method")
+        self._splits = splits["split"].reindex(self.values.index).astype(object)
+
+    def unmatched(self, first: str, second: str) -> int:
+        """How many of the cells that both have finished are not known to share their split."""
+        both = self._splits[self.values[[first, second]].notna().all(axis=1)]
+        return int((both[first].isna() | (both[first] != both[second])).sum())
+
+    def comparable(self) -> list[str]:
+        """The largest group of methods that share their splits."""
+        groups: list[list[str]] = []
+        for method in self.methods:
+            group = next((g for g in groups if not any(self.unmatched(method, other) for other in g)), None)
+            if group is None:
+                groups.append(group := [])
+            group.append(method)
+        return max(groups, key=len)
+
+    def by_dataset(self, methods: Sequence[str]) -> pd.DataFrame:
+        """Means over the cells that all these methods have finished, of which lower is better."""
+        return self.sign * self.values[list(methods)].dropna().groupby(level="dataset", sort=False).mean()
+
+    def gaps(self, first: str, second: str) -> pd.Series:
+        means = self.by_dataset([first, second])
+        size = means.abs().mean(axis=1).replace(0, 1) if self.measure in IN_TARGET_UNITS else 1
+        return (means[first] - means[second]) / size
 
 
 def summarise(table: pd.DataFrame, measure: str | None, maximised: Collection[str] = ()) -> list[Section]:
-    """Data sets with the same measure go together: `measure` if they have it, and else their first."""
-    measures = [name for name in table.columns if name not in KEYS + FACTS]
-    left, sections = table[table["status"] == "finished"], []
+    """Return the means and the tests for each measure that is compared, and what is left out of them.
+
+    Args:
+        table: From `results_table`.
+        measure: What to compare. A data set that lacks it is compared on its first measure.
+        maximised: The measures of which more is better.
+    """
+    measures, sections = _measures(table), []
     if measure and measures and measure not in measures:
         sections.append(Section(f"No cell has the measure {measure!r}", [], [], suggest(measure, measures)))
-    for name in sorted(measures, key=lambda name: name != measure):
-        if (has_it := left[name].notna()).any():
-            sections += compare_methods(left[has_it], name, is_maximised=name in maximised)
-        left = left[~has_it]
+    for name, cells in _by_measure(table, measure):
+        sections += compare_methods(cells, name, is_maximised=name in maximised)
     if len(failed := table[table["status"] == "failed"]):
         rows = [[str(cell) for cell in row] for row in failed[[*KEYS, "cause"]].itertuples(index=False)]
-        sections.append(Section("Failed cells", [*KEYS, "cause"], rows))
+        sections.append(Section(FAILED, [*KEYS, "cause"], rows))
     if pending := int((table["status"] == "pending").sum()):
         sections.append(Section("Unfinished", [], [], f"{pending} of {len(table)} cells are left out."))
     return sections
 
 
+def critical_differences(
+    table: pd.DataFrame, measure: str | None, maximised: Collection[str] = ()
+) -> list[CriticalDifference]:
+    """Return a diagram for each measure on which two or more methods share two or more data sets.
+
+    Args:
+        table: From `results_table`.
+        measure: What to compare, as for `summarise`.
+        maximised: The measures of which more is better.
+    """
+    diagrams = []
+    for name, cells in _by_measure(table, measure):
+        scores = _Scores(cells, name, name in maximised)
+        if min((means := scores.by_dataset(scores.comparable())).shape) > 1:
+            diagrams.append(critical_difference(means, name))
+    return diagrams
+
+
 def compare_methods(table: pd.DataFrame, measure: str, is_maximised: bool = False) -> list[Section]:
-    sign, better = (-1, "Higher") if is_maximised else (1, "Lower")
-    methods = list(table["method"].unique())
-    index = ["dataset", "missing", "repetition"]
-    scores = table.pivot_table(measure, index, "method", sort=False)[methods]
-    by_problem = scores.groupby(level=index[:2], sort=False)
+    """Return the table of means and, with several methods, that of the paired tests.
+
+    Args:
+        table: Finished cells, with the columns KEYS, the measure and perhaps `split`.
+        measure: What to compare.
+        is_maximised: Whether more of it is better.
+    """
+    scores = _Scores(table, measure, is_maximised)
+    return [_means(scores), *([_tests(scores)] if len(scores.methods) > 1 else [])]
+
+
+def _measures(table: pd.DataFrame) -> list[str]:
+    return [name for name in table.columns if name not in KEYS + FACTS]
+
+
+def _by_measure(table: pd.DataFrame, preferred: str | None) -> Iterator[tuple[str, pd.DataFrame]]:
+    left = table[table["status"] == "finished"]
+    for name in sorted(_measures(table), key=lambda name: name != preferred):
+        if (has_it := left[name].notna()).any():
+            yield name, left[has_it]
+        left = left[~has_it]
+
+
+def _means(scores: _Scores) -> Section:
+    by_problem = scores.values.groupby(level=["dataset", "missing"], sort=False)
     means, deviations = by_problem.mean(), by_problem.std()
     rows = [
         [dataset, f"{missing * 100:g}%", *map(_spread, means.iloc[row], deviations.iloc[row])]
@@ -52,23 +142,52 @@ def compare_methods(table: pd.DataFrame, measure: str, is_maximised: bool = Fals
     ]
     if len(complete := means.dropna()):
         rows.append(["mean", "", *(_figure(mean) for mean in complete.mean())])
-    highest_wins = range(len(rows)) if is_maximised else ()
-    if len(complete) and len(methods) > 1:
-        rows.append(["mean rank", "", *(f"{rank:.2f}" for rank in mean_ranks(sign * means))])
-    caption = f"Mean ± standard deviation over repetitions. {better} is better. Ranks are of the rows' means."
-    sections = [Section(f"Test {measure}", ["data", "missing", *methods], rows, caption, highest_wins)]
-    if len(methods) > 1:
-        tests = [
-            [c.first, c.second, f"{c.wins} / {c.ties} / {c.losses}", f"{c.p:.2g}", f"{c.p_holm:.2g}"]
-            for c in compare(sign * scores)
-        ]
-        caption = (
-            "Two-sided Wilcoxon signed-rank tests; a pair is one data set, missing rate and repetition. "
-            "Splits of one data set share rows, so the p-values are optimistic."
+    signs, comparable = [scores.sign] * len(rows), scores.comparable()
+    better = "Lower" if scores.sign > 0 else "Higher"
+    caption = f"Mean ± standard deviation over repetitions. {better} is better."
+    if len(comparable) > 1 and len(by_dataset := scores.by_dataset(comparable)):
+        ranks = mean_ranks(by_dataset)
+        rows.append(["mean rank", "", *(f"{ranks[m]:.2f}" if m in ranks else "" for m in scores.methods)])
+        signs.append(1)
+        caption += " Ranks are of each data set's mean."
+    if others := [method for method in scores.methods if method not in comparable]:
+        caption += f" Not ranked, for other test rows or blanked cells: {', '.join(others)}."
+    marked: set[tuple[int, int]] = set()
+    for at, (row, sign) in enumerate(zip(rows, signs, strict=True)):
+        columns = (2 + scores.methods.index(method) for method in comparable)
+        shown = {column: sign * float(row[column].split()[0]) for column in columns if row[column]}
+        marked |= {(at, c) for c, mean in shown.items() if len(shown) > 1 and mean == min(shown.values())}
+    header, highest_wins = ["data", "missing", *scores.methods], [at for at, s in enumerate(signs) if s < 0]
+    return Section(f"Test {scores.measure}", header, rows, caption, highest_wins, marked)
+
+
+def _tests(scores: _Scores) -> Section:
+    unmatched = {pair: scores.unmatched(*pair) for pair in combinations(scores.methods, 2)}
+    gaps = {pair: scores.gaps(*pair) for pair, count in unmatched.items() if not count}
+    rows = []
+    for c in compare_gaps(gaps):
+        p_values = [f"{p:.2g}" if c.wins + c.ties + c.losses > 1 else "" for p in (c.p, c.p_holm)]
+        rows.append([c.first, c.second, f"{c.wins} / {c.ties} / {c.losses}", *p_values])
+    rows += [[*pair, "not paired", "", ""] for pair, count in unmatched.items() if count]
+    sentences, most = [], max(map(len, gaps.values()), default=0)
+    if gaps:
+        kind = "relative differences" if scores.measure in IN_TARGET_UNITS else "differences"
+        sentences.append(
+            f"Two-sided Wilcoxon signed-rank tests of the {kind} over data sets. Each data set counts once, "
+            "with its mean over missing rates and repetitions."
         )
-        header = ["method", "against", "wins / ties / losses", "p", "p (Holm)"]
-        sections.append(Section(f"Paired tests on {measure}", header, tests, caption))
-    return sections
+    if gaps and most < FEWEST_DATASETS:
+        sentences.append(
+            f"A test needs 2 data sets, and {FEWEST_DATASETS} to reach p < 0.05; this sweep has {most}."
+        )
+    if any(unmatched.values()):
+        sentences.append(
+            "Not paired: the test is refused, since the fingerprints of the two methods' splits do not "
+            "match. They were not scored on the same test rows and blanked cells, or a family split the data "
+            "itself."
+        )
+    header = ["method", "against", "wins / ties / losses", "p", "p (Holm)"]
+    return Section(f"Paired tests on {scores.measure}", header, rows, " ".join(sentences))
 
 
 def _spread(mean: float, deviation: float) -> str:
@@ -84,6 +203,12 @@ def _figure(value: float, like: float | None = None) -> str:
 
 
 def to_markdown(sections: Sequence[Section]) -> str:
+    """Return tables as Markdown, in which users' names stay text.
+
+    Args:
+        sections: The tables.
+    """
+
     def line(cells: Sequence[str]) -> str:
         return "| " + " | ".join(map(_as_text, cells)) + " |"
 
@@ -93,10 +218,10 @@ def to_markdown(sections: Sequence[Section]) -> str:
         blocks += [
             f"## {_as_text(section.title)}",
             "\n".join(table) if section.header else "",
-            section.caption,
+            _as_text(section.caption),
         ]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
 def _as_text(cell: str) -> str:
-    return re.sub(r"[\\`*<>\[\]|&]|\b_|_\b", lambda match: f"\\{match[0]}", cell)
+    return re.sub(r"[\\`*>\[\]|&]|<(?! )|\b_|_\b", lambda match: f"\\{match[0]}", cell)

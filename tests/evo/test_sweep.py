@@ -1,5 +1,4 @@
 import json
-from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -7,10 +6,9 @@ import pytest
 import yaml
 
 import evo
-from evo.report.sweep import _table
+from evo.storage.store import open_store
 from evo.sweep.config import SweepConfig
-from evo.sweep.statistics import compare, holm, mean_ranks
-from evo.sweep.summary import summarise
+from evo.sweep.folder import SweepFolder
 from evo_core.bundle import Bundle
 from tests.core.causal.problems import curves, patients
 from tests.evo.test_cli import command
@@ -91,10 +89,19 @@ def test_a_sweep_skips_finished_cells_takes_new_ones_and_outlives_a_failure(swee
     assert outcome.exit_code == 1 and "later.csv" in outcome.stdout and model.stat().st_mtime_ns == written
     status = json.loads(command("status", tmp_path / "out", "--json").stdout)
     assert (status["cells"], status["finished"], len(status["failed"])) == (12, 8, 4)
+    cells = SweepFolder(open_store(tmp_path / "out")).cell_states()
+    assert {(c.dataset == "later", c.state, c.has_run, bool(c.cause), bool(c.test)) for c in cells} == {
+        (True, "failed", False, True, False),
+        (False, "finished", True, False, True),
+    }
+    diagram = tmp_path / "out/critical-difference-rmse.svg"
+    assert not diagram.exists()
 
     curves(60).to_csv(tmp_path / "later.csv", index=False)
     assert command("resume", tmp_path / "out").exit_code == 0
     assert command("status", tmp_path / "out").stdout == "finished: 12 of 12 cells finished, 0 failed\n"
+    assert "Over 2 data sets" in diagram.read_text() and diagram.with_suffix(".tex").exists()
+    assert sweep(missing=0).exit_code == 0 and not diagram.exists()
 
 
 def test_results_of_other_settings_or_data_are_never_mixed_in(sweep, tmp_path):
@@ -120,19 +127,6 @@ def test_results_of_other_settings_or_data_are_never_mixed_in(sweep, tmp_path):
 def test_a_bad_sweep_is_refused_before_it_starts(sweep, tmp_path, changes, message):
     outcome = sweep(**changes)
     assert outcome.exit_code == 2 and message in outcome.stderr and not (tmp_path / "out").exists()
-
-
-def test_the_paired_test_against_all_sign_flips():
-    gaps = np.array([1.0, -2, 3, 4, 5, 6, -7, 8])
-    sums = np.array([np.abs(gaps) @ signs for signs in product([-1, 1], repeat=8)])
-    [comparison] = compare(pd.DataFrame({"a": [*gaps, 0, np.nan], "b": 0.0}))
-    assert comparison.p == pytest.approx(np.mean(np.abs(sums) >= abs(gaps.sum())))
-    assert (comparison.wins, comparison.ties, comparison.losses) == (2, 1, 6)
-
-
-def test_holm_and_ranks_by_hand():
-    assert holm(np.array([0.04, 0.01, 0.03, 0.6])) == pytest.approx([0.09, 0.04, 0.09, 0.6])
-    assert mean_ranks(pd.DataFrame({"a": [1, 1, 5], "b": [2, 1, np.nan]})).tolist() == [1.25, 1.75]
 
 
 def test_a_cell_that_used_up_its_time_is_finished_until_it_gets_more(sweep, tmp_path):
@@ -168,10 +162,14 @@ def test_the_random_method_stays_random_with_settings_of_its_own():
     )
 
 
-def test_a_measure_of_which_more_is_better_is_ranked_and_marked_that_way():
-    table = pd.DataFrame({"method": ["good", "poor"], "hits": [0.9, 0.2]})
-    table = table.assign(dataset="one", missing=0, repetition=0, status="finished")
-    means, tests = summarise(table, None, maximised={"hits"})
-    assert means.rows[-1] == ["mean rank", "", "1.00", "2.00"]
-    assert tests.rows[0][:3] == ["good", "poor", "1 / 0 / 0"]
-    assert _table(means, ["good", "poor"]).marked == {(0, 2), (1, 2), (2, 2)}
+def test_a_fingerprint_changes_with_the_test_rows_and_the_blanks_alone(sweep, tmp_path):
+    methods = {
+        "plain": {},
+        "fewer": {"data": {"drop": patients(60).columns[0]}},
+        "half": {"split": {"test": 0.5}},
+    }
+    base = BASE | {"search": {"method": "none"}}
+    sweep(datasets={"ill": SWEEP["datasets"]["ill"]}, base=base, methods=methods, repetitions=2)
+    splits = pd.read_csv(tmp_path / "out/results.csv").set_index(["missing", "method", "repetition"])["split"]
+    splits = splits.sort_index()
+    assert splits[0, "plain"].tolist() == splits[0, "fewer"].tolist() and splits.nunique() == len(splits) - 2

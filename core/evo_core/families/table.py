@@ -1,0 +1,240 @@
+"""A family of models of tables. It says how to train and predict, and evo does the rest.
+
+Its rows, folds, blanked cells and measures are those of the built-in families, so their scores can be paired.
+"""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from pydantic import JsonValue
+
+from evo_core.bundle import Bundle
+from evo_core.data.encoded_schema import EncodedSchema
+from evo_core.data.encoding import Encoder
+from evo_core.data.splits import Fold
+from evo_core.errors import UserError
+from evo_core.evaluation.calibration import logarithm
+from evo_core.evaluation.dataset import Dataset
+from evo_core.evaluation.model import TableModel, evaluate, prediction_plots
+from evo_core.evaluation.serialisation import pack, unpack
+from evo_core.evaluation.validation import OutOfFold, ValidationSettings
+from evo_core.families.interface import Family, Findings, Fitness, Prepared, Preset, TableTask
+from evo_core.types import Floats, Indices
+
+if TYPE_CHECKING:
+    from evo_core.plots import Topic
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Rows of a table, as a `TableFamily` gets them.
+
+    Args:
+        encoded: The table's columns, as `encoded.schema`, and their encoding.
+        settings: The config's section `model`.
+        seed: The run's seed, for all that is random.
+        values: (rows, features) in the table's own units. A category is its index, and NaN is missing.
+        y: Class indices (rows,), or values (rows, targets). Rows to predict have none.
+        weights: (rows,) if the table has weights.
+    """
+
+    encoded: EncodedSchema
+    settings: Mapping[str, Any]
+    seed: int
+    values: Floats
+    y: NDArray[Any]
+    weights: Floats | None = None
+
+    @cached_property
+    def x(self) -> Floats:
+        """(rows, inputs): standardised numbers, and categories one-hot as -1 and 1. NaN is missing."""
+        return self.encoded.encoder.encode(self.values)[:, : self.encoded.targets.start].astype(float)
+
+    @property
+    def classes(self) -> int:
+        """The number of classes, or 0 for numeric targets."""
+        return self.encoded.classes
+
+    def take(self, rows: Indices) -> Self:
+        """Return some of these rows.
+
+        Args:
+            rows: Their positions.
+        """
+        weights = None if self.weights is None else self.weights[rows]
+        return replace(self, values=self.values[rows], y=self.y[rows], weights=weights)
+
+
+class TableFamily(Family):
+    """A family that predicts a table's targets. A subclass needs `space`, `train` and `predict`."""
+
+    presets: Mapping[str, Preset] = {"default": Preset(ValidationSettings)}
+
+    @abstractmethod
+    def train(self, genome: Any, rows: Rows) -> Bundle:
+        """Return all that `predict` needs. It is called for each fold, and at the end for all the rows.
+
+        Args:
+            genome: What to train.
+            rows: The training rows.
+        """
+
+    @abstractmethod
+    def predict(self, fitted: Bundle, rows: Rows) -> ArrayLike:
+        """Return probabilities (rows, classes), or values (rows, targets) in the table's own units.
+
+        Args:
+            fitted: What `train` gave.
+            rows: The rows to predict.
+        """
+
+    def gives_probabilities(self, rows: Rows) -> bool:
+        """Return whether `predict` is to be believed. If not, it is calibrated on the folds.
+
+        Args:
+            rows: Those of the search.
+        """
+        return True
+
+    def rows(self, search: Bundle) -> Rows:
+        """Return all the rows of a search, which leave out the test rows.
+
+        Args:
+            search: The search's data, as `space` gets it.
+        """
+        encoded, values = unpack(EncodedSchema, search), search.arrays["parsed"]
+        features, targets = np.hsplit(values, [len(encoded.schema.features)])
+        y = targets[:, 0].astype(np.intp) if encoded.classes else targets
+        return Rows(encoded, search.meta["own"], search.meta["seed"], features, y, search.arrays.get("given"))
+
+    def prepare(self, task: TableTask, given: object = None) -> Prepared:
+        from evo_core.data.inference import describe
+        from evo_core.data.limits import check_coded_size
+        from evo_core.data.preparation import split_keys, split_table, too_few
+
+        if task.data.task == "completion":
+            raise UserError(
+                "This family predicts a target. Filling missing values takes the family `causal`."
+            )
+        table, parts = split_table(task, given)
+        schema, values, keys = table.schema, table.values[parts.train], split_keys(table, task)[parts.train]
+        if (task.split.group or task.split.time) and keys.min() == keys.max():
+            raise UserError(too_few(task))
+        settings = ValidationSettings(**task.model.model_dump(include=set(ValidationSettings.model_fields)))
+        settings = settings.with_defaults(len(keys), schema.task)
+        encoded = EncodedSchema(schema, Encoder.learn(schema, values, np.arange(len(values)), "standard"))
+        check_coded_size(len(values), len(encoded.owners))
+        dataset = Dataset(settings, task.split, task.seed, encoded, encoded.encoder.encode(values), keys)
+        search = dataset.to_bundle(own=task.model.model_dump(mode="json"))
+        own = {"parsed": values} | ({} if table.weights is None else {"given": table.weights[parts.train]})
+        test = Bundle({}, {"values": table.values[parts.validation], "rows": table.rows[parts.validation]})
+        return Prepared(Bundle(search.meta, {**search.arrays, **own}), test, describe(schema), schema.notes)
+
+    def trainer(self, search: Bundle) -> TableTrainer:
+        return TableTrainer(self, search)
+
+    def load(self, model: Bundle) -> TableFamilyModel:
+        encoded, [fitted] = unpack(EncodedSchema, model), model.parts("parts")
+        member = _Member(self, fitted, Rows(encoded, model.meta["own"], model.meta["seed"], _NONE, _NONE))
+        return unpack(TableFamilyModel, model, encoded=encoded, estimators=[member])
+
+    def assess(self, model: Any, search: Bundle, test: Bundle) -> dict[str, JsonValue]:
+        sections = evaluate(model, search.arrays["rows"], test.arrays["values"])
+        return {name: section for name, section in sections.items() if name != "best_network"}
+
+    def plots(self, findings: Findings) -> Sequence[Topic]:
+        from evo_core.plots import Topic
+
+        if findings.model is None or findings.test is None:
+            return ()
+        return [Topic("Test rows", prediction_plots(findings.model, findings.test.arrays["values"]))]
+
+
+_NONE = np.empty(0)
+
+
+@dataclass(frozen=True)
+class _Member:
+    """What a family has trained, as a base estimator."""
+
+    family: TableFamily
+    fitted: Bundle
+    like: Rows
+
+    def answers(self, values: Floats) -> Floats:
+        """Probabilities (classes, rows), or values (targets, rows) in the table's own units."""
+        rows = replace(self.like, values=values, y=_NONE, weights=None)
+        given, shape = np.asarray(self.family.predict(self.fitted, rows), float), rows.encoded.outputs
+        if (given := given[:, None] if given.ndim == 1 else given).shape != (len(values), shape):
+            what = "a probability for each class" if rows.classes else "a value for each target"
+            raise TypeError(f"`predict` must give {what}: the shape {len(values), shape}, not {given.shape}.")
+        return given.T
+
+    def predict(self, values: Floats, /) -> Floats:
+        encoded, answers = self.like.encoded, self.answers(values)
+        if encoded.classes:
+            return answers
+        return (answers - encoded.centres[encoded.targets, None]) / encoded.scales[encoded.targets, None]
+
+    def to_bundle(self) -> Bundle:
+        if not isinstance(self.fitted, Bundle):
+            raise TypeError(f"`train` must return a Bundle, not {self.fitted!r:.80}.")
+        return self.fitted
+
+
+class TableFamilyModel(TableModel[_Member]):
+    """The best genome, trained on all the rows of the search."""
+
+    def encode(self, values: Floats) -> Floats:
+        return values[:, : len(self.schema.features)]
+
+    def to_bundle(self) -> Bundle:
+        [member], own = self.estimators, pack(self, without=["estimators"])
+        meta = {**own.meta, "own": member.like.settings, "seed": member.like.seed}
+        return Bundle(meta, own.arrays).holding("parts", [member.to_bundle()])
+
+
+class TableTrainer:
+    """A fitness is the cross-validated loss.
+
+    Args:
+        family: What trains and predicts.
+        search: The search's data.
+    """
+
+    def __init__(self, family: TableFamily, search: Bundle) -> None:
+        dataset: Dataset[ValidationSettings] = Dataset.from_bundle(search, ValidationSettings)
+        self._family, self._rows, self._metric = family, family.rows(search), dataset.settings.metric
+        self._validation = dataset.cross_validation(dataset.settings.folds)
+        self._calibrates = bool(self._rows.classes) and not family.gives_probabilities(self._rows)
+
+    def score(self, genomes: Sequence[Any]) -> list[Fitness]:
+        """Return the fitness of each of the `genomes`."""
+        return [self._validation.loss(self._out_of_fold(genome), self._metric) for genome in genomes]
+
+    def fit(self, genomes: Sequence[Any]) -> list[Bundle]:
+        """Return a stored model for each of the `genomes`."""
+        models = []
+        for genome in genomes:
+            held_out = self._out_of_fold(genome) if self._calibrates else None
+            member = _Member(self._family, self._family.train(genome, self._rows), self._rows)
+            factor = held_out.inverse_temperature if held_out else 1.0
+            models.append(TableFamilyModel(self._rows.encoded, [member], [1.0], factor).to_bundle())
+        return models
+
+    def _out_of_fold(self, genome: Any) -> OutOfFold | None:
+        def answers(fold: Fold) -> Floats:
+            fitted = self._family.train(genome, self._rows.take(fold.train))
+            return _Member(self._family, fitted, self._rows).answers(self._rows.values[fold.validation])
+
+        if self._calibrates:
+            return self._validation.predict(lambda number, fold: logarithm(answers(fold)))
+        predicted = np.concatenate([answers(fold) for fold in self._validation.folds], axis=1)
+        return OutOfFold(predicted) if np.isfinite(predicted).all() else None
