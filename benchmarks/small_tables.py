@@ -1,170 +1,107 @@
-"""The default preset against what people use today, on paired splits with blanked cells.
+"""The default preset against the preset `shallow` and what people use today, as a sweep over small tables.
 
-    python benchmarks/accuracy.py --data FOLDER --out scores.jsonl [--splits N]
+    python -m benchmarks.small_tables --data FOLDER --out runs/small
 
-Scores are added to the file as they come, and a second call goes on where the first stopped.
+Calls that share --out share their finished cells, whichever tables, methods and repetitions they choose.
 """
 
-import json
-import sys
 import time
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-sys.path.insert(0, str(Path(__file__).absolute().parents[1]))  # so that it runs as a script
+import evo
+from benchmarks.common import parser, publish
+from benchmarks.tables import PAPER_TABLES, TABLES, TEST_SHARE, located
+from evo.sweep.statistics import compare_gaps
+from evo.sweep.summary import Section, summarise
 
-from benchmarks.common import in_processes, parser, publish
-from benchmarks.rivals import RIVALS, Contest, quieten
-from benchmarks.tables import PAPER_TABLES, TABLES, config_for
-from evo import RunConfig
-from evo.config import task_of
-from evo.running import run_in_memory
-from evo.sweep.statistics import compare, mean_ranks
-from evo.sweep.summary import Section, compare_methods
-from evo_core.data.preparation import split_table
-from evo_core.evaluation.metrics import FOR_CLASSES, FOR_VALUES
-
-RATES = (0.0, 0.1, 0.3)
-OURS: dict[str, dict[str, Any]] = {
-    "evo": {},
-    "random": {"search": {"method": "random"}},
-    "forward only": {"model": {"structure": "forward"}},
+RIVALS = ["linear", "forest", "boosting", "lightgbm", "mlp"]
+METHODS: dict[str, dict[str, Any] | None] = {
+    "default": {},
+    "shallow": {"preset": "shallow"},
+    **dict.fromkeys(RIVALS),
+    "random": None,
+    "forward": {"model": {"structure": "forward"}},
+    **{f"effort-{effort:g}": {"search": {"effort": effort}} for effort in (0.1, 3, 10)},
 }
-KEYS = ["dataset", "missing", "repetition"]
+PAPER_RATES = (0.0, 0.1)
 
 
-@dataclass(frozen=True)
-class Trial:
-    dataset: str
-    missing: float
-    repetition: int
-    with_rivals: bool
-
-
-def trials(splits: int, target_splits: int) -> Iterator[Trial]:
-    """Everything on `splits` splits, and evo alone on more of them for the paper's rows."""
-    for repetition in range(max(splits, target_splits)):
-        for missing in RATES:
-            for table in TABLES:
-                if repetition < splits or (repetition < target_splits and is_papers(table, missing)):
-                    yield Trial(table, missing, repetition, with_rivals=repetition < splits)
-
-
-def is_papers(table: str, missing: float) -> bool:
-    return (table in PAPER_TABLES and missing <= 0.1) or (table, missing) == ("wiering", 0)
-
-
-def play(job: tuple[Path, Trial]) -> list[dict[str, Any]]:
-    folder, trial = job
-    quieten()
-    seed = trial.repetition * len(RATES) + RATES.index(trial.missing)  # another split at each rate
+def loss_ratios(cells: pd.DataFrame, ours: str) -> Section:
+    """Our loss over each other method's. A table counts once in each row."""
+    losses = cells.reindex(columns=["log_loss", "rmse"])
+    cells = cells.assign(loss=losses["log_loss"].fillna(losses["rmse"]))
+    scores = cells.pivot_table("loss", ["missing", "dataset", "repetition"], "method", sort=False)
     rows = []
-    for method in OURS if trial.with_rivals else ["evo"]:
-        config, started = (
-            config_for(folder, trial.dataset, trial.missing, seed, **OURS[method]),
-            time.process_time(),
-        )
-        _, result, _ = run_in_memory(config, None)
-        facts = {"seconds": time.process_time() - started, "evaluations": result.evaluations}
-        rows.append(
-            {"method": method, **facts, **result.test, "direction": result.best.description["direction"]}
-        )
-        if method == "evo":
-            rows.append({"method": "best network", **result.details["best_network"]})
-    if trial.with_rivals:
-        contest, truth = contest_for(config)
-        contest = replace(contest, seconds=rows[0]["seconds"])
-        for method, rival in RIVALS.items():
-            started = time.process_time()
-            predicted, measures = rival(contest), FOR_CLASSES if contest.classes else FOR_VALUES
-            scores = {name: measure(predicted, truth) for name, measure in measures.items()}
-            rows.append({"method": method, "seconds": time.process_time() - started, **scores})
-    return [asdict(trial) | row for row in rows]
+    for other in scores.columns.drop(ours):
+        means = scores[[ours, other]].dropna().groupby(level=["missing", "dataset"]).mean()
+        gaps = np.log(means[ours] / means[other])
+        by_rate = {f"{rate:.0%}": gaps[rate] for rate in gaps.index.unique("missing")}
+        for rate, gap in (by_rate | {"all": gaps.groupby(level="dataset").mean()}).items():
+            [c], worst = compare_gaps({(ours, other): gap}), f"{np.exp(gap.max()):.2f} ({gap.idxmax()})"
+            rows.append(
+                [other, rate, f"{np.exp(gap.mean()):.3f}", f"{c.wins} / {c.losses}", f"{c.p:.2g}", worst]
+            )
+    header = ["against", "missing", "ratio", "tables won / lost", "p (Wilcoxon)", "worst"]
+    caption = "The geometric mean over tables of the ratio of test log loss or RMSE. Below 1, it is ahead."
+    return Section(f"Loss of {ours} over that of each other method", header, rows, caption)
 
 
-def contest_for(config: RunConfig) -> tuple[Contest, Any]:
-    """The same rows and holes as our run has, and the test rows' truth."""
-    table, parts = split_table(task_of(config))
-    features, classes = len(table.schema.features), len(table.schema.targets[0].categories)
-    x, y = (
-        table.values[:, :features],
-        table.values[:, features].astype(int) if classes else table.values[:, features:],
-    )
-    is_category = [column.kind == "categorical" for column in table.schema.features]
-    contest = Contest(x[parts.train], y[parts.train], x[parts.validation], is_category, classes, config.seed)
-    return contest, y[parts.validation].T
-
-
-def summarise(scores: pd.DataFrame) -> list[Section]:
-    scores = scores.assign(
-        loss=scores["log_loss"].fillna(scores["rmse"]), miss=scores["error"].fillna(scores["rmse"])
-    )
-    full = scores[scores["with_rivals"]]
-    field = full[full["method"].isin(["evo", "random", *RIVALS])]
-    sections, ranks = [], []
-    for measure in ("error", "log_loss", "rmse"):
-        part = field.dropna(subset=measure)
-        sections += compare_methods(part, measure)
-        by_method = mean_ranks(part.pivot_table(measure, KEYS[:2], "method", sort=False))
-        ranks.append([measure, *(f"{rank:.2f}" for rank in by_method)])
-    ranks.append(
-        ["mean CPU seconds", *(f"{s:.1f}" for s in field.groupby("method", sort=False)["seconds"].mean())]
-    )
-    sections.append(Section("Mean ranks", ["", *by_method.index], ranks))
-
-    pairs = []
-    for other in ("random", "forward only", "best network"):
-        for measure, label in (("loss", "log loss or RMSE"), ("miss", "error or RMSE")):
-            both = full.pivot_table(measure, KEYS, "method")[["evo", other]] + 1e-9
-            relative = both.div(both.mean(axis=1), axis=0)  # so that no table counts for more by its units
-            [c], gain = compare(relative), (relative[other] - relative["evo"]).mean()
-            pairs.append([other, label, f"{c.wins} / {c.ties} / {c.losses}", f"{gain:+.1%}", f"{c.p:.2g}"])
-    header = ["evo against", "on", "wins / ties / losses", "mean gain", "p (Wilcoxon)"]
-    winners = full[full["method"] == "evo"]["direction"].value_counts()
-    caption = (
-        "The best genome was " + ", ".join(f"{name} {count} times" for name, count in winners.items()) + "."
-    )
-    sections.append(Section("What each part adds", header, pairs, caption))
-
-    papers = scores[[is_papers(*row) for row in zip(scores["dataset"], scores["missing"], strict=True)]]
-    for measure in ("error", "rmse"):
-        [section] = compare_methods(papers[papers["method"] == "evo"].dropna(subset=measure), measure)
-        sections.append(replace(section, title=f"The paper's problems: test {measure}"))
-    return sections
+def papers_rows(cells: pd.DataFrame) -> list[Section]:
+    """The mean error on the ten rows of the paper's Table 2, for the repetitions that have them all."""
+    ten = cells[cells["dataset"].isin(PAPER_TABLES) & cells["missing"].isin(PAPER_RATES)]
+    rows = []
+    for method, own in ten.groupby("method", sort=False):
+        errors = own.groupby("repetition")["error"]
+        if len(means := errors.mean()[errors.count() == len(PAPER_TABLES) * len(PAPER_RATES)]):
+            spread = f"{means.sem():.4f}" if len(means) > 1 else ""
+            rows.append([str(method), str(len(means)), f"{means.mean():.4f}", spread])
+    header = ["method", "splits", "mean test error", "standard error over splits"]
+    return [Section("The paper's ten rows", header, rows)] if rows else []
 
 
 def main() -> None:
-    options = parser(__doc__, "holds the tables, or folders of them")
+    options, several = (
+        parser(__doc__, "holds the tables, or folders of them"),
+        {"nargs": "+", "metavar": "NAME"},
+    )
+    options.add_argument("--out", type=Path, default=Path("runs/small"), help="the sweep's folder")
     options.add_argument(
-        "--out", type=Path, default=Path("runs/accuracy.jsonl"), help="where the scores gather"
+        "--tables", **several, choices=[*TABLES, "paper"], default=list(TABLES), help="`paper` is its five"
     )
-    options.add_argument("--splits", type=int, default=1, help="for each table and missing rate")
-    options.add_argument("--paper-splits", type=int, default=10, help="for evo alone on the paper's problems")
-    options.add_argument("--processes", type=int, default=2)
-    given = options.parse_args()
+    options.add_argument(
+        "--methods",
+        **several,
+        choices=METHODS,
+        default=["default", "shallow", *RIVALS],
+        help=f"the first is compared with the rest; of {', '.join(METHODS)}",
+    )
+    options.add_argument("--missing", nargs="+", type=float, default=[*PAPER_RATES, 0.3], metavar="SHARE")
+    options.add_argument("--repetitions", type=int, default=1, help="splits of each table")
+    options.add_argument("--backend", choices=["local", "ray"], default="local")
+    given, started = options.parse_args(), time.process_time()
 
-    given.out.parent.mkdir(parents=True, exist_ok=True)
-    given.out.touch()
-    done = {
-        Trial(*(row[key] for key in [*KEYS, "with_rivals"]))
-        for row in map(json.loads, given.out.read_text().splitlines())
+    tables = [table for name in given.tables for table in (PAPER_TABLES if name == "paper" else [name])]
+    config = {
+        "datasets": {table: located(given.data, table) for table in tables},
+        "missing": given.missing,
+        "methods": {method: METHODS[method] for method in given.methods},
+        "repetitions": given.repetitions,
+        "base": {"split": {"test": TEST_SHARE}},
+        "measure": "log_loss",
+        "execution": {"backend": given.backend},
     }
-    jobs = [(given.data, trial) for trial in trials(given.splits, given.paper_splits) if trial not in done]
-    for rows in in_processes(play, jobs, given.processes):
-        with given.out.open("a") as file:
-            file.writelines(json.dumps(row) + "\n" for row in rows)
-    scores = pd.read_json(given.out, lines=True, precise_float=True)
-    publish(
-        summarise(
-            scores.sort_values("with_rivals", kind="stable", ascending=False).drop_duplicates(
-                [*KEYS, "method"]
-            )
-        )
-    )
+    cells = evo.run_sweep(config, given.out)
+    sections, finished = summarise(cells, "log_loss"), cells[cells["status"] == "finished"]
+    if "error" in finished:
+        sections += summarise(finished.dropna(subset="error"), "error")
+    if finished["method"].nunique() > 1:
+        sections.append(loss_ratios(finished, finished["method"].iloc[0]))
+    publish([*sections, *papers_rows(finished)])
+    print(f"This call took {time.process_time() - started:.0f} s of CPU in this process.")
 
 
 if __name__ == "__main__":

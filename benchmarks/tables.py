@@ -7,6 +7,7 @@ from benchmarks.common import find
 from evo import RunConfig
 from evo.documents import merged
 
+TEST_SHARE = 1 / 3
 PAPER_TABLES = ("hepatitis", "liver", "pima", "chess", "vote")
 TABLES: dict[str, dict[str, Any]] = {
     "hepatitis": {"source": "hepatitis.csv", "target": "histology"},
@@ -31,10 +32,14 @@ TABLES: dict[str, dict[str, Any]] = {
 }
 
 
+def located(folder: Path, table: str) -> dict[str, Any]:
+    """A table's section `data`, with its file found in the folder."""
+    source = TABLES[table]["source"]
+    return TABLES[table] | {"source": source if ":" in source else find(folder, source)}
+
+
 def config_for(folder: Path, table: str, missing: float, seed: int, **sections: Any) -> RunConfig:
     """The default preset in process, with two thirds of the rows to learn from."""
-    data = TABLES[table] | {"blank": missing}
-    if ":" not in data["source"]:
-        data["source"] = find(folder, data["source"])
-    usual = {"seed": seed, "data": data, "split": {"test": 1 / 3}, "execution": {"backend": "local"}}
+    data = located(folder, table) | {"blank": missing}
+    usual = {"seed": seed, "data": data, "split": {"test": TEST_SHARE}, "execution": {"backend": "local"}}
     return RunConfig(**merged(usual, sections))
