@@ -24,6 +24,10 @@ LATEX = {
     "±": r"$\pm$",
 }
 RULES = "".join(rf"\providecommand{{\{place}rule}}{{\hline}}" for place in ("top", "mid", "bottom"))
+FIT = (  # shrinks what is wider than the text, if graphicx is loaded
+    r"\providecommand{\evofit}[1]{\ifdefined\resizebox"
+    r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{#1}\else#1\fi}"
+)
 
 # A diagram's measures, in points.
 AXIS, LEAD, LETTER, LINE, BAR = 170.0, 10.0, 5.2, 13.0, 6.0
@@ -53,19 +57,25 @@ def to_latex(sections: Sequence[Section]) -> str:
         texts = [re.sub(r"^-(?=\d)", "$-$", latex_text(cell)) for cell in cells]
         return " & ".join(rf"\textbf{{{t}}}" if at in bold else t for at, t in enumerate(texts)) + r" \\"
 
-    lines = [RULES]
+    lines = [RULES, FIT]
     for section in sections:
         caption = latex_text(f"{section.title}. {section.caption}")
         if not section.header or section.title == FAILED:
             lines += ["", f"% {caption} See summary.md."]
             continue
-        lines += ["", r"\begin{table}", r"\centering", rf"\caption{{{caption}}}"]
+        lines += [
+            "",
+            r"\begin{table}",
+            r"\centering",
+            rf"\caption{{{caption}}}",
+            r"\smallskip\small\evofit{%",
+        ]
         lines += [rf"\begin{{tabular}}{{ll{'r' * (len(section.header) - 2)}}}", r"\toprule"]
         lines += [line(section.header), r"\midrule"]
         for at, row in enumerate(section.rows):
             lines += [r"\midrule"] * (tuple(row[:2]) == ("mean", ""))
             lines.append(line(row, [column for place, column in section.marked if place == at]))
-        lines += [r"\bottomrule", r"\end{tabular}", r"\end{table}"]
+        lines += [r"\bottomrule", r"\end{tabular}}", r"\end{table}"]
     return "\n".join(lines) + "\n"
 
 
@@ -159,7 +169,7 @@ def diagram_latex(diagram: CriticalDifference) -> str:
         diagram: What it shows.
     """
     drawing, sides = _draw(diagram), {"start": "[l]", "middle": "", "end": "[r]"}
-    lines = [r"\begin{figure}", r"\centering\setlength{\unitlength}{1pt}"]
+    lines = [FIT, r"\begin{figure}", r"\centering\setlength{\unitlength}{1pt}\evofit{%"]
     lines.append(rf"\begin{{picture}}({drawing.width:.0f},{drawing.height:.0f})\small")
     for left, top, width, height in drawing.rules:
         bottom = drawing.height - top - height
@@ -168,4 +178,4 @@ def diagram_latex(diagram: CriticalDifference) -> str:
         box = rf"\makebox(0,0){sides[anchor]}{{{latex_text(text)}}}"
         lines.append(rf"\put({x:.1f},{drawing.height - y:.1f}){{{box}}}")
     caption = latex_text(f"{diagram.title}. {diagram.caption}")
-    return "\n".join([*lines, r"\end{picture}", rf"\caption{{{caption}}}", r"\end{figure}"]) + "\n"
+    return "\n".join([*lines, r"\end{picture}}", rf"\caption{{{caption}}}", r"\end{figure}"]) + "\n"
