@@ -1,4 +1,4 @@
-# The MSRC photographs:  evo run configs/msrc.yaml --data DATA/msrc --out runs/msrc
+# The MSRC photographs:  evo run configs/msrc.yaml --data DATA/images/msrc --out runs/msrc
 family: crf
 model:
   # Photographs need every kind of feature, so the search spends its time on the field itself.

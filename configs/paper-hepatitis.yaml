@@ -3,7 +3,7 @@
 datasets:
   hepatitis: {source: "openml:55", local: {source: hepatitis.csv, target: class}}
 missing: [0, 0.1]
-repetitions: 10
+repetitions: 5  # the paper has 10
 base: {preset: paper}
 methods:
   FN:

@@ -2,7 +2,7 @@
 #   evo sweep configs/paper-table1.yaml --out runs/table1
 datasets:
   regression: {source: "generator:wiering"}
-repetitions: 100
+repetitions: 10  # the paper has 100
 base:
   preset: paper
   model: {epochs: 1000, check_every: 100, patience: 3}  # the paper does not say; RMSE falls with training

@@ -1,4 +1,4 @@
-# Table 2 of Wiering (2002): five UCI tables, with 0% and 10% of their feature cells made unknown.
+# Table 2 of Wiering (2002): five UCI tables, with 0% and 10% of their feature cells blanked.
 #   evo sweep configs/paper-table2.yaml --out runs/table2                  (from OpenML)
 #   evo sweep configs/paper-table2.yaml --out runs/table2 --data FOLDER    (from the `local` files)
 datasets:
@@ -9,7 +9,7 @@ datasets:
   chess: {source: "openml:3", local: {source: chess.csv, target: class}}
   vote: {source: "openml:56", local: {source: vote.csv, target: class}}
 missing: [0, 0.1]
-repetitions: 10
+repetitions: 5  # the paper has 10
 base: {preset: paper}
 methods:
   FN:
