@@ -22,6 +22,8 @@ rm -f "$folder/ray_current_cluster" # a requeued job has the same number
 # One CPU is left to the driver.
 "${node[@]}" --head --port="$port" --ray-client-server-port=$((port - 10000)) --include-dashboard=false \
     --temp-dir="$folder" --num-cpus=$((SLURM_CPUS_PER_TASK - 1)) &
+head_process=$!
+trap 'kill "$head_process" || true' EXIT # without cgroups, Slurm loses sight of it when this script ends
 for _ in {1..60}; do
     [ -s "$folder/ray_current_cluster" ] && break
     sleep 2

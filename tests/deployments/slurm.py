@@ -64,16 +64,25 @@ def check(folder):
     wait_until(lambda: head.run("sinfo", "--noheader", "--format=%D %t").split() == ["2", "idle"], 60)
 
     table, log = write_table(folder / "table.csv"), folder / "job.log"
-    sbatch = ["sbatch", "--wait", "--nodes=2", "--cpus-per-task=2", f"--chdir={folder}", f"--output={log}"]
+    sbatch = ["sbatch", "--nodes=2", "--cpus-per-task=2", f"--chdir={folder}", f"--output={log}", RECIPE]
     on_second_node = ["--set", "execution.resources.cpus=2"]  # the head offers one CPU
+    head.run(*sbatch, *tiny_run(table, folder / "slurm", 3), *on_second_node)
+    local = head.start(
+        "evo", *tiny_run(table, folder / "local", 3), "--backend", "local", stdout=subprocess.DEVNULL
+    )
+
+    def state():
+        return head.run("squeue", "--noheader", "--states=all", "--format=%T").strip()
+
     try:
-        job = head.start(*sbatch, RECIPE, *tiny_run(table, folder / "slurm", 3), *on_second_node)
-        wait_until(lambda: len(cpus_of_raylets()) == 2 or job.poll() is not None, 180)
+        wait_until(lambda: len(cpus_of_raylets()) == 2 or state() == "FAILED", 180)
         assert cpus_of_raylets() == {"head": 2, "worker1": 2}
-        assert job.wait(300) == 0
-    finally:
+        wait_until(lambda: not cpus_of_raylets(), 180)
+        wait_until(lambda: state() not in ("RUNNING", "COMPLETING"), 60)
+        assert state() == "COMPLETED"
+    except AssertionError:
         print(log.read_text() if log.exists() else "The job did not start.")
+        raise
     assert "Running on 1 worker" in log.read_text()
-    wait_until(lambda: not cpus_of_raylets(), 60)
-    head.run("evo", *tiny_run(table, folder / "local", 3), "--backend", "local")
+    assert local.wait(120) == 0
     assert answer(folder / "slurm", table) == answer(folder / "local", table)
