@@ -2,7 +2,7 @@
 
     python -m tests.deployments [hosts] [autoscaler] [slurm] [image]
 
-It needs root, and Debian's iproute2, slurmctld, slurmd, slurm-client, munge, buildah, crun and mmdebstrap.
+It needs root, and Debian's iproute2, slurmctld, slurmd, slurm-client, munge, buildah and mmdebstrap.
 """
 
 import os

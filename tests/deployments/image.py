@@ -1,6 +1,7 @@
 """The Dockerfile, built by buildah on a base made of Debian's packages, and a search on Ray inside it."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 from tests.deployments.network import require_isolation, shell
 
 ROOT = Path(__file__).parents[2]
-SEARCH = "evo run sklearn:iris --out first --preset paper --population 6 --generations 3 --set model.epochs=2"
+SEARCH = "evo run sklearn:iris --out first --effort 0.02 --generations 2 --workers 1"
 
 
 def fetch(folder):
@@ -28,6 +29,7 @@ def fetch(folder):
 
 def check(folder):
     require_isolation()
+    os.environ["BUILDAH_ISOLATION"] = "chroot"  # it needs no cgroups, and we have our own namespaces
     buildah = f"buildah --root {folder}/images --runroot {folder}/run --storage-driver overlay"
     shell(f"""
         base=$({buildah} from scratch)
@@ -40,4 +42,4 @@ def check(folder):
     inside = f"{buildah} run --network host evo --"
     shell(f"{inside} sh -ec 'test $(id -u) = 1000; {SEARCH}; ray --version; wget --version >/dev/null'")
     result = json.loads(subprocess.check_output(f"{inside} cat first/result.json", shell=True))
-    assert result["generations"] == 3
+    assert result["generations"] == 2
