@@ -39,6 +39,11 @@ def test_each_of_many_open_requests_is_answered_once(evaluator):
     assert evaluator.collect() == []
 
 
+def test_a_reply_counts_the_cpu_time_of_all_its_batches_and_no_sleep(evaluator, tmp_path):
+    reply = ask(evaluator, workload(tmp_path, {"0": (0.5, 1)}), 4, "spin", independent=True)
+    assert 4 * 0.02 <= reply.cpu_seconds < 0.5
+
+
 def test_a_lone_request_makes_one_batch_for_each_worker(evaluator):
     reports = ask(evaluator, workload(), 10, "describe").results
     assert len({tuple(report["batch"]) for report in reports}) == evaluator.workers

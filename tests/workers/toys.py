@@ -93,6 +93,12 @@ class ToyTrainer:
         }
         return [report] * len(items)
 
+    def spin(self, items):
+        until = time.process_time() + 0.02 * len(items)
+        while time.process_time() < until:
+            pass
+        return items
+
     def overwrite(self, items):
         self.data.arrays["x"][0] = 1
 

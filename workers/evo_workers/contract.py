@@ -74,6 +74,7 @@ class Reply:
     request: Request
     results: Sequence[object]  # in the order of the items; empty when there is an error
     error: Exception | None = None  # a `TrainerError`: it ends this request and no other
+    cpu_seconds: float = 0.0  # that the workers' processes spent on these results, lost attempts apart
 
 
 @dataclass(frozen=True)

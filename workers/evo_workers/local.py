@@ -28,9 +28,10 @@ class LocalEvaluator:
         if request.workload not in self._trainers:
             self._trainers[request.workload] = Trainer(request.workload, self._cpus)
         try:
-            return [Reply(request, self._trainers[request.workload].run(request.operation, request.items))]
+            results, cpu_seconds = self._trainers[request.workload].run(request.operation, request.items)
         except TrainerError as error:
             return [Reply(request, (), error)]
+        return [Reply(request, results, cpu_seconds=cpu_seconds)]
 
     def release(self, workload: Workload) -> None:
         self._trainers.pop(workload, None)

@@ -1,11 +1,13 @@
 """A workload's trainer as one worker keeps it, in process or inside an actor."""
 
 import platform
+import time
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -14,6 +16,11 @@ from evo_core.bundle import Bundle
 from evo_core.threads import ONE_THREAD_ENVIRONMENT, one_blas_thread
 from evo_workers.contract import Handler, TrainerError, Workload
 from evo_workers.environment import temporary_environment
+
+
+class Work(NamedTuple):
+    results: list[object]
+    cpu_seconds: float
 
 
 class Trainer:
@@ -33,8 +40,8 @@ class Trainer:
                 raise trainer_error("The trainer could not be built", error) from error
         return self._handler
 
-    def run(self, operation: str, items: Sequence[str]) -> list[object]:
-        handler = self.build()
+    def run(self, operation: str, items: Sequence[str]) -> Work:
+        handler, started = self.build(), time.process_time()
         try:
             with self._thread_limit():
                 results = list(handler(operation, items))
@@ -44,7 +51,7 @@ class Trainer:
             raise TrainerError(
                 f"The trainer gave {len(results)} results for {len(items)} items in {operation!r}."
             )
-        return results
+        return Work(results, time.process_time() - started)
 
     def _thread_limit(self) -> AbstractContextManager[None]:
         return one_blas_thread() if self._threads == 1 else _threads(self._threads)

@@ -206,7 +206,8 @@ class Dispatcher:
                 return
         elif current:
             worker.warm.add(calls.workload.key)
-            self._backlog.answer(batch, answer, max(0.0, outcome.at - attempt.since))
+            seconds = max(0.0, outcome.at - attempt.since)
+            self._backlog.answer(batch, answer.results, seconds, answer.cpu_seconds)
         del self._attempts[worker]
         batch.running -= 1
         self.actors.idle.append(worker)

@@ -11,7 +11,7 @@ import psutil
 import ray
 
 from evo_workers.contract import TrainerError, Workload
-from evo_workers.trainer import Trainer, describe_machine
+from evo_workers.trainer import Trainer, Work, describe_machine
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class EvoWorker:
             return error
         return None
 
-    def run(self, key: int, operation: str, items: Sequence[str]) -> list[object] | TrainerError:
+    def run(self, key: int, operation: str, items: Sequence[str]) -> Work | TrainerError:
         try:
             return self._trainers[key].run(operation, items)
         except TrainerError as error:

@@ -60,8 +60,9 @@ class Backlog:
         self._queue.extend(sorted(batches, key=lambda batch: -batch.cost))
         return self._queue.popleft()
 
-    def answer(self, batch: Batch, results: Sequence[object], seconds: float) -> None:
+    def answer(self, batch: Batch, results: Sequence[object], seconds: float, cpu_seconds: float = 0) -> None:
         if batch.wanted:
+            batch.source.cpu_seconds += cpu_seconds
             self._timing.record(batch, seconds)
             self._proven.add(batch.request.workload)
             self._record(batch, results)
@@ -152,7 +153,7 @@ class Backlog:
         if len(source.results) == len(source.request.items):
             self._close(source)
             in_order = [source.results[index] for index in range(len(source.results))]
-            self._replies.append(Reply(source.request, in_order))
+            self._replies.append(Reply(source.request, in_order, cpu_seconds=source.cpu_seconds))
 
     def _close(self, source: OpenRequest) -> None:
         source.closed = True

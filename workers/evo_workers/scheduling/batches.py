@@ -17,6 +17,7 @@ class OpenRequest:
     results: dict[int, object] = field(default_factory=dict)  # by the item's index
     unsent: deque[int] | None = None  # of independent items, the longest first
     failed_items: int = 0
+    cpu_seconds: float = 0.0
     closed: bool = False
 
 
