@@ -19,7 +19,7 @@ test: .venv/dev
 test-slow: .venv/dev
 	$(PYTEST) --numprocesses 4 -m slow
 
-# Several hosts, the autoscaler, Slurm and the image, for real. It needs root and takes about 15 minutes.
+# Several hosts, the autoscaler, Slurm and the image, for real. It needs root and takes about 10 minutes.
 test-deployments: .venv/dev
 	$(BIN)/python -m tests.deployments
 

@@ -19,7 +19,7 @@ os.environ.update(
 )
 os.environ.pop("RAY_ADDRESS", None)
 
-LONGEST = ("test_live.py", "test_browser.py")
+LONGEST = ("test_live.py", "test_browser.py", "test_families.py", "test_sweep.py", "test_same_answer.py")
 
 
 @pytest.fixture(scope="session")
