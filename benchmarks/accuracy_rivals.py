@@ -43,7 +43,7 @@ def typed(split: Split) -> tuple[pd.DataFrame, pd.DataFrame]:
         if name.endswith("_date"):
             dates = pd.to_datetime(both.pop(name))
             both[name] = (dates - dates.min()).dt.days
-            both["day_of_year"], both["weekday"] = dates.dt.dayofyear, dates.dt.dayofweek
+            both["day_of_year"], both["weekday"] = dates.dt.day_of_year, dates.dt.day_of_week
         else:
             both[name] = both[name].fillna("missing").astype("category")
     return both[: len(split.x)], both[len(split.x) :]

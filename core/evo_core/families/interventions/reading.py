@@ -258,6 +258,7 @@ def learn_variable(column: Column, training: Floats, bins: int) -> Variable:
         labels = [f"up to {spell(cuts[0])}", *between, f"over {spell(cuts[-1])}"]
     if has_unknown:
         labels.append(UNKNOWN_LEVEL)
+    column = column.model_copy(update={"range": None, "whole": False})  # the test rows had a say in those
     return Variable(column=column, labels=labels, values=values, cuts=cuts, has_unknown=has_unknown)
 
 
