@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from evo.minimizing import MinimizeResult, minimize
     from evo.model import Model, load_model
     from evo.observer import Callback, MLflowCallback
+    from evo.refitting import refit
     from evo.result import RunResult
     from evo.running import resume, run
     from evo.search.trials import Trial
@@ -46,6 +47,7 @@ __all__ = [
     "load_model",
     "load_trials",
     "minimize",
+    "refit",
     "resume",
     "run",
     "run_sweep",
@@ -59,6 +61,7 @@ _HOMES = {
     "evo.minimizing": ["MinimizeResult", "minimize"],
     "evo.model": ["Model", "load_model"],
     "evo.observer": ["Callback", "MLflowCallback"],
+    "evo.refitting": ["refit"],
     "evo.result": ["RunResult"],
     "evo.running": ["resume", "run"],
     "evo.search.trials": ["Trial"],

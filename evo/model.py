@@ -6,6 +6,7 @@ import os
 import re
 import textwrap
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
@@ -15,14 +16,16 @@ from pydantic import ValidationError
 
 from evo.documents import explain
 from evo.storage.model_file import model_from_bytes, model_to_bytes
-from evo.storage.run_folder import RunFolder
+from evo.storage.run_folder import CONFIG, MODEL, RunFolder, StoredModel
 from evo.storage.store import Location, open_store
 from evo_core.data.frames import to_pandas
-from evo_core.data.settings import ReadOptions
+from evo_core.data.settings import ReadOptions, user_path
 from evo_core.errors import UserError, advice_as, listed
+from evo_core.evaluation.model import TableModel
 from evo_core.families import interface
 
 Table = pd.DataFrame | NDArray[Any] | Location
+TABLE_FAMILIES = "`causal` or `carving`"
 
 
 class Model:
@@ -39,6 +42,16 @@ class Model:
 
     def __init__(self, model: interface.Model, family: str) -> None:
         self._model, self._family = model, family
+        if not isinstance(model, TableModel):  # a family's own `explain`, say, keeps its own arguments
+            for name in {
+                "evaluate",
+                "explain",
+                "importances",
+                "save",
+                "predict_interval",
+                "predict_set",
+            } & set(self._own_methods()):
+                setattr(self, name, self.__getattr__(name))
         # `help` shows an instance's own docstring in place of its class's.
         self.__doc__ = "\n\n".join(_help(name, getattr(self, name)) for name in dir(self) if name[0] != "_")
 
@@ -54,6 +67,95 @@ class Model:
             A row per row of `table`: a column per target, then `p_<class>` for each class.
         """
         return self._model.predict(self._read(table, **options))
+
+    @advice_as("keyword")
+    def predict_interval(self, table: Table, coverage: float = 0.9, **options: Any) -> pd.DataFrame:
+        """Predict a range for each numeric target, which is wider where the model errs more.
+
+        Args:
+            table: The rows to predict.
+            coverage: The share of rows, like the training rows, whose target is to lie within its range.
+            **options: How the file is written, as for `predict`.
+
+        Returns:
+            A row per row of `table`, with the columns `<target>_low` and `<target>_high`.
+        """
+        return cast(pd.DataFrame, self._method("predict_interval")(self._read(table, **options), coverage))
+
+    @advice_as("keyword")
+    def predict_set(self, table: Table, coverage: float = 0.9, **options: Any) -> pd.DataFrame:
+        """Predict the classes that cannot be ruled out. A row for which no class is likely enough gets none.
+
+        Args:
+            table: The rows to predict.
+            coverage: The share of rows, like the training rows, whose class is to be in its set.
+            **options: How the file is written, as for `predict`.
+
+        Returns:
+            A row per row of `table`, with a column `in_<class>` of booleans for each class.
+        """
+        return cast(pd.DataFrame, self._method("predict_set")(self._read(table, **options), coverage))
+
+    @advice_as("keyword")
+    def evaluate(self, table: Table, **options: Any) -> dict[str, dict[str, float]]:
+        """Score the model on labelled rows.
+
+        Args:
+            table: Rows that it has not learned from, with their targets. The column that `data.weight` named
+                weighs them.
+            **options: How the file is written, as for `predict`.
+
+        Returns:
+            `{"test": ..., "baseline": ...}`, each with the measures by name, as in `result.json`.
+        """
+        return cast(dict[str, dict[str, float]], self._method("evaluate")(self._read(table, **options)))
+
+    @advice_as("keyword")
+    def importances(self, table: Table | None = None, **options: Any) -> pd.Series:
+        """Tell how much the model relies on each column.
+
+        Args:
+            table: Labelled rows to measure it on. By default it was measured in training, on held-out rows.
+            **options: How the file is written, as for `predict`.
+
+        Returns:
+            By column, largest first: how much the log loss or the RMSE rises when that column is shuffled.
+        """
+        given = None if table is None else self._read(table, **options)
+        return cast(pd.Series, self._method("importances")(given))
+
+    @advice_as("keyword")
+    def explain(
+        self, table: Table, output: object = None, background: Table | None = None, **options: Any
+    ) -> pd.DataFrame:
+        """Split each row's prediction among its columns, as Shapley values.
+
+        Args:
+            table: The rows to explain. Each takes about 2,000 predictions.
+            output: The class whose probability is explained, or the target. By default the positive one of
+                two classes, each row's predicted one of more, or the first target.
+            background: The rows to compare with, of which 100 are used. By default 32 made-up ones that stand
+                for the training table.
+            **options: How the file `table` is written, as for `predict`.
+
+        Returns:
+            A row per row of `table`: a column per feature, then `base_value`, the background's mean
+            prediction. Together they add up to the row's prediction. Where the class differs by row, a last
+            column, `explained`, names it.
+        """
+        compared = None if background is None else self._read(background)
+        return cast(pd.DataFrame, self._method("explain")(self._read(table, **options), output, compared))
+
+    def save(self, path: Location) -> None:
+        """Write the model as one file, which `load_model` and every command open under any name.
+
+        Args:
+            path: The file, as a path or a URL. One that exists is replaced.
+        """
+        parent, name = _file_at(path)
+        if not name or ("://" not in parent and user_path(parent).joinpath(name).is_dir()):
+            raise UserError(f"{os.fspath(path)} is a folder. Name a file, such as {MODEL} in it.")
+        open_store(parent).write(name, model_to_bytes(self._family, self._model))
 
     @advice_as("keyword")
     def impute(self, table: Table, **options: Any) -> pd.DataFrame:
@@ -85,7 +187,7 @@ class Model:
         Returns:
             The log-probability of each row's measurements.
         """
-        return cast(pd.Series, self._method("log_prob", "interventions")(self._read(table)))
+        return cast(pd.Series, self._method("log_prob", "`interventions`")(self._read(table)))
 
     def sample(self, actions: Table, n: int = 1, *, seed: int = 0) -> pd.DataFrame:
         """Draw measurements. It takes the family `interventions`.
@@ -98,7 +200,7 @@ class Model:
         Returns:
             Each row of `actions` `n` times, with the measurements drawn for it.
         """
-        return cast(pd.DataFrame, self._method("sample", "interventions")(self._read(actions), n, seed))
+        return cast(pd.DataFrame, self._method("sample", "`interventions`")(self._read(actions), n, seed))
 
     def edge_probabilities(self) -> pd.DataFrame:
         """Give the posterior over causal graphs. It takes the family `interventions`.
@@ -106,7 +208,7 @@ class Model:
         Returns:
             The probability of an arrow from each row's name to each column's.
         """
-        return cast(pd.DataFrame, self._method("edge_probabilities", "interventions")())
+        return cast(pd.DataFrame, self._method("edge_probabilities", "`interventions`")())
 
     def transform(self, table: Table) -> pd.DataFrame:
         """Compute learned features. It takes the family `carving`.
@@ -117,7 +219,7 @@ class Model:
         Returns:
             The last hidden layer's activations, a row per row of `table`.
         """
-        return cast(pd.DataFrame, self._method("transform", "carving")(self._read(table)))
+        return cast(pd.DataFrame, self._method("transform", "`carving`")(self._read(table)))
 
     def masks(self, images: Table) -> list[NDArray[np.uint8]]:
         """Segment images. It takes the family `crf`.
@@ -128,7 +230,7 @@ class Model:
         Returns:
             For each image, the class id of each of its pixels.
         """
-        return cast(list[NDArray[np.uint8]], self._method("masks", "crf")(self._read(images)))
+        return cast(list[NDArray[np.uint8]], self._method("masks", "`crf`")(self._read(images)))
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         if name.startswith("_") or name not in self._own_methods():
@@ -149,7 +251,7 @@ class Model:
     def __dir__(self) -> list[str]:
         """Without the methods that belong to other families."""
         usable = (name for name in super().__dir__() if name.startswith("_") or hasattr(self._model, name))
-        return sorted({*usable, *self._own_methods()})
+        return sorted({*usable, *self._own_methods(), "save"})
 
     def __repr__(self) -> str:
         methods = ", ".join(name for name in dir(self) if not name.startswith("_"))
@@ -181,9 +283,9 @@ class Model:
             raise UserError(f"{listed(options)} describes a file, and this table is a DataFrame.")
         return frame
 
-    def _method(self, name: str, family: str) -> Any:
+    def _method(self, name: str, family: str = TABLE_FAMILIES) -> Any:
         if not hasattr(self._model, name):
-            raise UserError(f"This model has no `{name}`. That takes a run of the family `{family}`.")
+            raise UserError(f"This model has no `{name}`. That takes a run of the family {family}.")
         return getattr(self._model, name)
 
 
@@ -200,11 +302,35 @@ def _takes_table(parameter: inspect.Parameter) -> bool:
     return parameter.name == "table" or bool(is_frame)
 
 
-def load_model(folder: Location) -> Model:
-    """Open a run's model. An unfinished run gives its best so far, with a warning that names the generation.
+def _file_at(location: Location) -> tuple[str, str]:
+    """Its folder and its name."""
+    text = os.fspath(location).removeprefix("file://")
+    if "://" in text:
+        return text.rpartition("/")[::2]
+    return (text, "") if text.endswith(("/", os.sep)) else (str(Path(text).parent), Path(text).name)
+
+
+def open_model(location: Location) -> StoredModel:
+    """Return the model in a file, or a run's.
 
     Args:
-        folder: The run's folder, as a path or a URL.
+        location: A model file under any name, or a run's folder, as a path or a URL.
+    """
+    (parent, name), text = _file_at(location), os.fspath(location)
+    if "://" in parent:
+        is_file = bool(name) and not parent.endswith(":/") and not open_store(location).read(CONFIG)
+    else:
+        is_file = bool(name) and os.path.isfile(user_path(parent) / name)  # noqa: PTH113
+    if is_file and (content := open_store(parent).read(name)) is not None:
+        return StoredModel(*model_from_bytes(content, text))
+    return RunFolder(open_store(location)).stored_model()
+
+
+def load_model(folder: Location) -> Model:
+    """Open a model. An unfinished run gives its best so far, with a warning that names the generation.
+
+    Args:
+        folder: A run's folder, or a model file under any name, as a path or a URL.
 
     Returns:
         The model, ready to predict.
@@ -218,5 +344,5 @@ def load_model(folder: Location) -> Model:
         >>> len(evo.load_model("runs/flowers").predict("sklearn:iris"))
         150
     """
-    family, model, _ = RunFolder(open_store(folder)).stored_model()
+    family, model, _ = open_model(folder)
     return Model(model, family)

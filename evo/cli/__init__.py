@@ -5,7 +5,7 @@ Each command imports what it needs when it runs, so that `--help` and `status` a
 
 import typer
 
-from evo.cli import searching, serving, sweeping, trials, using
+from evo.cli import assessing, searching, serving, sweeping, trials, using
 
 app = typer.Typer(
     help="Evolve causal neural networks on a Ray cluster.",
@@ -18,6 +18,9 @@ for command in (
     searching.resume,
     using.status,
     trials.trials,
+    assessing.evaluate,
+    assessing.explain,
+    assessing.refit,
     using.predict,
     using.impute,
     sweeping.sweep,

@@ -1,12 +1,13 @@
 """What a finished run or sweep prints."""
 
+import math
 import textwrap
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from evo.cli.terminal import show, show_table
 from evo.result import Found, RunResult
-from evo_core.errors import counted
+from evo_core.errors import counted, quoted
 
 if TYPE_CHECKING:
     from evo.sweep.summary import Section
@@ -20,21 +21,35 @@ ENDINGS = {
     "callback": "Stopped by a callback.",
     "exhausted": "Stopped because the last generations found no genome that was new.",
 }
+MOST_COLUMNS = 6  # of a table's, in any one list
+LOW_RECALL = 0.5
 
 
 def show_run(result: RunResult, folder: str) -> None:
     """Print a run's `result`, and what its `folder` holds."""
+    # Only the families of tables count their rows so. Another's details may hold anything under any name.
+    rows = result.details.get("rows")
+    details: Mapping[str, Any] = (
+        result.details if isinstance(rows, dict) and set(rows) == {"search", "test"} else {}
+    )
     show()
-    if result.test:
-        rows = [[name, f"{value:.4g}", f"{result.baseline[name]:.4g}"] for name, value in result.test.items()]
-        baseline = next((BASELINES[name] for name in result.test if name in BASELINES), "baseline")
-        show_table(["test", "model", baseline], rows)
+    if "refit" in details:
+        show(
+            f"The model has learned from all {details['rows']['search']:,} rows, and none is left to test it."
+        )
+        if before := details["refit"].get("headline"):
+            show(f"Before that, its test {before['measure']} was {before['value']:.4g}.")
         show()
+    if result.test:
+        show_scores({"test": result.test, "baseline": result.baseline, **details})
+        show()
+    _show_model(details)
     show(
         f"Best of {counted(result.evaluations, 'trial')} in {counted(result.generations, 'generation')}: "
         f"fitness {result.best.fitness:.4g}"
     )
-    _show_description(result.best)
+    if "held_rows" not in details or result.pareto_front:  # else the ensemble has been described
+        _show_description(result.best)
     if result.pareto_front:
         show()
         show_table(["size", "fitness"], [[str(f.size), f"{f.fitness:.4g}"] for f in result.pareto_front])
@@ -45,15 +60,72 @@ def show_run(result: RunResult, folder: str) -> None:
     show(f"\nIn {folder}: result.json, trials.csv, history.csv, model.npz, config.yaml and checkpoints/")
 
 
+def show_scores(sections: Mapping[str, Any]) -> None:
+    """Print a model's measures beside the baseline's.
+
+    Args:
+        sections: `test` and `baseline`, and any of `headline`, `rows` and `decision`.
+    """
+    test, baseline = sections["test"], sections["baseline"]
+    if first := sections.get("headline"):
+        show(
+            f"{first['measure']} {first['value']:.4g} (95% interval {first['low']:.4g} to "
+            f"{first['high']:.4g}) on {counted(sections['rows']['test'], 'test row')}; "
+            f"the baseline has {baseline[first['measure']]:.4g}."
+        )
+    if (decision := sections.get("decision")) and (present := decision["found"] + decision["missed"]):
+        threshold = decision["threshold"]
+        show(
+            f"Class {quoted(decision['positive'])}: found {decision['found']:,} of {present:,}, with "
+            f"{counted(decision['false_alarms'], 'false alarm')}, "
+            f"at a threshold of {0.5 if threshold is None else threshold:.3g}."
+        )
+        if threshold is None and decision["recall"] < LOW_RECALL:
+            show("To find more, run with --set model.threshold=f1 or --set model.threshold.recall=0.9.")
+    if first:
+        show()
+    rows = [[name, f"{value:.4g}", f"{baseline.get(name, math.nan):.4g}"] for name, value in test.items()]
+    show_table(["test", "model", next((BASELINES[n] for n in test if n in BASELINES), "baseline")], rows)
+    if first and "brier" in test:
+        show("brier sums over the classes, so it runs from 0 to 2.")
+
+
+def _show_model(details: Mapping[str, Any]) -> None:
+    if importances := details.get("importances"):
+        rows = [[name, f"{rise:.3g}"] for name, rise in list(importances.items())[:MOST_COLUMNS]]
+        show_table(["column", "importance (rise in loss if shuffled)"], rows)
+        if len(rows) < len(importances):
+            show(f"`evo explain` lists all {len(importances):,}.")
+        show()
+    if members := details.get("ensemble"):
+        networks = counted(sum(member["seeds"] for member in members), "network")
+        text = f"The model averages {networks} of {counted(len(members), 'genome')}. "
+        show(
+            textwrap.fill(
+                f"{text}The heaviest ({members[0]['weight']:.0%}): {members[0]['architecture']}.", 100
+            )
+        )
+    if held := details.get("held_rows"):
+        show(
+            f"The model file holds {counted(held, 'training row')}, encoded, with their targets. "
+            "To forbid that, run with --set model.neighbours=false."
+        )
+
+
 def _show_description(found: Found) -> None:
     """A mapping, such as the columns' roles, is shown grouped by its values."""
     for label, value in found.description.items():
         groups = {label: str(value)}
         if isinstance(value, dict):
             kinds = sorted({str(kind) for kind in value.values()})
-            groups = {kind: ", ".join(name for name in value if str(value[name]) == kind) for kind in kinds}
+            groups = {kind: _some([name for name in value if str(value[name]) == kind]) for kind in kinds}
         for name, text in groups.items():
             show(textwrap.fill(text, 100, initial_indent=f"  {name:<10} ", subsequent_indent=" " * 13))
+
+
+def _some(names: Sequence[str]) -> str:
+    more = len(names) - MOST_COLUMNS
+    return ", ".join(names) if more <= 1 else f"{', '.join(names[:MOST_COLUMNS])} and {more:,} more"
 
 
 def show_sweep(sections: "Sequence[Section]", folder: str) -> None:

@@ -18,6 +18,10 @@ if TYPE_CHECKING:
     from evo_core.data.settings import ReadOptions
     from evo_core.families.interface import Model
 
+ModelPath = Annotated[
+    str, Argument(metavar="MODEL", help="A run's folder, or a model file.", show_default=False)
+]
+IdColumn = Annotated[str | None, Option("--id", metavar="COL", help="Copy this column to the output.")]
 Table = Annotated[str, Argument(metavar="DATA", help="A table with the run's columns; - for stdin.")]
 OutFile = Annotated[Path | None, Option(metavar="FILE", help="Write the CSV here, not to stdout.")]
 NOT_CSV = (".xlsx", ".xls", ".ods", ".parquet", ".arff")
@@ -56,7 +60,7 @@ def status(
 
 
 def predict(
-    folder: options.Folder,
+    folder: ModelPath,
     data: Annotated[
         str, Argument(metavar="DATA", help="New data, like what the run learned from; - for stdin.")
     ],
@@ -64,8 +68,10 @@ def predict(
         Path | None,
         Option(metavar="PATH", help="A file for the CSV, in place of stdout. For images, a new folder."),
     ] = None,
-    id_column: Annotated[
-        str | None, Option("--id", metavar="COL", help="Copy this column to the output.")
+    id_column: IdColumn = None,
+    coverage: Annotated[
+        float | None,
+        Option(metavar="0.9", help="Add intervals, or sets of classes, that hold this share of the truth."),
     ] = None,
     best: Annotated[bool, Option("--best", help="Use the best single network, not the ensemble.")] = False,
     encoding: options.Encoding = None,
@@ -73,24 +79,25 @@ def predict(
 ) -> None:
     """Predict each row or image. A table gets a column per target, then p_<class> columns."""
     from evo.cli.endings import plain_endings
-    from evo_core.data.names import resolve, unique_names
 
     with plain_endings():
         model = _model(folder).best() if best else _model(folder)
-        table = model.read(data, _read_options(data, out, encoding, assignments))
-        names, _ = unique_names(table.columns)
-        copied = resolve([] if id_column is None else [id_column], names, "--id")
-        if model.writes_files and out is not None:
+        table = model.read(
+            data,
+            _read_options(data, out if model.writes_files else csv_path(out, folder), encoding, assignments),
+        )
+        ids = id_columns(table, id_column)
+        if coverage is not None:
+            predictions = _with_uncertainty(model, table, coverage)
+        elif model.writes_files and out is not None:
             predictions, out = model.write_files(table, _new_folder(out)), out / "predictions.csv"
         else:
             predictions = model.predict(table)
-        for name in copied:
-            predictions.insert(0, name, table.iloc[:, names.index(name)], allow_duplicates=True)
-        _write(predictions, out)
+        _write(with_ids(predictions, ids), out)
 
 
 def impute(
-    folder: options.Folder,
+    folder: ModelPath,
     data: Table,
     out: OutFile = None,
     encoding: options.Encoding = None,
@@ -101,7 +108,10 @@ def impute(
 
     with plain_endings():
         model = _model(folder)
-        _write(model.impute(model.read(data, _read_options(data, out, encoding, assignments))), out)
+        _write(
+            model.impute(model.read(data, _read_options(data, csv_path(out, folder), encoding, assignments))),
+            out,
+        )
 
 
 def report(folder: Annotated[str, Argument(metavar="DIR", help="A run's or a sweep's folder.")]) -> None:
@@ -118,10 +128,52 @@ def report(folder: Annotated[str, Argument(metavar="DIR", help="A run's or a swe
 
 
 def _model(folder: str) -> "Model":
-    from evo.storage.run_folder import RunFolder
-    from evo.storage.store import open_store
+    from evo.model import open_model
 
-    return RunFolder(open_store(folder)).model()
+    return open_model(folder).model
+
+
+def _with_uncertainty(model: "Model", table: "pd.DataFrame", coverage: float) -> "pd.DataFrame":
+    import warnings
+
+    from evo_core.errors import DataWarning, UserError
+    from evo_core.evaluation.model import TableModel
+
+    if not isinstance(model, TableModel):
+        raise UserError("--coverage takes a model of the family `causal` or `carving`.")
+    more = (model.predict_set if model.encoded.classes else model.predict_interval)(table, coverage)
+    with warnings.catch_warnings(action="ignore", category=DataWarning):  # they have just been given
+        predictions = model.predict(table)
+    for name, cells in more.items():
+        predictions.insert(predictions.shape[1], name, cells, allow_duplicates=True)
+    return predictions
+
+
+def id_columns(table: "pd.DataFrame", asked: str | None) -> dict[str, "pd.Series"]:
+    """Return the column of `table` that was `asked` for with --id, if any, by its name."""
+    from evo_core.data.names import resolve, unique_names
+
+    names, _ = unique_names(table.columns)
+    return {name: table.iloc[:, names.index(name)] for name in resolve(filter(None, [asked]), names, "--id")}
+
+
+def with_ids(output: "pd.DataFrame", ids: dict[str, "pd.Series"]) -> "pd.DataFrame":
+    """Return the `output` with the `ids` in front."""
+    for name, cells in ids.items():
+        output.insert(0, name, cells, allow_duplicates=True)
+    return output
+
+
+def csv_path(out: Path | None, *inputs: str | None) -> Path | None:
+    """Return `out`, having refused before any work a name that is no CSV's, or is one of the `inputs`."""
+    from evo_core.errors import UserError
+
+    if out is not None and out.suffix.lower() in NOT_CSV:
+        raise UserError(f"The output is CSV, so it cannot be called {out.name}.")
+    for source in filter(None, inputs):
+        if out is not None and out.is_file() and Path(source).is_file() and out.samefile(source):
+            raise UserError(f"--out would overwrite the input, {source}. Choose another file.")
+    return out
 
 
 def _new_folder(out: Path) -> Path:
@@ -144,8 +196,8 @@ def _read_options(
     from evo_core.data.settings import ReadOptions
     from evo_core.errors import UserError
 
-    if out is not None and out.exists() and Path(source).exists() and out.samefile(source):
-        raise UserError(f"--out would overwrite the input, {source}. Choose another file.")
+    if out is not None and not out.is_dir():
+        csv_path(out, source)
     document = merged(
         {"data": {}}, from_assignments(assignments or []), {"data": options.given(encoding=encoding)}
     )
@@ -162,9 +214,7 @@ def _write(table: "pd.DataFrame", out: Path | None) -> None:
     from evo_core.data.output import to_csv
     from evo_core.errors import UserError
 
-    if out is not None and out.suffix.lower() in NOT_CSV:
-        raise UserError(f"The output is CSV, so it cannot be called {out.name}.")
-    content = to_csv(table).encode(errors="backslashreplace")
+    out, content = csv_path(out), to_csv(table).encode(errors="backslashreplace")
     try:
         if out is None:
             sys.stdout.buffer.write(content)

@@ -27,7 +27,19 @@ def logarithm(probabilities: Floats) -> Floats:
     return np.log(np.maximum(probabilities, LEAST_PROBABILITY))
 
 
-def fit_inverse_temperature(scores: Floats, labels: Indices, offset: Floats | float = 0.0) -> float:
+def tempered(probabilities: Floats, inverse_temperature: float) -> Floats:
+    """Probabilities made more or less sure.
+
+    Args:
+        probabilities: (classes, rows)
+        inverse_temperature: Above 1 makes them surer.
+    """
+    return softmax(inverse_temperature * logarithm(probabilities))
+
+
+def fit_inverse_temperature(
+    scores: Floats, labels: Indices, offset: Floats | float = 0.0, weights: Floats | None = None
+) -> float:
     """The factor s for which softmax(s scores + offset) has the least log loss.
 
     The labels are smoothed by one row's worth, so that a perfect separation gives no certainty (Platt, 1999).
@@ -36,12 +48,14 @@ def fit_inverse_temperature(scores: Floats, labels: Indices, offset: Floats | fl
         scores: (classes, rows), from networks that did not train on these rows.
         labels: (rows,) the true class indices.
         offset: (classes, 1), such as a log prior.
+        weights: (rows,)
     """
     doubt = 1 / (len(labels) + 2)
-    wanted = (1 - doubt) * scores[labels, np.arange(len(labels))].sum() + doubt * scores.mean(axis=0).sum()
+    counted = scores if weights is None else scores * weights
+    wanted = (1 - doubt) * counted[labels, np.arange(len(labels))].sum() + doubt * counted.mean(axis=0).sum()
     low, high = INVERSE_TEMPERATURES
     for _ in range(10):  # the loss is convex in s, so bisect on the sign of its slope
         middle = (low * high) ** 0.5
-        expected = (softmax(middle * scores + offset) * scores).sum()
+        expected = (softmax(middle * scores + offset) * counted).sum()
         low, high = (low, middle) if expected > wanted else (middle, high)
     return float((low * high) ** 0.5)

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from numpy.random import Generator
 
-from evo_core.evaluation.calibration import fit_inverse_temperature, logarithm
+from evo_core.evaluation.calibration import fit_inverse_temperature, logarithm, tempered
 from evo_core.evaluation.metrics import true_probability
 from evo_core.randomness import stream
 from evo_core.types import Floats, Indices
@@ -65,26 +65,60 @@ class Blend(NamedTuple):
     weights: list[float]
     inverse_temperature: float  # calibrates the weighted mean of their probabilities
 
+    def predict(self, out_of_fold: Sequence[Floats]) -> Floats:
+        """The ensemble's own out-of-fold predictions, (classes or targets, rows).
 
-def blend(out_of_fold: Sequence[Floats], truth: Floats | Indices, seed: int) -> Blend:
+        Args:
+            out_of_fold: What `blend` was given.
+        """
+        average = np.einsum("e,eor->or", self.weights, np.array([out_of_fold[at] for at in self.kept]))
+        return np.asarray(
+            average if self.inverse_temperature == 1 else tempered(average, self.inverse_temperature)
+        )
+
+
+def blend(
+    out_of_fold: Sequence[Floats], truth: Floats | Indices, seed: int, row_weights: Floats | None = None
+) -> Blend:
     """Weigh the finalists, and calibrate their average.
 
     Args:
         out_of_fold: Each finalist's predictions (classes or targets, rows), the best one's first.
         truth: Class indices (rows,), or values (targets, rows).
         seed: The run's seed.
+        row_weights: (rows,)
     """
-    held_out, inverse_temperature = np.array(out_of_fold), 1.0
-    weights = weigh(held_out, truth, stream(seed, "ensemble"))
-    if truth.ndim == 1:  # an average of calibrated estimators is less sure than it should be
-        average = (weights[:, None, None] * held_out).sum(axis=0)
-        trust = len(truth) / (len(truth) + HALF_TRUST_ROWS)
-        inverse_temperature = fit_inverse_temperature(logarithm(average), truth.astype(np.intp)) ** trust
+    held_out = np.array(out_of_fold)
+    weights = weigh(held_out, truth, stream(seed, "ensemble"), row_weights=row_weights)
     kept = [0, *(np.flatnonzero(weights[1:]) + 1).tolist()]
-    return Blend(kept, weights[kept].tolist(), inverse_temperature)
+    average = (weights[:, None, None] * held_out).sum(axis=0)
+    return Blend(kept, weights[kept].tolist(), calibrate(average, truth, row_weights))
 
 
-def weigh(held_out: Floats, truth: Floats | Indices, rng: Generator, thorough: bool = False) -> Floats:
+def calibrate(average: Floats, truth: Floats | Indices, row_weights: Floats | None) -> float:
+    """An average of calibrated estimators is less sure than it should be.
+
+    Args:
+        average: Out of fold, (classes or targets, rows).
+        truth: Class indices (rows,), or values (targets, rows).
+        row_weights: (rows,)
+
+    Returns:
+        The inverse temperature that mends it, which is 1 for values.
+    """
+    if truth.ndim > 1:
+        return 1.0
+    fitted = fit_inverse_temperature(logarithm(average), truth.astype(np.intp), weights=row_weights)
+    return float(fitted ** (len(truth) / (len(truth) + HALF_TRUST_ROWS)))
+
+
+def weigh(
+    held_out: Floats,
+    truth: Floats | Indices,
+    rng: Generator,
+    thorough: bool = False,
+    row_weights: Floats | None = None,
+) -> Floats:
     """Bagged greedy selection.
 
     Each bag sees a bootstrap sample of the rows and half of the estimators. On a small table the bags
@@ -96,6 +130,7 @@ def weigh(held_out: Floats, truth: Floats | Indices, rng: Generator, thorough: b
         rng: Draws the bags.
         thorough: Offer each bag more of the estimators the more rows there are, and pick more often, so that
             one which is clearly the best can take over half of the weight.
+        row_weights: (rows,) a bag draws the rows in proportion to these.
 
     Returns:
         (estimators,) weights that sum to 1.
@@ -106,9 +141,10 @@ def weigh(held_out: Floats, truth: Floats | Indices, rng: Generator, thorough: b
     estimators, _, rows = outcomes.shape
     counts = np.zeros(estimators)
     share = 0.5 + thorough * 0.5 * rows / (rows + HALF_TRUST_ROWS)
+    chances = None if row_weights is None else row_weights.astype(float) / row_weights.sum(dtype=float)
     for _ in range(BAGS):
         offered = rng.permutation(estimators)[: math.ceil(share * estimators)]
-        sample = outcomes[offered][:, :, rng.integers(rows, size=min(rows, MOST_ROWS))]
+        sample = outcomes[:, :, rng.choice(rows, min(rows, MOST_ROWS), p=chances)][offered]
         total = np.zeros(sample.shape[1:])
         for _ in range(PICKS * (1 + thorough)):
             losses = -np.log(total + sample) if has_classes else np.square(total + sample)

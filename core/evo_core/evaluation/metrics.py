@@ -1,19 +1,42 @@
-"""How good predictions are. Lower is better for all of them.
+"""How good predictions are.
 
-Predictions are (classes or targets, rows). The truth is (rows,) class indices, or (targets, rows).
+Predictions are (classes or targets, rows). The truth is (rows,) class indices, or (targets, rows). Weights
+are (rows,), or None if the rows weigh alike. A measure that the rows leave undefined is NaN.
 """
 
 from collections.abc import Callable
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from evo_core.errors import UserError
-from evo_core.types import Floats, Indices
+from evo_core.types import Floats, Indices, Mask
 
-ClassMeasure = Literal["log_loss", "error", "balanced_error", "brier"]
-ValueMeasure = Literal["rmse", "mae"]
+ClassMeasure = Literal[
+    "log_loss", "error", "balanced_error", "brier", "auc", "average_precision", "f1", "mcc"
+]
+ValueMeasure = Literal["rmse", "mae", "r2"]
+MAXIMISED = ("auc", "average_precision", "f1", "mcc", "r2")  # of the others, less is better
 LEAST_PROBABILITY = 1e-12
+
+
+@dataclass(frozen=True)
+class Decision:
+    """How probabilities become a class."""
+
+    positive: int = 1  # of two classes, the one that is looked for
+    threshold: float | None = None  # it is said from this probability up; None says the likeliest class
+
+    def decide(self, probabilities: Floats) -> Indices:
+        """Each row's class index.
+
+        Args:
+            probabilities: (classes, rows)
+        """
+        if self.threshold is None:
+            return np.asarray(probabilities.argmax(axis=0))
+        return np.where(probabilities[self.positive] >= self.threshold, self.positive, 1 - self.positive)
 
 
 def true_probability(probabilities: Floats, labels: Indices) -> Floats:
@@ -26,72 +49,162 @@ def true_probability(probabilities: Floats, labels: Indices) -> Floats:
     return np.maximum(probabilities[..., labels, np.arange(len(labels))], LEAST_PROBABILITY)
 
 
-def log_loss(probabilities: Floats, labels: Indices) -> float:
-    """The mean negative log probability of the true class, in nats.
-
-    Args:
-        probabilities: (classes, rows)
-        labels: (rows,) the true class indices.
-    """
-    return float(-np.log(true_probability(probabilities, labels), dtype=float).mean())
+def _mean(cells: Floats | Mask, weights: Floats | None) -> float:
+    return float(cells.mean() if weights is None else np.average(cells, -1, weights.astype(float)).mean())
 
 
-def error(probabilities: Floats, labels: Indices) -> float:
-    """The share of rows whose likeliest class is wrong.
-
-    Args:
-        probabilities: (classes, rows)
-        labels: (rows,) the true class indices.
-    """
-    return float((probabilities.argmax(axis=0) != labels).mean())
+def log_loss(probabilities: Floats, labels: Indices, weights: Floats | None = None) -> float:
+    """The mean negative log probability of the true class, in nats."""
+    return -_mean(np.log(true_probability(probabilities, labels), dtype=float), weights)
 
 
-def balanced_error(probabilities: Floats, labels: Indices) -> float:
-    """The error within each class that occurs, averaged over those classes.
-
-    Args:
-        probabilities: (classes, rows)
-        labels: (rows,) the true class indices.
-    """
-    counts = np.bincount(labels)
-    mistakes = np.bincount(labels, probabilities.argmax(axis=0) != labels)
-    return float((mistakes[counts > 0] / counts[counts > 0]).mean())
+def error(probabilities: Floats, labels: Indices, weights: Floats | None = None) -> float:
+    """The share of rows whose likeliest class is wrong."""
+    return _mean(probabilities.argmax(axis=0) != labels, weights)
 
 
-def brier(probabilities: Floats, labels: Indices) -> float:
-    """The squared error of the probabilities, summed over the classes: from 0 to 2.
+def balanced_error(probabilities: Floats, labels: Indices, weights: Floats | None = None) -> float:
+    """The error within each class that occurs, averaged over those classes."""
+    true, _, hits = _tally(probabilities.argmax(axis=0), labels, weights, len(probabilities))
+    return float(((true - hits)[true > 0] / true[true > 0]).mean())
 
-    Args:
-        probabilities: (classes, rows)
-        labels: (rows,) the true class indices.
-    """
+
+def brier(probabilities: Floats, labels: Indices, weights: Floats | None = None) -> float:
+    """The squared error of the probabilities, summed over the classes: from 0 to 2."""
     is_true = np.arange(len(probabilities))[:, None] == labels
-    return float(np.square(probabilities - is_true, dtype=float).sum(axis=0).mean())
+    return _mean(np.square(probabilities - is_true, dtype=float).sum(axis=0), weights)
 
 
-def rmse(predicted: Floats, truth: Floats) -> float:
-    """The root mean squared error over all cells.
-
-    Args:
-        predicted: (targets, rows)
-        truth: (targets, rows)
-    """
-    return float(np.sqrt(np.square(predicted - truth, dtype=float).mean()))
+def rmse(predicted: Floats, truth: Floats, weights: Floats | None = None) -> float:
+    """The root mean squared error over all cells."""
+    return float(np.sqrt(_mean(np.square(predicted - truth, dtype=float), weights)))
 
 
-def mae(predicted: Floats, truth: Floats) -> float:
-    """The mean absolute error over all cells.
-
-    Args:
-        predicted: (targets, rows)
-        truth: (targets, rows)
-    """
-    return float(np.abs(predicted - truth, dtype=float).mean())
+def mae(predicted: Floats, truth: Floats, weights: Floats | None = None) -> float:
+    """The mean absolute error over all cells."""
+    return _mean(np.abs(predicted - truth, dtype=float), weights)
 
 
-Measure = Callable[[Floats, Any], float]
+def r2(predicted: Floats, truth: Floats, weights: Floats | None = None) -> float:
+    """The share of each target's variance that the predictions explain, averaged over those that vary."""
+    shares = [
+        1 - (rmse(ours, true, weights) / rmse(np.average(true, weights=weights), true, weights)) ** 2
+        for ours, true in zip(predicted, truth, strict=True)
+        if np.ptp(true) > 0
+    ]
+    return float(np.mean(shares)) if shares else np.nan
+
+
+class Curve(NamedTuple):
+    """What is said to be positive as a threshold falls through the distinct scores. All are (scores,)."""
+
+    scores: Floats
+    found: Floats  # the weight of the positive rows with at least that score
+    false_alarms: Floats  # and of the other rows
+
+    @classmethod
+    def of(cls, scores: Floats, is_positive: Mask, weights: Floats | None = None) -> "Curve":
+        """Count the rows at each threshold.
+
+        Args:
+            scores: (rows,) higher for a likelier positive.
+            is_positive: (rows,) the truth.
+            weights: (rows,)
+        """
+        distinct, rank = np.unique(-scores, return_inverse=True)
+        sides = (side * (1.0 if weights is None else weights) for side in (is_positive, ~is_positive))
+        return cls(-distinct, *(np.bincount(rank, side).cumsum() for side in sides))
+
+    @property
+    def is_defined(self) -> bool:
+        """Whether both kinds of row occur."""
+        return bool(self.found[-1] and self.false_alarms[-1])
+
+    @property
+    def recall(self) -> Floats:
+        """The share of the positive rows that is found."""
+        return np.asarray(self.found / self.found[-1])
+
+    @property
+    def false_alarm_rate(self) -> Floats:
+        """The share of the other rows that is said to be positive."""
+        return np.asarray(self.false_alarms / self.false_alarms[-1])
+
+    @property
+    def precision(self) -> Floats:
+        """The share of what is said to be positive that is so."""
+        return np.asarray(self.found / (self.found + self.false_alarms))
+
+    def auc(self) -> float:
+        """The area under the ROC curve: the chance that a positive row scores above another."""
+        return float(np.trapezoid(np.append(0, self.recall), np.append(0, self.false_alarm_rate)))
+
+    def average_precision(self) -> float:
+        """The precision at each positive row's score, averaged."""
+        return float((np.diff(self.recall, prepend=0) * self.precision).sum())
+
+
+def _tally(said: Indices, labels: Indices, weights: Floats | None, classes: int) -> Floats:
+    """(3, classes): the weight of the rows that are of each class, that are said to be, and that are both."""
+    hits = (said == labels) * (1.0 if weights is None else weights)
+    pairs = (labels, weights), (said, weights), (labels, hits)
+    return np.array([np.bincount(*pair, minlength=classes) for pair in pairs], float)
+
+
+def _mcc(true: Floats, said: Floats, hits: Floats) -> float:
+    """Matthews' correlation, for any number of classes (Gorodkin, 2004)."""
+    spread = (true * (true.sum() - true)).sum() * (said * (said.sum() - said)).sum()
+    return float((hits.sum() * true.sum() - (true * said).sum()) / np.sqrt(spread)) if spread > 0 else 0.0
+
+
+Measure = Callable[..., float]
 FOR_CLASSES: dict[str, Measure] = {m.__name__: m for m in (error, log_loss, balanced_error, brier)}
 FOR_VALUES: dict[str, Measure] = {m.__name__: m for m in (rmse, mae)}
+NAMES = {"classification": (*FOR_CLASSES, *MAXIMISED[:-1]), "regression": (*FOR_VALUES, "r2")}
+
+
+def measure(
+    name: str, predicted: Floats, truth: Any, weights: Floats | None = None, decision: Decision | None = None
+) -> float:
+    """One measure, by its name.
+
+    Of two classes, `auc`, `average_precision` and `f1` are those of the positive one. Of more, they are the
+    mean over the classes, each against the rest.
+
+    Args:
+        name: A `ClassMeasure` or a `ValueMeasure`.
+        predicted: (classes or targets, rows)
+        truth: Class indices (rows,), or values (targets, rows).
+        weights: (rows,)
+        decision: How probabilities become a class; by default the likeliest is said.
+
+    Example:
+        >>> ill = np.array([0.1, 0.4, 0.35, 0.8])
+        >>> measure("auc", np.array([1 - ill, ill]), np.array([0, 0, 1, 1]))
+        0.75
+    """
+    decision, count = decision or Decision(), len(predicted)
+    judged = [decision.positive] if count == 2 else list(range(count))
+    if name in ("auc", "average_precision"):
+        curves = (Curve.of(predicted[k], truth == k, weights) for k in judged)
+        areas = [getattr(curve, name)() for curve in curves if curve.is_defined]
+        return float(np.mean(areas)) if areas else np.nan
+    if name in ("f1", "mcc"):
+        true, said, hits = _tally(decision.decide(predicted), truth, weights, count)
+        scores = [2 * hits[k] / (true[k] + said[k]) for k in judged if true[k] + said[k]]
+        return _mcc(true, said, hits) if name == "mcc" else float(np.mean(scores or [0]))
+    if name in ("error", "balanced_error") and decision.threshold is not None:
+        predicted = np.eye(count)[:, decision.decide(predicted)]
+    return (FOR_CLASSES | FOR_VALUES | {"r2": r2})[name](predicted, truth, weights)
+
+
+def measure_all(
+    predicted: Floats, truth: Any, weights: Floats | None = None, decision: Decision | None = None
+) -> dict[str, float]:
+    """Every measure that suits the truth and is defined on these rows. The arguments are `measure`'s."""
+    names = NAMES["classification" if truth.ndim == 1 else "regression"]
+    found = {name: measure(name, predicted, truth, weights, decision) for name in names}
+    return {name: value for name, value in found.items() if not np.isnan(value)}
 
 
 def check_metric(metric: str | None, task: str) -> None:
@@ -101,5 +214,5 @@ def check_metric(metric: str | None, task: str) -> None:
         metric: The value of `model.metric`.
         task: The schema's task.
     """
-    if metric not in (measures := FOR_CLASSES if task == "classification" else FOR_VALUES):
+    if metric not in (measures := NAMES.get(task, tuple(FOR_VALUES))):
         raise UserError(f"model.metric is {metric}, but {task} takes {' or '.join(measures)}.")

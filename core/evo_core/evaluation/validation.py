@@ -11,9 +11,10 @@ from pydantic import Field
 from evo_core.data.encoded_schema import EncodedSchema
 from evo_core.data.splits import Fold, SplitSettings, folds, hold_out, positions
 from evo_core.evaluation.calibration import fit_inverse_temperature, softmax
-from evo_core.evaluation.metrics import FOR_CLASSES, FOR_VALUES, ClassMeasure, ValueMeasure, check_metric
+from evo_core.evaluation.decision import DecisionSettings, loss
+from evo_core.evaluation.metrics import ClassMeasure, ValueMeasure, check_metric
 from evo_core.randomness import stream
-from evo_core.types import Floats, Indices, Record
+from evo_core.types import Floats, Indices
 
 FIVE_FOLD_ROWS, THREE_FOLD_ROWS = 300, 4000  # a larger table gets one holdout set
 HOLDOUT_SHARE = 0.2
@@ -22,11 +23,13 @@ LEAST_FINAL_FOLDS = 5
 FINAL_TIME_ORIGIN = 0.35  # the share of the rows before the first final fold; the search's start at a half
 
 
-class ValidationSettings(Record):
+class ValidationSettings(DecisionSettings):
     """The keys of a `model` section that say how a genome is scored."""
 
     metric: ClassMeasure | ValueMeasure | None = Field(
-        None, description="The loss that the search minimises. By default log loss, or RMSE for values."
+        None,
+        description="What the search optimises: by default log loss, or RMSE for values. Where more is "
+        "better, the fitness is 1 minus the measure.",
     )
     folds: int | None = Field(
         None,
@@ -121,6 +124,13 @@ class CrossValidation:
     encoded: EncodedSchema
     folds: Sequence[Fold]
     truth: Floats | Indices  # of the folds' validation rows in turn, as the metrics take it
+    weights: Floats | None = None  # of those rows, with the classes' weights
+    positive: int = 1  # of two classes, the one that is looked for
+
+    @property
+    def rows(self) -> Indices:
+        """The folds' validation rows in turn."""
+        return np.concatenate([fold.validation for fold in self.folds])
 
     def predict(
         self, scores_of: Callable[[int, Fold], Floats], log_prior: Floats | float = 0.0
@@ -144,7 +154,9 @@ class CrossValidation:
         scores = np.concatenate(parts, axis=-1)
         if not self.encoded.classes:
             return OutOfFold(self.encoded.unscale(scores) if self.encoded.schema.targets else scores)
-        inverse_temperature = fit_inverse_temperature(scores, self.truth.astype(np.intp), log_prior)
+        inverse_temperature = fit_inverse_temperature(
+            scores, self.truth.astype(np.intp), log_prior, self.weights
+        )
         return OutOfFold(softmax(inverse_temperature * scores.astype(float) + log_prior), inverse_temperature)
 
     def loss(self, out_of_fold: OutOfFold | None, metric: str | None) -> float:
@@ -159,4 +171,4 @@ class CrossValidation:
         """
         if out_of_fold is None:
             return np.inf
-        return (FOR_CLASSES | FOR_VALUES)[metric or ""](out_of_fold.predicted, self.truth)
+        return loss(metric or "", out_of_fold.predicted, self.truth, self.weights, self.positive)

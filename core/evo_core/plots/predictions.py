@@ -4,24 +4,67 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from evo_core.evaluation.metrics import rmse
+from evo_core.evaluation.metrics import Curve, Decision, rmse
 from evo_core.plots import Axis, Cell, Chart, Heatmap, Plot, Series, Table
 from evo_core.types import Floats, Indices
 
 MOST_CLASSES = 100
 LEGIBLE_CLASSES = 12  # beyond these, a table spells out the commonest mistakes
 MOST_TARGETS = 8
+MOST_CURVES, CURVE_POINTS = 6, 200
 MOST_DOTS = 500
 Z_95 = 1.96
 
 
-def of_classes(probabilities: Floats, labels: Indices, classes: Sequence[str]) -> list[Plot]:
-    counts = np.zeros((len(classes), len(classes)))
-    np.add.at(counts, (labels, probabilities.argmax(axis=0)), 1)
+def of_classes(
+    probabilities: Floats,
+    labels: Indices,
+    classes: Sequence[str],
+    decision: Decision | None = None,
+    weights: Floats | None = None,
+) -> list[Plot]:
+    counts, decision = np.zeros((len(classes), len(classes))), decision or Decision()
+    np.add.at(counts, (labels, decision.decide(probabilities)), 1)
     plots = [confusion(counts, classes), calibration(probabilities, labels, classes)]
+    plots += ranking_curves(probabilities, labels, classes, decision, weights)
     if len(classes) > LEGIBLE_CLASSES and counts.trace() < len(labels):
         plots.append(commonest_mistakes(counts, classes))
     return plots
+
+
+def ranking_curves(
+    probabilities: Floats, labels: Indices, classes: Sequence[str], decision: Decision, weights: Floats | None
+) -> list[Chart]:
+    """ROC and precision-recall curves: of the positive class, or of the commonest, each against the rest."""
+    commonest = np.argsort(-np.bincount(labels, minlength=len(classes)), kind="stable")[:MOST_CURVES]
+    shown = [decision.positive] if len(classes) == 2 else sorted(commonest.tolist())
+    curves = {classes[k]: Curve.of(probabilities[k], labels == k, weights) for k in shown}
+    curves = {name: curve for name, curve in curves.items() if curve.is_defined}
+    if not curves:
+        return []
+    roc, precision = [Series("", [0, 1], [0, 1], "guide")], []
+    for name, curve in curves.items():
+        at = np.unique(np.linspace(0, len(curve.scores) - 1, CURVE_POINTS).round().astype(np.intp))
+        alarms, recall = np.append(0, curve.false_alarm_rate[at]), np.append(0, curve.recall[at])
+        roc.append(Series(f"{name}: AUC {curve.auc():.3f}", alarms, recall))
+        label = f"{name}: average precision {curve.average_precision():.3f}"
+        precision.append(Series(label, recall, curve.precision[np.append(0, at)]))
+    caption = "Each class is taken against all the others."
+    if len(classes) == 2:
+        [curve], threshold = curves.values(), 0.5 if decision.threshold is None else decision.threshold
+        caption = f"As the threshold for “{classes[decision.positive]}” falls from 1 to 0."
+        precision.insert(0, Series("", [0, 1], [curve.precision[-1]] * 2, "guide"))
+        if len(here := np.flatnonzero(curve.scores >= threshold)[-1:]):
+            label = f"the model's threshold, {threshold:.3g}"
+            roc.append(Series(label, curve.false_alarm_rate[here], curve.recall[here], "dots"))
+            precision.append(Series(label, curve.recall[here], curve.precision[here], "dots"))
+    elif len(shown) < len(classes):
+        caption += f" These are the {len(shown)} commonest of {len(classes):,}."
+    axis = {name: Axis(name, "share", (0, 1)) for name in ("false alarm rate", "recall", "precision")}
+    return [
+        Chart("ROC curve", axis["false alarm rate"], axis["recall"], roc, caption=caption),
+        Chart("Precision and recall", axis["recall"], axis["precision"], precision, caption=caption),
+    ]
 
 
 def confusion(counts: Floats, classes: Sequence[str]) -> Heatmap:

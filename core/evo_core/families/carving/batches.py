@@ -7,6 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.random import Generator
 
+from evo_core.evaluation.decision import drawn_by_weight
 from evo_core.families.carving.dataset import Basis, hidden_cells
 from evo_core.families.carving.settings import Genome
 from evo_core.nn.batches import shuffled
@@ -29,6 +30,7 @@ class TrainingSet:
     batch_size: int
     image_shape: Sequence[int] = ()
     owners: Indices | None = None  # (inputs,) each one's column, if the task is to fill hidden cells
+    weights: Floats | None = None  # (rows,) a heavier row comes into more batches
 
 
 class Draws:
@@ -48,11 +50,16 @@ def uniform(cells: int, rng: Generator) -> Floats:
     return rng.random(cells + SPARE_DRAWS, np.float32)
 
 
-def batch_rows(rows: int, size: int, steps: int, rng: Generator) -> Iterator[Indices]:
+def batch_rows(
+    rows: int, size: int, steps: int, rng: Generator, weights: Floats | None = None
+) -> Iterator[Indices]:
     """For each step, `size` of the row numbers below `rows`, in shuffled passes."""
     for done in range(0, steps, SHUFFLED_STEPS):
         count = min(SHUFFLED_STEPS, steps - done)
-        yield from shuffled(np.arange(rows), count * size, rng).reshape(count, size)
+        if weights is None:
+            yield from shuffled(np.arange(rows), count * size, rng).reshape(count, size)
+        else:
+            yield from drawn_by_weight(weights, count * size, rng).reshape(count, size)
 
 
 class BatchLoader:
@@ -83,7 +90,7 @@ class BatchLoader:
     def batches(self, steps: int, widths: Sequence[int]) -> Iterator[tuple[Floats, Floats, list[Floats]]]:
         """Inputs, wanted outputs, and dropout's mask for each hidden layer."""
         size, drops = self.training_set.batch_size, self._genome.dropout > 0
-        for rows in batch_rows(len(self.plain), size, steps, self._rng):
+        for rows in batch_rows(len(self.plain), size, steps, self._rng, self.training_set.weights):
             yield *self._batch(rows), [self._masks.take(size, width) for width in widths if drops]
 
     def disturbed(self, rows: Indices) -> tuple[Floats, Floats]:

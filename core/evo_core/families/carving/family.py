@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from pydantic import JsonValue
 
 from evo_core.bundle import Bundle
+from evo_core.evaluation.metrics import MAXIMISED
 from evo_core.families.carving.dataset import CarvingDataset
 from evo_core.families.carving.settings import PRESETS, CarvingTask
 from evo_core.families.carving.space import CarvingSpace
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 class CarvingFamily(Family):
     """Deep networks whose units start as hyperplanes that split off groups of rows."""
 
-    presets = PRESETS
+    presets, maximised = PRESETS, MAXIMISED
 
     def prepare(self, task: CarvingTask, given: object = None) -> Prepared:
         from evo_core.families.carving.preparation import prepare
@@ -46,7 +47,16 @@ class CarvingFamily(Family):
     def assess(self, model: CarvingModel, search: Bundle, test: Bundle) -> dict[str, JsonValue]:
         from evo_core.families.carving.model import assess
 
-        return assess(model, CarvingDataset.open(search), test.arrays["values"].astype(float))
+        return assess(model, CarvingDataset.open(search), test)
+
+    def with_test_rows(self, search: Bundle, test: Bundle) -> Bundle:
+        """The search's data and the test rows together, for a refit.
+
+        Args:
+            search: The bundle that `prepare` made for the workers.
+            test: And the one for the end.
+        """
+        return CarvingDataset.open(search).with_test_rows(test).to_bundle()
 
     def load(self, model: Bundle) -> CarvingModel:
         from evo_core.families.carving.model import CarvingModel

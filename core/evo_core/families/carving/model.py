@@ -14,9 +14,11 @@ from evo_core.bundle import Bundle
 from evo_core.data.frames import filled_frame, parsed
 from evo_core.data.settings import ReadOptions
 from evo_core.errors import DataWarning
+from evo_core.evaluation import assessment
 from evo_core.evaluation.ensemble import blend
 from evo_core.evaluation.metrics import rmse
-from evo_core.evaluation.model import TableModel, evaluate
+from evo_core.evaluation.model import TableModel
+from evo_core.evaluation.record import ValidationRecord
 from evo_core.evaluation.serialisation import pack, unpack
 from evo_core.families.carving.archive import is_archive
 from evo_core.families.carving.arrays import is_odd_scale, rows_to_predict
@@ -42,15 +44,24 @@ class CarvingModel(TableModel[CarvedEstimator]):
             dataset: The dataset of the search.
             fitted: What the trainer's `fit` returned, best first.
         """
-        truth = dataset.cross_validation(dataset.settings.folds, final=True).truth
+        final = dataset.cross_validation(dataset.settings.folds, final=True)
+        held_out = [bundle.arrays["held_out"] for bundle in fitted]
         with one_blas_thread():
-            kept, weights, inverse_temperature = blend(
-                [b.arrays["held_out"] for b in fitted], truth, dataset.seed
+            kept, weights, inverse_temperature = blended = blend(
+                held_out, final.truth, dataset.seed, final.weights
             )
+        importances = np.einsum("e,ec->c", weights, [fitted[at].arrays["importances"] for at in kept])
+        record = ValidationRecord.learn(dataset, final.rows, blended.predict(held_out), importances)
         estimators = [CarvedEstimator.from_bundle(fitted[at], dataset.inputs.basis) for at in kept]
         growth = next((bundle.meta["growth"] for bundle in fitted if bundle.meta["growth"]), ())
         return cls(
-            dataset.encoded, estimators, weights, inverse_temperature, inputs=dataset.inputs, growth=growth
+            dataset.encoded,
+            estimators,
+            weights,
+            inverse_temperature,
+            inputs=dataset.inputs,
+            growth=growth,
+            record=record,
         )
 
     def read(self, given: str | NDArray[Any], options: ReadOptions) -> pd.DataFrame:
@@ -114,10 +125,10 @@ class CarvingModel(TableModel[CarvedEstimator]):
         return unpack(cls, bundle, estimators=estimators)
 
 
-def assess(model: CarvingModel, dataset: CarvingDataset, test: Floats) -> dict[str, JsonValue]:
-    """Like `evaluate`, with the best network's size. Without a target, hidden cells of `test` are imputed."""
+def assess(model: CarvingModel, dataset: CarvingDataset, tested: Bundle) -> dict[str, JsonValue]:
+    """The usual sections, and the best network's size. Without a target, hidden test cells are imputed."""
     encoded, best = model.encoded, model.estimators[0]
-    sections = evaluate(model, dataset.rows, test)
+    sections, test = assessment.assess(model, dataset, tested), tested.arrays["values"].astype(float)
     sections["best_widths"] = {f"layer {k}": width for k, width in enumerate(best.network.widths, 1)}
     sections["best_parameters"] = best.network.size + best.components * model.inputs.count
     if encoded.schema.targets or not len(test):

@@ -16,6 +16,7 @@ from evo_core.data.preparation import split_keys, split_table, too_few
 from evo_core.data.schema import Schema, Table
 from evo_core.data.splits import positions
 from evo_core.errors import Fix, UserError, listed
+from evo_core.evaluation.dataset import bundle_test_rows
 from evo_core.families.carving.archive import is_archive
 from evo_core.families.carving.arrays import PARTS, Arrays, Shape, described, read_arrays
 from evo_core.families.carving.dataset import Basis, CarvingDataset, Inputs
@@ -46,7 +47,8 @@ def prepare(task: CarvingTask, given: object) -> Prepared:
     rows = encoded.encoder.encode(table.values[searched])
     inputs = _inputs(encoded, rows, image_shape, settings)
     dataset = CarvingDataset(settings, task.split, task.seed, encoded, rows, keys[searched], inputs, len(own))
-    test = Bundle({}, {"values": _compact(table.values[tested]), "rows": table.rows[tested]})
+    dataset, test = dataset.weighted(table, searched, task.data.weight), bundle_test_rows(table, tested, keys)
+    test = Bundle({}, {**test.arrays, "values": _compact(test.arrays["values"])})
     columns = describe(schema)
     if image_shape:
         pixels = f"{schema.features[0].name} to {schema.features[-1].name}"

@@ -1,7 +1,7 @@
 """Scoring genomes by cross-validation, and training the finalists into base estimators."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median_high
 from typing import Self
 
@@ -12,6 +12,7 @@ from evo_core.bundle import Bundle
 from evo_core.data.encoded_schema import EncodedSchema
 from evo_core.data.splits import Fold
 from evo_core.evaluation.calibration import softmax
+from evo_core.evaluation.explanations import loss_rises
 from evo_core.evaluation.validation import CrossValidation, OutOfFold, draw_folds
 from evo_core.families.carving.batches import TrainingSet
 from evo_core.families.carving.dataset import MOST_VALIDATION_ROWS, Basis, CarvingDataset
@@ -24,6 +25,7 @@ from evo_core.randomness import stream
 from evo_core.types import Floats, Indices
 
 BANDS = 8
+SHUFFLED_PREDICTIONS = 10_000  # for the importances of each finalist
 
 
 @dataclass(frozen=True)
@@ -97,14 +99,16 @@ class CarvingTrainer:
             batch_size=self.dataset.settings.batch_size or 1,
             image_shape=self.inputs.image_shape,
             owners=None if has_target else encoded.owners,
+            weights=self.dataset.weights_of(chosen),
         )
 
     def _fit(self, genome: Genome, final: CrossValidation) -> Bundle | None:
         seed_key = genome.model_dump_json()
-        out_of_fold, rounds = self._validate(genome, final, seed_key)
+        out_of_fold, by_fold = self._validate(genome, final, seed_key)
         if out_of_fold is None:
             return None
         training_set = self.training_set(np.arange(len(self._x)))
+        rounds = median_high(each.best_round for each in by_fold)
         trained = fit_network(genome, training_set, stream(self.dataset.seed, seed_key, "all"), rounds)
         if not trained.network.is_finite():
             return None
@@ -112,22 +116,42 @@ class CarvingTrainer:
         own = CarvedEstimator(trained.network, self.inputs.basis, genome.components, inverse_temperature)
         bundle = own.to_bundle()
         held_out = out_of_fold.predicted.astype(np.float32 if self.encoded.classes else float)
-        return Bundle({**bundle.meta, "growth": trained.history}, {**bundle.arrays, "held_out": held_out})
+        arrays = {"held_out": held_out, "importances": self._importances(own, by_fold, final)}
+        return Bundle({**bundle.meta, "growth": trained.history}, {**bundle.arrays, **arrays})
+
+    def _importances(
+        self, like: CarvedEstimator, by_fold: Sequence[Trained], final: CrossValidation
+    ) -> Floats:
+        """None for images, in which no single pixel matters."""
+        if self.inputs.image_shape or not self.encoded.schema.targets:
+            return np.empty(0)
+
+        def losses(trained: Trained, fold: Fold) -> Floats:
+            estimator, predictions = (
+                replace(like, network=trained.network),
+                SHUFFLED_PREDICTIONS // len(by_fold),
+            )
+            return self.dataset.shuffled_losses(
+                lambda rows: estimator.predict(self.inputs.of(rows)), fold.validation, predictions
+            )
+
+        sizes = [len(fold.validation) for fold in final.folds]
+        return loss_rises(list(map(losses, by_fold, final.folds)), sizes, bool(self.encoded.classes))
 
     def _validate(
         self, genome: Genome, validation: CrossValidation, seed_key: str
-    ) -> tuple[OutOfFold | None, int]:
-        """The genome's predictions, and the median over the folds of its best round of growth."""
-        rounds = []
+    ) -> tuple[OutOfFold | None, list[Trained]]:
+        """The genome's predictions, and its network of each fold."""
+        by_fold = []
 
         def scores_of(number: int, fold: Fold) -> Floats:
             trained = self._train(genome, fold, stream(self.dataset.seed, seed_key, number), seed_key)
-            rounds.append(trained.best_round)
+            by_fold.append(trained)
             x, y = self.dataset.validation_set(fold.validation)
             outputs = trained.network.outputs(self.inputs.basis.project(x, genome.components)).astype(float)
             return outputs.T if self.encoded.schema.targets else outputs[~np.isnan(y)][None]
 
-        return validation.predict(scores_of), median_high(rounds)
+        return validation.predict(scores_of), by_fold
 
     def _train(self, genome: Genome, fold: Fold, rng: Generator, seed_key: str) -> Trained:
         """A growing network picks its round on a part of the training rows, not on those that score it."""

@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any
 from pydantic import JsonValue
 
 from evo_core.bundle import Bundle
+from evo_core.evaluation.metrics import MAXIMISED
 from evo_core.families.causal.deep.family import DeepFamily
 from evo_core.families.causal.paper.family import PaperFamily
+from evo_core.families.causal.protocol import CausalProtocol
 from evo_core.families.causal.shallow.family import ShallowFamily
 from evo_core.families.interface import (
     CrossValidation,
@@ -26,7 +28,7 @@ if TYPE_CHECKING:
     from evo_core.plots import Topic
 
 # By the `protocol` in their bundles.
-PROTOCOLS: dict[str, Family] = {
+PROTOCOLS: dict[str, CausalProtocol] = {
     "shallow": ShallowFamily(),
     "paper": PaperFamily(),
     "deep": DeepFamily(),
@@ -34,7 +36,7 @@ PROTOCOLS: dict[str, Family] = {
 PRESETS = {name: preset for each in PROTOCOLS.values() for name, preset in each.presets.items()}
 
 
-def protocol_of(bundle: Bundle) -> Family:
+def protocol_of(bundle: Bundle) -> CausalProtocol:
     """The protocol that made a bundle.
 
     Args:
@@ -48,7 +50,7 @@ def protocol_of(bundle: Bundle) -> Family:
 class CausalFamily(Family):
     """Networks in which any column may be an input, an output or unused."""
 
-    presets = PRESETS
+    presets, maximised = PRESETS, MAXIMISED
 
     def prepare(self, task: TableTask, given: object = None) -> Prepared:
         by_settings = {p.settings: each for each in PROTOCOLS.values() for p in each.presets.values()}
@@ -69,6 +71,10 @@ class CausalFamily(Family):
 
     def assess(self, model: Any, search: Bundle, test: Bundle) -> dict[str, JsonValue]:
         return protocol_of(search).assess(model, search, test)
+
+    def with_test_rows(self, search: Bundle, test: Bundle) -> Bundle:
+        """See `CausalProtocol`."""
+        return protocol_of(search).with_test_rows(search, test)
 
     def load(self, model: Bundle) -> Model:
         return protocol_of(model).load(model)

@@ -17,8 +17,9 @@ from evo_core.data.encoded_schema import EncodedSchema
 from evo_core.data.encoding import Encoder
 from evo_core.data.schema import Schema, Table
 from evo_core.errors import UserError
-from evo_core.evaluation.dataset import Dataset
-from evo_core.evaluation.model import Estimator, TableModel, evaluate
+from evo_core.evaluation.assessment import assess
+from evo_core.evaluation.dataset import Dataset, bundle_test_rows
+from evo_core.evaluation.model import Estimator, TableModel
 from evo_core.families.causal.networks import Networks
 from evo_core.families.causal.roles import CausalSettings
 from evo_core.families.interface import Family, Findings, Prepared, TableTask
@@ -116,15 +117,18 @@ class CausalProtocol(Family):
         from evo_core.data.preparation import split_keys, split_table, too_few
 
         table, parts = split_table(task, given)
-        schema, values, keys = table.schema, table.values[parts.train], split_keys(table, task)[parts.train]
+        all_keys = split_keys(table, task)
+        schema, values, keys = table.schema, table.values[parts.train], all_keys[parts.train]
         if (task.split.group or task.split.time) and keys.min() == keys.max():
             raise UserError(too_few(task))
         settings = self.settle(task, schema, keys)
         encoded = EncodedSchema(schema, self.learn_encoder(task, schema, values, keys))
         check_coded_size(len(values), len(encoded.owners))
         dataset = Dataset(settings, task.split, task.seed, encoded, encoded.encoder.encode(values), keys)
-        dataset = self.extend(dataset, task, table, parts.train)
-        test = Bundle({}, {"values": table.values[parts.validation], "rows": table.rows[parts.validation]})
+        dataset = self.extend(
+            dataset.weighted(table, parts.train, task.data.weight), task, table, parts.train
+        )
+        test = bundle_test_rows(table, parts.validation, all_keys)
         return Prepared(dataset.to_bundle(protocol=self.name), test, describe(schema), schema.notes)
 
     def dataset(self, search: Bundle) -> Dataset[Any]:
@@ -136,7 +140,16 @@ class CausalProtocol(Family):
         return Dataset.from_bundle(search, self.settings)
 
     def assess(self, model: Any, search: Bundle, test: Bundle) -> dict[str, JsonValue]:
-        return evaluate(model, search.arrays["rows"], test.arrays["values"])
+        return assess(model, self.dataset(search), test)
+
+    def with_test_rows(self, search: Bundle, test: Bundle) -> Bundle:
+        """The search's data and the test rows together, for a refit.
+
+        Args:
+            search: The bundle that `prepare` made for the workers.
+            test: And the one for the end.
+        """
+        return self.dataset(search).with_test_rows(test).to_bundle(protocol=self.name)
 
     def plots(self, findings: Findings) -> Sequence[Topic]:
         from evo_core.families.causal.plots import network_plots, topics

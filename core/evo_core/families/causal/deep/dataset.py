@@ -1,12 +1,14 @@
 """The table as the default preset's trainers see it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
+from evo_core.bundle import Bundle
 from evo_core.data.encoded_schema import EncodedSchema
+from evo_core.errors import UserError
 from evo_core.evaluation.dataset import Dataset
 from evo_core.families.causal.deep.genome import TargetTransform
 from evo_core.families.causal.deep.settings import DeepSettings
@@ -42,10 +44,14 @@ class Features:
         return np.concatenate([numbers, len(encoded.owners) + np.arange(extras)])
 
     @cached_property
+    def wide_owners(self) -> Indices:
+        """(units + extras,) the column that each place of a wide row comes from."""
+        return np.concatenate([self.encoded.owners, self.categories, self.dates.repeat(DATE_PARTS)])
+
+    @cached_property
     def owners(self) -> Indices:
         """(features,) the column that each comes from."""
-        columns = np.concatenate([self.encoded.owners, self.categories, self.dates.repeat(DATE_PARTS)])
-        return np.asarray(columns[self.places])
+        return np.asarray(self.wide_owners[self.places])
 
     @cached_property
     def levels(self) -> Indices:
@@ -110,20 +116,19 @@ class TargetScale:
         y = scores * scale + centre
         return np.asarray(np.maximum(np.exp(y.clip(least, greatest)) - shift, 0) if self.is_log else y)
 
-    def smearing(self, scores: Floats, truth: Floats) -> Floats:
+    def smearing(self, scores: Floats, truth: Floats, weights: Floats | None = None) -> Floats:
         """What to add to scores so that they decode to a mean and not a median (Duan, 1983): (targets,)."""
         scale = self.target_terms[2]
         if not self.is_log:
             return np.zeros(len(scale))
         ratios = np.exp(((truth - scores) * scale).clip(-3, 3))
-        return np.asarray(np.log(ratios.mean(axis=0)) / np.maximum(scale, 1e-12))
+        return np.asarray(np.log(np.average(ratios, 0, weights)) / np.maximum(scale, 1e-12))
 
 
 @dataclass(frozen=True)
 class DeepDataset(Dataset[DeepSettings]):
     extras: Floats  # (rows, extras): what follows `rows` in a wide row
     targets: Floats  # (rows, targets) as parsed: class indices, or values at full precision
-    weights: Floats  # (rows,) with a mean of 1; empty if the rows weigh alike
     unlabelled: Floats  # (other rows, features)
     effort: float
 
@@ -147,8 +152,23 @@ class DeepDataset(Dataset[DeepSettings]):
             return np.eye(classes, dtype=np.float32).take(self.targets[chosen, 0].astype(np.intp), axis=0)
         return self.target_scale(transform).encode(self.targets[chosen])
 
-    def weights_of(self, chosen: Indices) -> Floats | None:
-        return self.weights[chosen] if len(self.weights) else None
+    @cached_property
+    def answers(self) -> Floats | Indices:
+        return self.targets[:, 0].astype(np.intp) if self.encoded.classes else self.targets.T
+
+    def network_input(self, chosen: Indices) -> tuple[Floats, Indices]:
+        return self.wide(chosen), self.features.wide_owners
+
+    def with_test_rows(self, test: Bundle) -> Self:
+        values = test.arrays["values"]
+        targets = values[:, len(self.encoded.schema.features) :]
+        if "log" in (self.settings.target_transform or ()) and (targets < 0).any():
+            raise UserError("The search tried the target's logarithm, and a test row's target is negative.")
+        return replace(
+            super().with_test_rows(test),
+            extras=np.vstack([self.features.extras(values), self.extras]),
+            targets=np.vstack([targets, self.targets]),
+        )
 
     def target_scale(self, transform: TargetTransform) -> TargetScale:
         if transform not in self._scales:

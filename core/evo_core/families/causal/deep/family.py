@@ -53,9 +53,6 @@ class DeepFamily(CausalProtocol):
         features, values = Features(dataset.encoded), table.values[searched]
         targets = np.ascontiguousarray(values[:, len(table.schema.features) :])
         transforms = _transforms(dataset.settings, table.schema, targets)
-        weights = (
-            np.empty(0) if table.weights is None else table.weights[searched] / table.weights[searched].mean()
-        )
         unlabelled = values[:0] if table.unlabelled is None else table.unlabelled
         unlabelled = unlabelled[
             stream(task.seed, "unlabelled").permutation(len(unlabelled))[:MOST_UNLABELLED_ROWS]
@@ -72,7 +69,6 @@ class DeepFamily(CausalProtocol):
             ),
             extras=features.extras(values),
             targets=targets,
-            weights=weights.astype(np.float32),
             unlabelled=features.of(features.wide(unlabelled)),
             effort=effort,
         )

@@ -8,6 +8,7 @@ from typing import Any, Self
 from evo_core.bundle import Bundle
 from evo_core.data.encoded_schema import EncodedSchema
 from evo_core.evaluation.dataset import Dataset
+from evo_core.evaluation.record import ValidationRecord
 from evo_core.evaluation.serialisation import pack, unpack
 from evo_core.families.causal.deep.cost import Costs
 from evo_core.families.causal.deep.dataset import Features
@@ -36,9 +37,10 @@ class DeepModel(CausalModel[Estimator]):
         weights: Sequence[float],
         inverse_temperature: float,
         panel: Bundle,
+        record: ValidationRecord,
     ) -> Self:
         imputer = unpack(ShallowEstimator, panel, encoded=as_features(features.encoded))
-        return cls(features.encoded, estimators, weights, inverse_temperature, panel=imputer)
+        return cls(features.encoded, estimators, weights, inverse_temperature, panel=imputer, record=record)
 
     @cached_property
     def features(self) -> Features:

@@ -15,6 +15,9 @@ from evo_core.data.splits import Fold, SplitSettings, hold_out, positions
 from evo_core.errors import Fix, UserError
 from evo_core.evaluation.calibration import fit_inverse_temperature, softmax
 from evo_core.evaluation.dataset import Dataset
+from evo_core.evaluation.decision import DecisionSettings, drawn_by_weight
+from evo_core.evaluation.explanations import loss_rises
+from evo_core.evaluation.record import ValidationRecord
 from evo_core.evaluation.serialisation import pack, unpack
 from evo_core.families.causal.minibatch import plain_adam, train_in_batches
 from evo_core.families.causal.networks import SILENT, Networks, stacks
@@ -27,11 +30,13 @@ from evo_core.families.interface import Fitness, Preset, TableTask
 from evo_core.genes.kinds import Positive, Range, Scale
 from evo_core.nn.batches import column_means, row_blocks
 from evo_core.randomness import stream
+from evo_core.threads import one_blas_thread
 from evo_core.types import Floats, Indices
 
 USUAL_EXAMPLES = 8000
 STACK_WEIGHTS = 120_000  # about what the L2 cache holds
 INFERENCE_CELLS = 4_000_000
+MOST_CALIBRATION_ROWS, SHUFFLED_PREDICTIONS = 50_000, 10_000
 
 
 def class_scores(inferred: Floats) -> Floats:
@@ -89,7 +94,7 @@ class PaperModel(StackedModel[PaperEstimator]):
         return pack(self, without=["estimators"]).holding("parts", [self.estimators[0].to_bundle()])
 
 
-class PaperSettings(CausalSettings):
+class PaperSettings(DecisionSettings, CausalSettings):
     """Wiering's protocol. Classification is all backward unless `direction` says otherwise."""
 
     hidden: Range[Width] = Field((2, 8), description="Hidden units.")
@@ -151,13 +156,12 @@ class PaperTrainer:
             return None
         estimator = PaperEstimator(self.encoded, network, inverse_temperature=1.0)
         if self.encoded.classes:
-            rows = self.dataset.rows[self.fold.validation[:50_000]]
-            estimator = replace(
-                estimator,
-                inverse_temperature=fit_inverse_temperature(
-                    estimator.scores(rows), self.encoded.labels(rows)
-                ),
+            chosen = self.fold.validation[:MOST_CALIBRATION_ROWS]
+            rows, weights = self.dataset.rows[chosen], self.dataset.weights_of(chosen)
+            fitted = fit_inverse_temperature(
+                estimator.scores(rows), self.encoded.labels(rows), weights=weights
             )
+            estimator = replace(estimator, inverse_temperature=fitted)
         return estimator.to_bundle()
 
     def _train_all(self, genomes: Sequence[Genome]) -> Iterator[tuple[Indices, Floats, Networks]]:
@@ -205,7 +209,7 @@ class PaperTrainer:
             if not len(alive):
                 break
             epochs = min(self.check_every, self.epochs - done)
-            order = np.concatenate([rng.permutation(self.fold.train) for _ in range(epochs)])
+            order = np.concatenate([self._epoch(rng) for _ in range(epochs)])
             if adam is None:
                 networks = train_online(networks, self.dataset.rows, order, rates[alive])
             else:
@@ -222,10 +226,16 @@ class PaperTrainer:
                 adam.keep(going)
         return least, best
 
+    def _epoch(self, rng: np.random.Generator) -> Indices:
+        """The online rule has no weights, so a heavier row comes more often instead."""
+        rows, weights = self.fold.train, self.dataset.weights_of(self.fold.train)
+        return rng.permutation(rows) if weights is None else rows[drawn_by_weight(weights, len(rows), rng)]
+
     def _validate(self, networks: Networks) -> Floats:
         """The share of wrong classes, or the RMSE; infinity for a network that has diverged."""
         encoded, totals = self.encoded, np.zeros(len(networks))
         sound = np.flatnonzero(networks.is_finite())
+        weights = self.dataset.weights_of(self.fold.validation)
         for start in range(0, len(self.fold.validation), 2048):
             rows = self.dataset.rows[self.fold.validation[start : start + 2048]]
             truth, per_network = encoded.truth(rows), len(rows) * sum(networks.weights.shape[1:])
@@ -237,8 +247,11 @@ class PaperTrainer:
                     )
                 else:
                     losses = np.square(encoded.unscale(inferred) - truth).mean(axis=1)
-                totals[sound[block]] += losses.sum(axis=1)
-        errors = (totals / len(self.fold.validation)) ** (1 if encoded.classes else 0.5)
+                totals[sound[block]] += (
+                    losses * (1 if weights is None else weights[start : start + 2048])
+                ).sum(axis=1)
+        total_weight = len(self.fold.validation) if weights is None else weights.sum()
+        errors = (totals / total_weight) ** (1 if encoded.classes else 0.5)
         return np.where(networks.is_finite() & np.isfinite(errors), errors, np.inf)
 
 
@@ -275,8 +288,24 @@ class PaperFamily(CausalProtocol):
         return PaperTrainer(self.dataset(search))
 
     def assemble(self, search: Bundle, fitted: Sequence[Bundle]) -> PaperModel:
-        encoded = unpack(EncodedSchema, search)
-        return PaperModel(encoded, [PaperEstimator.from_bundle(encoded, fitted[0])], [1.0])
+        dataset = self.dataset(search)
+        encoded, held_out = dataset.encoded, halves(dataset.keys, dataset.split, dataset.seed).validation
+        estimator, rows = PaperEstimator.from_bundle(encoded, fitted[0]), held_out[:MOST_CALIBRATION_ROWS]
+        with one_blas_thread():
+            predicted = estimator.predict(dataset.rows[rows])
+            losses = dataset.shuffled_losses(estimator.predict, rows, SHUFFLED_PREDICTIONS)
+        predicted = predicted if encoded.classes else encoded.unscale(predicted)
+        record = ValidationRecord.learn(
+            dataset, rows, predicted, loss_rises([losses], [1], bool(encoded.classes))
+        )
+        return PaperModel(encoded, [estimator], [1.0], record=record)
+
+    def with_test_rows(self, search: Bundle, test: Bundle) -> Bundle:
+        raise UserError(
+            "The preset `paper` cannot be refitted: its network needs a validation set to stop on."
+        )
 
     def load(self, model: Bundle) -> PaperModel:
-        return self.assemble(model, model.parts("parts"))
+        encoded = unpack(EncodedSchema, model)
+        estimators = [PaperEstimator.from_bundle(encoded, model.parts("parts")[0])]
+        return PaperModel(encoded, estimators, [1.0], record=unpack(ValidationRecord, model))

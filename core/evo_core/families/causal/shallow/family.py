@@ -13,6 +13,8 @@ from evo_core.data.encoded_schema import EncodedSchema
 from evo_core.data.schema import Schema
 from evo_core.evaluation.dataset import Dataset
 from evo_core.evaluation.ensemble import blend
+from evo_core.evaluation.explanations import loss_rises
+from evo_core.evaluation.record import ValidationRecord
 from evo_core.evaluation.serialisation import pack, unpack
 from evo_core.evaluation.validation import CrossValidation, OutOfFold
 from evo_core.families.causal.networks import Networks
@@ -32,6 +34,8 @@ from evo_core.families.causal.shallow.training import TrainingSet, fit_estimator
 from evo_core.families.interface import Fitness, TableTask
 from evo_core.threads import one_blas_thread
 from evo_core.types import Floats, Indices
+
+SHUFFLED_ESTIMATORS, SHUFFLED_PREDICTIONS = 3, 30_000  # for the importances: the heaviest, and rows of each
 
 
 class ShallowTrainer:
@@ -73,7 +77,11 @@ class ShallowTrainer:
         seed_key: Callable[[ShallowGenome], str],
     ) -> list[ShallowEstimator | None]:
         replicas = [*(fold.train for fold in validation.folds), *more]
-        training_set = TrainingSet(self.encoded, self.dataset.rows, replicas, self.settings.batch_size or 32)
+        size, weights = (
+            self.settings.batch_size or 32,
+            self.dataset.weights_of(np.arange(len(self.dataset.rows))),
+        )
+        training_set = TrainingSet(self.encoded, self.dataset.rows, replicas, size, weights)
         return fit_estimators(genomes, training_set, self.dataset.seed, self.expansion, seed_key)
 
     def _validate(self, estimator: ShallowEstimator | None, validation: CrossValidation) -> OutOfFold | None:
@@ -111,7 +119,27 @@ class ShallowModel(StackedModel[ShallowEstimator]):
 
     def to_bundle(self) -> Bundle:
         own, parts = pack(self, without=["estimators", "panels"]), (*self.estimators, *self.panels)
-        return Bundle({"protocol": "shallow", **own.meta}).holding("parts", [p.to_bundle() for p in parts])
+        return Bundle({"protocol": "shallow", **own.meta}, own.arrays).holding(
+            "parts", [p.to_bundle() for p in parts]
+        )
+
+
+def _importances(
+    dataset: Dataset[ShallowSettings],
+    final: CrossValidation,
+    estimators: Sequence[ShallowEstimator],
+    weights: Sequence[float],
+) -> Floats:
+    """An estimator keeps a network for each final fold, which has not seen that fold's rows."""
+    losses, shares = [], []
+    for at in np.argsort(np.negative(weights), kind="stable")[:SHUFFLED_ESTIMATORS]:
+        predictions = SHUFFLED_PREDICTIONS // len(final.folds) // (1 + 7 * estimators[at].infers)
+        for k, fold in enumerate(final.folds):
+            losses.append(
+                dataset.shuffled_losses(estimators[at][k : k + 1].predict, fold.validation, predictions)
+            )
+            shares.append(weights[at] * len(fold.validation))
+    return loss_rises(losses, shares, bool(dataset.encoded.classes))
 
 
 def default_batch_size(rows: int) -> int:
@@ -141,12 +169,18 @@ class ShallowFamily(CausalProtocol):
         estimators = [unpack(ShallowEstimator, bundle, encoded=encoded) for bundle in fitted]
         if not encoded.schema.targets:
             return ShallowModel(encoded, [], [], panels=estimators)
-        truth = dataset.cross_validation(dataset.settings.folds, final=True).truth
-        kept, weights, inverse_temperature = blend(
-            [b.arrays["held_out"] for b in fitted], truth, dataset.seed
+        final = dataset.cross_validation(dataset.settings.folds, final=True)
+        held_out = [bundle.arrays["held_out"] for bundle in fitted]
+        with one_blas_thread():
+            kept, weights, inverse_temperature = blended = blend(
+                held_out, final.truth, dataset.seed, final.weights
+            )
+            chosen = [estimators[at] for at in kept]
+            importances = _importances(dataset, final, chosen, weights)
+        record = ValidationRecord.learn(dataset, final.rows, blended.predict(held_out), importances)
+        return ShallowModel(
+            encoded, chosen, weights, inverse_temperature, [plain_panel(dataset)], record=record
         )
-        chosen = [estimators[at] for at in kept]
-        return ShallowModel(encoded, chosen, weights, inverse_temperature, [plain_panel(dataset)])
 
     def assess(self, model: ShallowModel, search: Bundle, test: Bundle) -> dict[str, JsonValue]:
         sections, values = super().assess(model, search, test), test.arrays["values"]

@@ -1,0 +1,100 @@
+"""The commands between a search and a decision: evaluate, explain and refit."""
+
+import json
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from evo.cli import options, using
+
+if TYPE_CHECKING:
+    from evo_core.evaluation.model import TableModel
+
+
+def evaluate(
+    model: using.ModelPath,
+    data: Annotated[str, Argument(metavar="DATA", help="Rows with their targets; - for stdin.")],
+    as_json: Annotated[bool, Option("--json", help="For programs.")] = False,
+    encoding: options.Encoding = None,
+    assignments: options.Assignments = None,
+) -> None:
+    """Score a model on labelled rows that it has not learned from."""
+    from evo.cli.endings import plain_endings
+    from evo.cli.summaries import show_scores
+
+    with plain_endings():
+        opened = _table_model(model, "evaluate")
+        sections = opened.assess(opened.read(data, using._read_options(data, None, encoding, assignments)))
+    if as_json:
+        print(json.dumps({name: sections[name] for name in ("test", "baseline")}, indent=2))
+    else:
+        show_scores(sections)
+
+
+def explain(
+    model: using.ModelPath,
+    data: Annotated[
+        str | None, Argument(metavar="[DATA]", help="Rows to explain; - for stdin.", show_default=False)
+    ] = None,
+    out: using.OutFile = None,
+    id_column: using.IdColumn = None,
+    output: Annotated[
+        str | None, Option("--for", metavar="NAME", help="The class or the target to explain.")
+    ] = None,
+    background: Annotated[
+        str | None, Option(metavar="FILE", help="Rows to compare with, in place of the model's typical ones.")
+    ] = None,
+    encoding: options.Encoding = None,
+    assignments: options.Assignments = None,
+) -> None:
+    """Write each column's importance as CSV or, with DATA, its contribution to each row's prediction."""
+    from evo.cli.endings import plain_endings
+    from evo.cli.terminal import say
+    from evo_core.errors import UserError
+
+    with plain_endings():
+        opened = _table_model(model, "explain")
+        if data is None:
+            if id_column or output or background:
+                raise UserError("--id, --for and --background go with rows to explain. Name a table.")
+            using._write(opened.importances().reset_index(), using.csv_path(out, model))
+            return
+        how = using._read_options(data, using.csv_path(out, model, background), encoding, assignments)
+        table = opened.read(data, how)
+        ids = using.id_columns(table, id_column)
+        explained = opened.explain(
+            table, output, None if background is None else opened.read(background, how)
+        )
+        say(f"Each row's numbers add up to {explained.attrs['explained']}.")
+        using._write(using.with_ids(explained, ids), out)
+
+
+def refit(
+    folder: options.Folder,
+    out: Annotated[str, Option(metavar="DIR", help="A new folder or s3:// address.", show_default=False)],
+    backend: options.Backend = None,
+    workers: options.Workers = None,
+    address: options.Address = None,
+) -> None:
+    """Train a run's ensemble on all rows, the test rows included, without searching again."""
+    from evo.cli.endings import plain_endings
+    from evo.cli.progress import TerminalProgress
+    from evo.cli.summaries import show_run
+    from evo.refitting import refit_run
+
+    with plain_endings():
+        result = refit_run(folder, out, TerminalProgress(), backend, workers, address)
+    show_run(result, out)
+
+
+def _table_model(location: str, command: str) -> "TableModel[Any]":
+    from evo.model import open_model
+    from evo_core.errors import UserError
+    from evo_core.evaluation.model import TableModel
+
+    family, model, _ = open_model(location)
+    if not isinstance(model, TableModel):
+        raise UserError(
+            f"`evo {command}` takes a model of a table's targets, not one of the family `{family}`."
+        )
+    return model
