@@ -5,7 +5,7 @@ Each command imports what it needs when it runs, so that `--help` and `status` a
 
 import typer
 
-from evo.cli import assessing, searching, serving, sweeping, trials, using
+from evo.cli import assessing, exporting, searching, serving, sweeping, trials, using
 
 app = typer.Typer(
     help="Evolve causal neural networks on a Ray cluster.",
@@ -23,6 +23,7 @@ for command in (
     assessing.refit,
     using.predict,
     using.impute,
+    exporting.export,
     sweeping.sweep,
     using.report,
     serving.serve,

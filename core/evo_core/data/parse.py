@@ -68,7 +68,7 @@ def parse_rows(
             if strict and stray.any():
                 _report_strays(cells, column, stray, notes)
     for index in plan.flags:  # training showed only whether there is a value, so which one must not matter
-        values[~np.isnan(values[:, index]), index] = _only_value(columns[index])
+        values[~np.isnan(values[:, index]), index] = only_value(columns[index])
     values[:, plan.is_constant] = plan.constants
     infinities: list[str] = []
     for index in np.flatnonzero(np.isinf(values).any(axis=0)).tolist():
@@ -95,7 +95,7 @@ class _Plan:
     def __init__(self, key: _Same) -> None:
         self.columns = columns = key.columns
         self.is_constant = np.array([column.constant for column in columns], bool)
-        self.constants = [_only_value(column) for column in columns if column.constant]
+        self.constants = [only_value(column) for column in columns if column.constant]
         self.flags = [at for at, column in enumerate(columns) if column.range and len(set(column.range)) == 1]
         self.is_bare = np.array([_is_bare(column) for column in columns], bool)
         self.low, self.high = np.array([_bounds(column) for column in columns]).reshape(-1, 2).T
@@ -133,7 +133,12 @@ def _is_bare(column: Column) -> bool:
     )
 
 
-def _only_value(column: Column) -> float:
+def only_value(column: Column) -> float:
+    """What stands for every cell of a column that had at most one value in training.
+
+    Args:
+        column: The column.
+    """
     return column.range[0] if column.range else 0 if column.categories else math.nan
 
 
@@ -245,11 +250,22 @@ def _read_texts(
     return [math.nan if text in markers else next(rest) for text in texts]
 
 
+def usual_day_first(column: Column) -> bool | None:
+    """Whether the day came first in training; None if nothing showed it.
+
+    Args:
+        column: A column of dates.
+    """
+    if column.last_year:
+        return column.day_first
+    # Format 1 tells only by its format.
+    return {"%d/": True, "%d-": True, "%m/": False, "%m-": False}.get((column.date_format or ISO)[:3])
+
+
 def _read_dates(texts: list[str], column: Column, origin: Origin, notes: list[str]) -> list[float | None]:
     dates, day_first = [split_date(text) for text in texts], origin.day_first
     if day_first is None:
-        usual = {"%d/": True, "%d-": True, "%m/": False, "%m-": False}.get((column.date_format or ISO)[:3])
-        usual = column.day_first if column.last_year else usual  # format 1 tells only by its format
+        usual = usual_day_first(column)
         day_first = find_order(column.name, texts, dates, usual)
         if usual is not None and day_first != usual:
             first = "day" if day_first else "month"

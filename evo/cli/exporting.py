@@ -1,0 +1,26 @@
+"""The command that writes a model as ONNX."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from evo.cli import options, using
+
+
+def export(
+    model: options.Folder,
+    out: Annotated[Path, Option(metavar="FILE", help="The ONNX file to write.", show_default=False)],
+) -> None:
+    """Write the model as ONNX, from raw columns to answers, and list its inputs."""
+    from evo.cli.endings import plain_endings
+    from evo.cli.terminal import show
+    from evo.export import to_onnx
+
+    with plain_endings():
+        opened = using._model(model)
+        using._replace(out, to_onnx(opened))
+    from evo.export.columns import meaning
+
+    for column in opened.schema.features:
+        show(f"{column.name}: {meaning(column)}")

@@ -1,0 +1,101 @@
+"""A whole model as a graph: parsing, the ensemble's average, calibration and the decision."""
+
+import json
+import warnings
+from collections.abc import Collection
+from functools import partial
+
+import numpy as np
+import onnx
+
+from evo.export.columns import date_parts, encoded_units, parsed_rows
+from evo.export.graph import Graph, Tensor, concatenate
+from evo.export.networks import carved_answers, deep_answers, shallow_answers
+from evo_core.data.output import typed_labels
+from evo_core.errors import DataWarning, Fix, UserError
+from evo_core.evaluation.metrics import LEAST_PROBABILITY
+from evo_core.families.carving.model import CarvingModel
+from evo_core.families.causal.deep.model import DeepModel
+from evo_core.families.causal.shallow.family import ShallowModel
+
+Exportable = DeepModel | ShallowModel | CarvingModel
+MOST_BYTES = 2_000_000_000  # of a protocol buffer
+
+
+def onnx_model(model: Exportable) -> onnx.ModelProto:
+    """The graph of `model.predict`, with the names of the classes or targets as metadata."""
+    schema, encoded = model.schema, model.encoded
+    names = {column.name for column in schema.features}
+    graph = Graph(names)
+    rows = parsed_rows(graph, schema.features)
+    average = graph.in_blocks(partial(_average, model), rows, len(schema.features), encoded.outputs)
+    metadata = {"targets": [target.name for target in schema.targets]}
+    if encoded.classes:
+        probabilities = (model.inverse_temperature * average.clip(LEAST_PROBABILITY).op("Log")).softmax()
+        labels = typed_labels(schema.targets[0])
+        label = graph.constant(labels, labels.dtype).take(_decided(model, probabilities))
+        graph.output(_free("label", names), label)
+        graph.output(_free("probabilities", names), probabilities, encoded.classes)
+        metadata["classes"] = labels.tolist()
+    else:
+        values = average * encoded.scales[encoded.targets] + encoded.centres[encoded.targets]
+        graph.output(_free("values", names), values, encoded.outputs)
+    if graph.constant_bytes > MOST_BYTES:
+        raise UserError(
+            f"This model has {graph.constant_bytes:,} bytes of weights; an ONNX file holds {MOST_BYTES:,}.",
+            Fix("train a smaller ensemble", "model.ensemble"),
+        )
+    if isinstance(model, DeepModel) and model.held_rows:
+        _note(
+            f"The file holds {model.held_rows:,} encoded training rows and their targets, for the neighbour "
+            "heads. A run with `model.neighbours: false` holds none."
+        )
+    proto = graph.model()
+    onnx.helper.set_model_props(proto, {key: json.dumps(value) for key, value in metadata.items()})
+    return proto
+
+
+def _average(model: Exportable, rows: Tensor) -> Tensor:
+    """`TableModel.average`"""
+    rounded = encoded_units(rows, model.encoded)
+    units, used = rounded.astype(float), np.flatnonzero(model.weights)
+    if isinstance(model, DeepModel):
+        x = _features(model, rows, rounded)
+        answers = [deep_answers(model.estimators[at], units, x) for at in used]
+    elif isinstance(model, ShallowModel):
+        answers = [shallow_answers(model.estimators[at], units) for at in used]
+    else:
+        watched, centre = model.inputs.watched, model.inputs.basis.centre
+        indicators = [units.take(watched).isnan().astype(float)] if len(watched) else []
+        x = concatenate([units.filled(centre[: len(centre) - len(watched)]), *indicators])
+        answers = [carved_answers(model.estimators[at], x) for at in used]
+    first, *others = (each * model.weights[at] for at, each in zip(used, answers, strict=True))
+    return sum(others, first)
+
+
+def _features(model: DeepModel, rows: Tensor, units: Tensor) -> Tensor:
+    """`Features.of`. These wide rows have no units for the targets."""
+    features, targets = model.features, model.encoded.targets
+    extras = [rows.take(features.categories)] if len(features.categories) else []
+    extras += [date_parts(rows.take(features.dates))] if len(features.dates) else []
+    wide = concatenate([units, *(each.astype(np.float32) for each in extras)])
+    return wide.take(features.places - (features.places >= targets.stop) * (targets.stop - targets.start))
+
+
+def _decided(model: Exportable, probabilities: Tensor) -> Tensor:
+    """Each row's class index."""
+    return probabilities.op("ArgMax", to_type=np.int64, axis=1, keepdims=0)
+
+
+def _free(output: str, inputs: Collection[str]) -> str:
+    """In ONNX an input and an output cannot share a name."""
+    name = output
+    while name in inputs:
+        name += "_"
+    if name != output:
+        _note(f"A column is called {output!r}, so the output of that name is called {name!r}.")
+    return name
+
+
+def _note(message: str) -> None:
+    warnings.warn(message, DataWarning, stacklevel=2)
