@@ -30,43 +30,14 @@ def varied_genes(trials: Sequence[Trial]) -> list[Gene]:
     """Return the genes that took more than one value, in the genome's order.
 
     Args:
-        trials: Trials whose genomes are dictionaries.
+        trials: The trials.
     """
     columns: dict[str, dict[int, Any]] = defaultdict(dict)
     for at, trial in enumerate(trials):
         for name, value in trial.genes.items():
             columns[name][at] = value
-    columns = _variants(trials, columns) | columns
     varied = [(name, column) for name, column in columns.items() if len(set(column.values())) > 1]
     return [_gene(name, column, len(trials)) for name, column in varied[:MOST_GENES]]
-
-
-def _variants(trials: Sequence[Trial], columns: dict[str, dict[int, Any]]) -> dict[str, dict[int, Any]]:
-    """Which model of a union each trial has, where no gene says so. It is named for a field of its own."""
-    fields: dict[str, dict[int, tuple[str, ...]]] = defaultdict(dict)
-
-    def visit(at: int, path: str, value: Any) -> None:
-        if isinstance(value, dict):
-            fields[path][at] = tuple(value)
-        if isinstance(value, dict | list):
-            for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
-                visit(at, f"{path}.{key}".removeprefix("."), inner)
-
-    for at, trial in enumerate(trials):
-        visit(at, "", trial.genome)
-    variants = {}
-    for path, keys in fields.items():
-        kinds = set(keys.values())
-        uses = Counter(key for kind in kinds for key in kind)
-        shared = (columns.get(f"{path}.{key}", {}) for key, count in uses.items() if count == len(kinds))
-        pairs = ({(tag.get(at), kind) for at, kind in keys.items()} for tag in shared)
-        is_tagged = any(len(each) == len(dict(each)) == len(kinds) for each in pairs)
-        if path in columns or not is_tagged:  # the first is a model in some trials, and None in others
-            names = {kind: f"with {min(kind, key=uses.__getitem__, default='nothing')}" for kind in kinds}
-            variants[path or "genome"] = {at: names[kind] for at, kind in keys.items()} | columns.pop(
-                path, {}
-            )
-    return variants
 
 
 def _gene(name: str, column: dict[int, Any], trials: int) -> Gene:

@@ -11,7 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from evo.report.plotting import plot_json
 from evo.report.plotting.markup import facts
-from evo.report.plotting.style import number
+from evo.report.plotting.style import digits_for, number
 from evo_core.plots import Topic
 
 SCRIPTS = ("plotly.min.js", "plots.js")
@@ -23,7 +23,13 @@ class Score:
 
     name: str
     value: float
-    beside: Mapping[str, float | str] = field(default_factory=dict)
+    beside: Mapping[str, float] = field(default_factory=dict)
+    interval: tuple[float, float] | None = None
+
+    @property
+    def digits(self) -> int:
+        """Enough to tell its numbers apart."""
+        return digits_for([self.value, *self.beside.values(), *(self.interval or ())])
 
 
 @dataclass(frozen=True)

@@ -12,11 +12,15 @@ from pydantic import BaseModel
 from evo.storage.store import Store
 from evo_core.plots import Listing
 
-FOLDERS = re.compile(r"(?<![^\s'\"(=])/(?:[^\s/'\"]+/)+")
+# Where a location begins: at the root, at home, on a drive, on a share, or at an address such as s3://.
+ROOT = r"(?:~?/|[A-Za-z]:[\\/]|\\\\|[a-z][a-z0-9+]+://+)"
+FOLDERS = re.compile(rf"(?<![^\s'\"`(=]){ROOT}(?:[^\s/\\'\"]+[/\\]+)+")
 
 
 def file_name(location: object) -> str:
-    return re.split(r"[/\\]", str(location).rstrip("/"))[-1]
+    """The last part of a path or an address, without any query, which may be a signature."""
+    text = str(location).partition("?")[0] if "://" in str(location) else str(location)
+    return re.split(r"[/\\]", text.rstrip("/"))[-1]
 
 
 def folder_name(store: Store) -> str:
@@ -56,16 +60,19 @@ class _ListsOnOneLine(yaml.SafeDumper):
 
 
 def config_listing(name: str, config: BaseModel) -> Listing:
-    settings = _with_short_sources(config.model_dump(mode="json"))
+    """All the settings, without the folders of files or the address of a cluster."""
+    settings = _without_locations(config.model_dump(mode="json"))
     text = yaml.dump(settings, Dumper=_ListsOnOneLine, sort_keys=False, allow_unicode=True, width=1000)
     return Listing(name, re.split(r"\n(?=\w+:\n)", text.strip()))
 
 
-def _with_short_sources(section: dict[str, Any]) -> dict[str, Any]:
-    shortened = dict(section)
-    for key, value in section.items():
-        if isinstance(value, dict):
-            shortened[key] = _with_short_sources(value)
-        elif key == "source" and isinstance(value, str):
-            shortened[key] = file_name(value)
-    return shortened
+def _without_locations(value: Any, key: str = "") -> Any:
+    if isinstance(value, dict):
+        return {name: _without_locations(each, name) for name, each in value.items()}
+    if isinstance(value, list):
+        return [_without_locations(each, key) for each in value]
+    if not isinstance(value, str):
+        return value
+    if key == "address":
+        return "(not shown)"
+    return file_name(value) if key.endswith("source") or FOLDERS.match(value) else value

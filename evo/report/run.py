@@ -187,7 +187,12 @@ def _remarks(run: _Run) -> Iterator[str]:
 def _about_trials(run: _Run) -> str:
     if (lost := run.evaluations - sum(trial.generation > 0 for trial in run.trials)) <= 0:
         return ""
-    return f"The folder does not have {lost:,} of the {counted(run.evaluations, 'trial')}."
+    cause = (
+        "ran under a version that did not keep them"
+        if run.checkpoint and run.checkpoint.unrecorded
+        else "are lost"
+    )
+    return f"{lost:,} of {counted(run.evaluations, 'trial')} {cause}."
 
 
 def _genome(best: Found) -> Facts:
@@ -256,6 +261,6 @@ def _columns(manifest: Manifest) -> list[Plot]:
         alike[reading].append(name)
     tables = [
         Table("How they were read", ["read as", "columns"], list(alike.items())),
-        Table("Notes on the data", [], [[note] for note in manifest.notes]),
+        Table("Notes on the data", [], [[without_paths(note)] for note in manifest.notes]),
     ]
     return [table for table in tables if table.rows]

@@ -54,7 +54,7 @@ def gene_plots(trials: Sequence[Trial]) -> list[Plot]:
     """Return which genes mattered, and each gene against the loss.
 
     Args:
-        trials: Trials whose genomes are dictionaries.
+        trials: The trials.
     """
     if not trials:
         return []

@@ -157,6 +157,23 @@ class Bars(Plot):
 
 
 @dataclass(frozen=True)
+class Ranks(Plot):
+    """A critical-difference diagram (Demšar, 2006).
+
+    Args:
+        names: The methods, the best first.
+        ranks: Their mean ranks.
+        difference: The least difference in rank that counts.
+        groups: The places of the first and the last method of each group that is not told apart.
+    """
+
+    names: Sequence[str]
+    ranks: Sequence[float]
+    difference: float
+    groups: Sequence[tuple[int, int]]
+
+
+@dataclass(frozen=True)
 class Heatmap(Plot):
     """A labelled matrix in two colours.
 

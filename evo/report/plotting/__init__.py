@@ -6,7 +6,7 @@ from typing import Any
 
 from evo.report.plotting import charts, markup, networks
 from evo.report.plotting.style import Figure
-from evo_core.plots import Bars, Chart, Choice, Facts, Graph, Heatmap, Layers, Plot, Shares, Table
+from evo_core.plots import Bars, Chart, Choice, Facts, Graph, Heatmap, Layers, Plot, Ranks, Shares, Table
 
 # Each takes the plot, and whether the room is as narrow as a phone's.
 FIGURES: dict[type[Plot], Callable[[Any, bool], Figure]] = {
@@ -15,6 +15,7 @@ FIGURES: dict[type[Plot], Callable[[Any, bool], Figure]] = {
     Graph: networks.graph,
     Heatmap: charts.heatmap,
     Layers: networks.layers,
+    Ranks: charts.ranks,
     Shares: charts.shares,
 }
 
@@ -59,6 +60,8 @@ def _is_wide(plot: Plot) -> bool:
             return markup.row_length(plot) > 48
         case Heatmap():
             return len(plot.columns) > 12
+        case Graph():
+            return not plot.has_arrows
         case Choice():
             return any(map(_is_wide, plot.options))
-    return not isinstance(plot, Bars | Chart | Facts | Layers | Shares)
+    return not isinstance(plot, Bars | Chart | Facts | Layers | Ranks | Shares)

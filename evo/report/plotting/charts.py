@@ -1,5 +1,6 @@
 """Plots with axes, as Plotly figures. Each function takes a plot, and whether its room is narrow."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
@@ -21,8 +22,9 @@ from evo.report.plotting.style import (
     number,
     numbers,
     text_width,
+    two_lines,
 )
-from evo_core.plots import Axis, Bars, Chart, Heatmap, Series, Shares
+from evo_core.plots import Axis, Bars, Chart, Heatmap, Ranks, Series, Shares
 from evo_core.types import Floats
 
 HEIGHT = 300
@@ -40,8 +42,8 @@ def chart(plot: Chart, is_narrow: bool) -> Figure:
     data = [_trace(plot, each, None if each.style == "guide" else next(places)) for each in plot.series]
     layout: Json = {
         "height": max(HEIGHT, 80 + 26 * len(plot.y.categories)),
-        "xaxis": _axis(plot.x, across, 32 if is_narrow else 50, 12),
-        "yaxis": _axis(plot.y, up, 34, 14 if is_narrow else 24),
+        "xaxis": _axis(plot.x, across, 28 if is_narrow else 44, is_across=True),
+        "yaxis": _axis(plot.y, up, 30, is_across=False),
         "showlegend": any(each.name for each in plot.series),
         "legend": {"traceorder": "reversed"},
     }
@@ -103,12 +105,58 @@ def bars(plot: Bars, is_narrow: bool) -> Figure:
     }
     values = _joined([[0], plot.values, *(plot.interval or ())])
     layout = {
-        "height": 70 + 24 * max(len(plot.names), 2),
-        "xaxis": _axis(plot.axis, values, 26 if is_narrow else 40),
-        "yaxis": _names(plot.names, 20 if is_narrow else 30) | {"autorange": "reversed"},
+        "height": 70 + 30 * max(len(plot.names), 2),
+        "xaxis": _axis(plot.axis, values, 20 if is_narrow else 32, is_across=True),
+        "yaxis": _names(plot.names, 18 if is_narrow else 28, has_room=True) | {"autorange": "reversed"},
         "hovermode": "y",
     }
     return Figure([trace], layout)
+
+
+def ranks(plot: Ranks, is_narrow: bool) -> Figure:
+    """From each name a line leads to its rank. Above those lie the groups' bars, and the ruler."""
+    places, last = numbers(plot.ranks), max(len(plot.names), 1 + plot.difference)
+    top = -1 - len(plot.groups) / 2
+
+    def line(x: Sequence[object], y: Sequence[float], note: str, shade: str, width: float) -> Json:
+        look = {"mode": "lines", "line": {"color": shade, "width": width}}
+        return {"x": x, "y": y, "hovertext": note, "hoverinfo": "text"} | look
+
+    data = [
+        line([0.8, rank, rank], [at, at, top + 0.4], hover(name, f"mean rank {number(rank)}"), GREY, 1.2)
+        | {"mode": "lines+markers", "marker": {"size": [0, 9, 0], "color": colour(0), "opacity": 1}}
+        for at, (name, rank) in enumerate(zip(plot.names, places, strict=True))
+    ]
+    for at, (first, end) in enumerate(plot.groups):
+        note = hover("not told apart:", *plot.names[first : end + 1])
+        data.append(
+            line(
+                [plot.ranks[first] - 0.05, plot.ranks[end] + 0.05],
+                [top + 0.8 + at / 2] * 2,
+                note,
+                colour(0),
+                5,
+            )
+        )
+    note = f"critical difference {number(plot.difference)}"
+    data.append(line([1, 1 + plot.difference], [top, top], note, colour(1), 3))
+    names = ["critical difference", *plot.names]
+    layout = {
+        "height": 60 + 32 * (len(plot.names) - top),
+        "xaxis": {
+            "title": {"text": "mean rank"},
+            "side": "top",
+            "range": [0.8, last + 0.2],
+            "dtick": 1 + last // 10,
+        },
+        "yaxis": {
+            "tickvals": [top, *range(len(plot.names))],
+            "ticktext": [two_lines(name, 14 if is_narrow else 24) for name in names],
+            "range": [len(plot.names) - 0.5, top - 0.5],
+            "showgrid": False,
+        },
+    }
+    return Figure(data, layout)
 
 
 def heatmap(plot: Heatmap, is_narrow: bool) -> Figure:
@@ -142,9 +190,10 @@ def heatmap(plot: Heatmap, is_narrow: bool) -> Figure:
     row_height = max(16, min(56, 300 // max(len(plot.rows), 1), int(cell) + 8))
     layout = {
         "height": 50 + round(top if is_upright else 14) + row_height * len(plot.rows),
-        "xaxis": _names(plot.columns, letters, plot.column_label)
+        "xaxis": _names(plot.columns, letters, plot.column_label, has_room=cell >= 30)
         | {"side": "top", "tickangle": -90 if is_upright else 0},
-        "yaxis": _names(plot.rows, letters, plot.row_label) | {"autorange": "reversed"},
+        "yaxis": _names(plot.rows, letters, plot.row_label, has_room=row_height >= 30)
+        | {"autorange": "reversed"},
         "template": {"data": {"heatmap": [{"texttemplate": "%{text}" if fits else ""}]}},
     }
     return Figure([trace], layout)
@@ -195,14 +244,14 @@ def shares(plot: _Strips, is_narrow: bool) -> Figure:
     for trace in data:
         trace["x0"], trace["dx"] = 1, (plot.generations[-1] - 1) / max(len(plot.generations) - 1, 1) or 1
     layout: Json = {
-        "height": 90 + (150 if strips == 1 else 28 * strips),
-        "xaxis": _axis(Axis("generation", "count"), np.array([1.0, plot.generations[-1]]), 20)
+        "height": 90 + (150 if strips == 1 else 32 * strips),
+        "xaxis": _axis(Axis("generation", "count"), np.array([1.0, plot.generations[-1]]), 20, is_across=True)
         | {"anchor": f"y{strips}", "showgrid": False, "hoverformat": ",.0f", "fixedrange": True},
         "template": {"data": {"bar": parts}},
         "legend": {"itemclick": False, "itemdoubleclick": False, "traceorder": "normal"},
     } | {"barmode": "stack", "bargap": 0, "showlegend": True}
     for at, name in enumerate(plot.names):
-        ticks = {"tickvals": [50], "ticktext": [literal(name, 16 if is_narrow else 28)], "showgrid": False}
+        ticks = {"tickvals": [50], "ticktext": [two_lines(name, 14 if is_narrow else 24)], "showgrid": False}
         layout[f"yaxis{at + 1 if at else ''}"] = (ticks if strips > 1 else {"ticksuffix": "%"}) | {
             "domain": [round(1 - (at + 1) / strips, 3), round(1 - (at + 0.12) / strips, 3)],
             "range": [0, 100],
@@ -211,13 +260,13 @@ def shares(plot: _Strips, is_narrow: bool) -> Figure:
     return Figure(data, layout)
 
 
-def _axis(axis: Axis, values: Floats, letters: int, name_letters: int = 0) -> Json:
-    """`letters` is the room for the label, and `name_letters` that for a category."""
+def _axis(axis: Axis, values: Floats, letters: int, *, is_across: bool) -> Json:
+    """`letters` is the room along it."""
     if axis.categories:
         return {
             "title": {"text": literal(axis.label, letters)},
             "tickvals": list(range(len(axis.categories))),
-            "ticktext": [literal(name, name_letters) for name in axis.categories],
+            "ticktext": [two_lines(name, 14) for name in axis.categories],
             "range": [-0.6, len(axis.categories) - 0.4],
         }
     values = np.append(values, axis.includes)
@@ -236,17 +285,22 @@ def _axis(axis: Axis, values: Floats, letters: int, name_letters: int = 0) -> Js
         room = 1 if axis.kind == "count" else largest / 10 or 1
         drawn["range"] = [low - room if low else -room / 20, high + room]
     elif len(axis.includes):
-        drawn["autorangeoptions"] = {"include": numbers(axis.includes)}
+        drawn["range"] = [low - (high - low) / 20, high + (high - low) / 20]
+    if is_across and not is_log and high > low:  # Plotly spaces its ticks without a look at their length
+        decimals = max(0, 1 - math.floor(math.log10(high - low)))
+        length = 9 if is_extreme else len(f"{largest:,.{decimals}f}")
+        drawn["nticks"] = max(3, min(9, 1 + letters // (length + 2)))
     if axis.kind == "share":
         drawn["tickformat"] = "~%"
-    if axis.kind == "count" and high - low < 8:
-        drawn["dtick"] = 1
+    if axis.kind == "count" and high - low < 8 and not is_extreme:
+        drawn["dtick"] = 1 if largest < 1000 else max(1, round(high - low) // 2)
     return drawn
 
 
-def _names(names: Sequence[str], letters: int, label: str = "") -> Json:
+def _names(names: Sequence[str], letters: int, label: str = "", *, has_room: bool) -> Json:
     """An axis over `_keys`. Where it is crowded, Plotly leaves some names out until one zooms in."""
-    aliases = {key: literal(name, letters) for key, name in zip(_keys(names), names, strict=True)}
+    write = two_lines if has_room else literal
+    aliases = {key: write(name, letters) for key, name in zip(_keys(names), names, strict=True)}
     title = {"text": literal(label, 30)}
     return {"type": "category", "labelalias": aliases, "title": title, "showgrid": False}
 

@@ -4,12 +4,12 @@ import re
 import struct
 import zlib
 from base64 import b64encode
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from markupsafe import Markup, escape
 
-from evo.report.plotting.style import number
+from evo.report.plotting.style import digits_for, number
 from evo_core.plots import Cell, Facts, Images, Listing, Plot, Table
 from evo_core.types import Floats
 
@@ -57,8 +57,9 @@ def _table(table: Table) -> Markup:
     return _tag("div", _tag("table", head, body), class_="scroll", tabindex=0)
 
 
-def _written(column: Iterable[Cell]) -> list[Cell]:
-    return [cell if isinstance(cell, list) else number(cell) for cell in column]
+def _written(column: Sequence[Cell]) -> list[Cell]:
+    digits = digits_for(column)
+    return [cell if isinstance(cell, list) else number(cell, digits) for cell in column]
 
 
 def _content(cell: Cell, is_marked: bool) -> object:

@@ -6,7 +6,18 @@ from itertools import pairwise, product
 
 import numpy as np
 
-from evo.report.plotting.style import GREY, LETTER, Figure, Json, colour, hover, literal, number, text_width
+from evo.report.plotting.style import (
+    GREY,
+    LETTER,
+    Figure,
+    Json,
+    colour,
+    hover,
+    literal,
+    number,
+    text_width,
+    two_lines,
+)
 from evo_core.plots import Edge, Graph, Layer, Layers, Node
 from evo_core.types import Floats
 
@@ -21,7 +32,7 @@ LINE = 16  # pixels for a line of text
 
 def graph(plot: Graph, is_narrow: bool) -> Figure:
     """Nodes where the family has put them, with their labels in the margins."""
-    nodes, letters = plot.nodes, 13 if is_narrow else 30
+    nodes, letters = plot.nodes, 11 if is_narrow else 14 if plot.has_arrows else 30
     places = np.array([(node.x, node.y) for node in nodes], float).reshape(-1, 2)
     edges = sorted(plot.edges, key=lambda edge: edge.strength)
     if plot.has_arrows:
@@ -46,7 +57,7 @@ def graph(plot: Graph, is_narrow: bool) -> Figure:
     )
     rows = max(sum(bool(node.label) for node in side) for side in sides)
     rows = max(rows, np.unique(places[:, 0], return_counts=True)[1].max(initial=0))
-    height = max(42 * rows, 320) if plot.has_arrows else max(24 * rows, 150)
+    height = max(42 * rows, 320) if plot.has_arrows else max(30 * rows, 150)
     labels = [_label(node, letters) for node in nodes if node.label]
     top = 8 + bool(plot.headings) * LINE * (3 if is_narrow else 1.5)
     layout = {
@@ -102,12 +113,13 @@ def _head(points: int, standoff: int) -> Json:
 
 
 def _label(node: Node, letters: int) -> Json:
-    text, is_left = literal(node.label, letters), node.x < 0.5
+    text, is_left = two_lines(node.label, letters), node.x < 0.5
     return {
         "text": f"<b>{text}</b>" if node.is_marked else text,
         "x": float(node.x),
         "y": float(node.y),
         "xanchor": "right" if is_left else "left",
+        "align": "right" if is_left else "left",
         "xshift": -9 if is_left else 9,
     }
 
@@ -116,10 +128,8 @@ def _headings(plot: Graph, is_narrow: bool) -> Iterator[Json]:
     """In a narrow room, every other one is a line higher."""
     places = np.linspace(0, 1, len(plot.headings)).tolist()
     for at, (heading, x) in enumerate(zip(plot.headings, places, strict=True)):
-        raised = LINE * (at % 2) * is_narrow
-        yield {"text": literal(heading, 24), "x": x, "y": 1, "yref": "paper", "yanchor": "bottom"} | {
-            "yshift": raised
-        }
+        above = {"y": 1, "yref": "paper", "yanchor": "bottom", "yshift": LINE * (at % 2) * is_narrow}
+        yield {"text": literal(heading, 24), "x": x} | above
 
 
 def layers(plot: Layers, is_narrow: bool) -> Figure:

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 PALETTE = ("#2468b4", "#dd7420", "#1b9673", "#b1479b", "#55b0dd", "#80552b", "#bba512", "#6a5acd")
 GREY, PALE = "#8b95a3", "rgba(139,149,163,0.22)"
 LARGEST = 1e300  # beyond it, the length of an axis overflows
+HOVER_LETTERS = 30
 LETTER = 6.8  # pixels, on average
 # Plotly reads a few HTML tags in every label, and %{...} in a hover template. It knows no &quot;.
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "%": "&#37;"})
@@ -40,16 +41,27 @@ def literal(text: object, letters: float = 120) -> str:
     return line.translate(_ENTITIES)
 
 
+def two_lines(text: object, letters: float) -> str:
+    """Like `literal`, but text that is too long first takes a second line."""
+    line = " ".join(str(text).split())
+    end = _line_end(line, letters)
+    return "<br>".join(literal(part, letters) for part in (line[:end], line[end:]) if part)
+
+
 def hover(*lines: object) -> str:
     """Lines for a hover label, which Plotly does not wrap. They are broken so that they fit a phone."""
     pieces = []
     for line in (" ".join(str(line).split())[:200] for line in lines):
         while line:
-            end = _fitting(line, 40)
-            end = end if end == len(line) else line.rfind(" ", 20, end) + 1 or end
-            pieces.append(literal(line[:end]))
+            end = _line_end(line, HOVER_LETTERS)
+            pieces.append(line[:end].translate(_ENTITIES))
             line = line[end:]
     return "<br>".join(pieces)
+
+
+def _line_end(line: str, letters: float) -> int:
+    end = _fitting(line, letters)
+    return end if end == len(line) else max(line.rfind(mark, end // 3, end) for mark in " _.") + 1 or end
 
 
 def text_width(text: str) -> float:
@@ -67,11 +79,18 @@ def _fitting(letters: Iterable[str], room: float) -> int:
     return sum(width <= room for width in accumulate(map(_letter_width, letters)))
 
 
-def number(value: object) -> str:
-    """Four digits, but all of those before the point. Anything but a number stays as it is."""
+def number(value: object, digits: int = 4) -> str:
+    """So many digits, but all of those before the point. Anything but a number stays as it is."""
     if isinstance(value, float | np.floating):
-        return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
+        return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value:,.{digits}g}"
     return f"{value:,}" if type(value) is int or isinstance(value, np.integer) else str(value)
+
+
+def digits_for(values: Iterable[object]) -> int:
+    """How many digits `number` needs so that those of the values that differ look different."""
+    floats = [value for value in values if isinstance(value, float | np.floating)]
+    apart = len({f"{value:.12g}" for value in floats})  # past that lies rounding error
+    return next((n for n in range(4, 12) if len({number(value, n) for value in floats}) >= apart), 12)
 
 
 def numbers(values: ArrayLike) -> list[float | None]:

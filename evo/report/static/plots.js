@@ -5,7 +5,7 @@
 window.evoPlots = (() => {
   const GRID = "rgba(139,149,163,0.25)";
   const CONFIG = { displayModeBar: false, showAxisDragHandles: false, typesetMath: false };
-  const AXIS = { automargin: true, gridcolor: GRID, zeroline: false, ticklabelstandoff: 4, title: { standoff: 8 } };
+  const AXIS = { automargin: true, gridcolor: GRID, zeroline: false, ticks: "", ticklabelstandoff: 4, title: { standoff: 8 } };
   const states = new WeakMap(); // by figure: its plot, and what is drawn of it
   let queue = Promise.resolve();
 
@@ -27,7 +27,7 @@ window.evoPlots = (() => {
       margin: { l: 8, r: 16, t: 8, b: 8 },
       xaxis: { ...AXIS, autotickangles: [0, 45, 90] },
       yaxis: AXIS,
-      legend: { orientation: "h", x: 0, xref: "container", y: 1, yanchor: "bottom" },
+      legend: { orientation: "h", x: 1, xanchor: "right", y: 1.02, yanchor: "bottom" },
       hoverlabel: { align: "left", bgcolor: "#fff", bordercolor: "#8b95a3", font: { color: "#1d2530", size: 12 } },
       annotationdefaults: { showarrow: false },
       hovermode: "closest",

@@ -4,15 +4,17 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from evo_core.errors import counted
 from evo_core.evaluation.model import prediction_plots
 from evo_core.families.carving.carve import carve
 from evo_core.families.carving.dataset import CarvingDataset
 from evo_core.families.carving.model import CarvingModel
 from evo_core.families.carving.settings import Genome
 from evo_core.families.carving.space import STARTS
-from evo_core.families.carving.trainer import CarvingTrainer
+from evo_core.families.carving.trainer import CarvedEstimator, CarvingTrainer
 from evo_core.families.interface import Findings
-from evo_core.plots import Axis, Cell, Chart, Images, Plot, Series, Shares, Table, Topic
+from evo_core.plots import Axis, Cell, Chart, Images, Layer, Layers, Plot, Series, Shares, Table, Topic
+from evo_core.plots.networks import INPUT_COLOUR, OUTPUT_COLOUR, in_ensemble
 from evo_core.randomness import stream
 from evo_core.threads import one_blas_thread
 from evo_core.types import Floats
@@ -23,7 +25,11 @@ SHADES = "Grey is zero, and light is positive."
 
 
 def topics(findings: Findings) -> list[Topic]:
-    """The sections of a report, from what a search has found so far."""
+    """Return the family's sections of a report.
+
+    Args:
+        findings: What the search has found so far.
+    """
     dataset, model = CarvingDataset.open(findings.search), findings.model
     schema, shown, networks = dataset.encoded.schema, [], list[Plot]()
     if model is not None and findings.test is not None and schema.targets:
@@ -33,6 +39,8 @@ def topics(findings: Findings) -> list[Topic]:
         with one_blas_thread():
             networks.append(_first_layer(model) if model else _starting_layer(dataset, findings.best))
     if model is not None:
+        drawn, targets = [_layers(model, each) for each in model.estimators], [c.name for c in schema.targets]
+        networks.append(in_ensemble(drawn, model.weights, targets))
         networks += [_ensemble(model), *([_rounds(model.growth)] if model.growth else [])]
     if findings.traits:
         networks += _population(findings.traits)
@@ -74,6 +82,21 @@ def _image(pattern: Floats, shape: Sequence[int]) -> Floats:
     pixels = pattern.reshape(shape)
     pixels = pixels[:, :, :3] if shape[2] >= 3 else pixels[:, :, 0]
     return np.asarray(0.5 + pixels / (2 * np.abs(pixels).max() or 1))
+
+
+def _layers(model: CarvingModel, estimator: CarvedEstimator) -> Layers:
+    network, inputs, components = estimator.network, model.inputs.count, estimator.components
+    outputs = len(network.layers[-1].bias)
+    layers = [
+        Layer("inputs", inputs, [counted(inputs, "unit")], colour=INPUT_COLOUR),
+        *[Layer("projection", components, [counted(components, "component")])] * bool(components),
+        *(
+            Layer(f"hidden {number}", width, [counted(width, f"{network.activation} unit")])
+            for number, width in enumerate(network.widths, 1)
+        ),
+        Layer("outputs", outputs, [counted(outputs, "unit")], colour=OUTPUT_COLOUR),
+    ]
+    return Layers(f"a network of {' + '.join(map(str, network.widths))} units", layers)
 
 
 def _ensemble(model: CarvingModel) -> Table:
@@ -118,6 +141,6 @@ def _population(traits: Mapping[int, Mapping[str, Sequence[int]]]) -> list[Plot]
             ["start"],
             [*STARTS[1:], STARTS[0]],
             np.roll(starts, -1, axis=0)[None],
-            caption="The share of the population with each start, from the first generation to the last.",
+            caption="The share of the population with each start.",
         ),
     ]

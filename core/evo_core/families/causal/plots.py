@@ -11,14 +11,17 @@ from evo_core.errors import counted
 from evo_core.evaluation.dataset import Dataset
 from evo_core.evaluation.metrics import rmse
 from evo_core.evaluation.model import prediction_plots
-from evo_core.families.causal.networks import SILENT
+from evo_core.families.causal.networks import SILENT, Networks
 from evo_core.families.causal.protocol import CausalModel, StackedModel
 from evo_core.families.causal.roles import INPUT, OUTPUT, ROLES, UNUSED, CausalSettings, Genome
+from evo_core.families.causal.shallow.estimator import ShallowEstimator
 from evo_core.families.interface import Findings
-from evo_core.plots import Cell, Edge, Graph, Node, Plot, Shares, Table, Topic
+from evo_core.plots import Cell, Edge, Graph, Layer, Layers, Node, Plot, Shares, Table, Topic
+from evo_core.plots.networks import INPUT_COLOUR, OUTPUT_COLOUR, columns_layer, in_ensemble
 from evo_core.types import Floats, Indices
 
 NO_PROOF = "Roles are the ones that predict best; they are no proof of cause."
+INFERRED = "A target on the input side is inferred as the value that best explains the outputs."
 FILLED_ROWS = 200
 HIDING_ROUNDS = 10
 
@@ -29,9 +32,12 @@ MOST_HIDDEN = 12
 def topics(
     findings: Findings, dataset: Dataset[CausalSettings], draw: Callable[[Schema, Any, Any], list[Plot]]
 ) -> list[Topic]:
-    """The sections of a report, from what a search on `dataset` has found so far.
+    """Return the sections of a report.
 
-    `draw` takes the schema, the best genome and the model, if there is one yet, to the network's plots.
+    Args:
+        findings: What the search has found so far.
+        dataset: What it searched on.
+        draw: Takes the schema, the best genome and the model, if there is one yet, to the network's plots.
     """
     schema, shown = dataset.encoded.schema, []
     if findings.model is not None and findings.test is not None:
@@ -83,11 +89,7 @@ def _filling(dataset: Dataset[CausalSettings], model: CausalModel[Any], test: Fl
 def _roles(names: Sequence[str], traits: Mapping[int, Mapping[str, Sequence[int]]]) -> Shares:
     roles = list(ROLES.values())
     counts = np.array([[each[role] for role in roles] for each in traits.values()], np.float32).T
-    first, last = min(traits), max(traits)
-    when = f"from generation {first:,} at the left to {last:,} at the right"
-    caption = (
-        f"The share of the population that gave a column each role, {when if first < last else 'so far'}."
-    )
+    caption = "The share of the population that gave a column each role."
     return Shares("Roles as the search went on", names, roles, counts, caption=caption)
 
 
@@ -105,11 +107,16 @@ class Connections:
 
 
 def network_plots(schema: Schema, genome: Genome, model: StackedModel[Any] | None) -> list[Plot]:
-    """A drawing of the best network and a table of its roles; before the end, of the best genome."""
+    """Return a drawing of the best network, a table of its roles, and any ensemble around it.
+
+    Args:
+        schema: The table's columns.
+        genome: The best genome, which is drawn until there is a model.
+        model: The final model, if there is one yet.
+    """
     if model is not None:
-        connections, caption = _trained(model), "A heavier line stands for larger weights."
-        if (blended := np.count_nonzero(model.weights)) > 1:
-            caption += f" The model itself blends the networks of {blended} genomes."
+        connections = _connections(schema, *model.best_network())
+        caption = "A heavier line stands for larger weights."
     elif schema.targets:
         connections = Connections(
             genome.roles + genome.sides, np.full((len(schema.columns), genome.hidden), 0.0)
@@ -120,7 +127,7 @@ def network_plots(schema: Schema, genome: Genome, model: StackedModel[Any] | Non
     if schema.targets:
         title, caption = f"The best network: {genome.direction}", f"Targets are in bold. {caption}"
         if INPUT in genome.sides:
-            caption += " A target on the input side is inferred as the value that best explains the outputs."
+            caption += f" {INFERRED}"
     else:
         title = "One of the best genome's networks"
         caption += " Without a target, the columns take turns on the output side of several networks."
@@ -130,15 +137,55 @@ def network_plots(schema: Schema, genome: Genome, model: StackedModel[Any] | Non
         if len(columns := connections.ranked(letter))
     ]
     order = "The most strongly connected come first." if model else ""
-    return [
+    plots: list[Plot] = [
         _graph(title, caption, schema, connections),
         Table("Its columns", ["role", "columns"], rows, caption=order),
     ]
+    if model is not None and len(model.estimators) > 1:
+        networks = [_shallow_network(schema, each) for each in model.estimators]
+        plots.append(in_ensemble(networks, model.weights, [column.name for column in schema.targets]))
+    return plots
 
 
-def _trained(model: StackedModel[Any]) -> Connections:
-    networks, owners = model.best_network()
-    squares = np.zeros((len(model.encoded.schema.columns), networks.weights.shape[2]))
+def ends(schema: Schema, letters: str) -> tuple[Layer, Layer]:
+    """Return a network's input and output layers.
+
+    Args:
+        schema: The table's columns.
+        letters: A role for each.
+    """
+    targets, roles = (
+        [column.name for column in schema.targets],
+        list(zip(schema.columns, letters, strict=True)),
+    )
+    inputs, outputs = ([column.name for column, own in roles if own == side] for side in (INPUT, OUTPUT))
+    return (
+        columns_layer("inputs", inputs, targets, INPUT_COLOUR),
+        columns_layer("outputs", outputs, targets, OUTPUT_COLOUR),
+    )
+
+
+def shallow_layers(width: int, activation: str) -> list[Layer]:
+    """Return the one hidden layer of a shallow network.
+
+    Args:
+        width: Its number of units.
+        activation: Their kind.
+    """
+    return [Layer("hidden", width, [counted(width, f"{activation} unit")])]
+
+
+def _shallow_network(schema: Schema, estimator: ShallowEstimator) -> Layers:
+    owners = estimator.encoded.owners
+    connections = _connections(schema, estimator.networks, owners[estimator.expansion.sources(len(owners))])
+    (inputs, outputs), width = ends(schema, connections.letters), connections.strengths.shape[1]
+    layers = [inputs, *shallow_layers(width, estimator.activation), outputs]
+    return Layers(f"a shallow network of {width} units", layers, caption=INFERRED * estimator.infers)
+
+
+def _connections(schema: Schema, networks: Networks, owners: Indices) -> Connections:
+    """Of the first of the networks. `owners` has the column of each unit."""
+    squares = np.zeros((len(schema.columns), networks.weights.shape[2]))
     np.add.at(squares, owners, np.square(networks.weights[0], dtype=float))
     letters = np.full(len(squares), UNUSED)
     letters[owners[networks.is_input[0]]], letters[owners[networks.is_output[0]]] = INPUT, OUTPUT

@@ -1,6 +1,7 @@
 """What a report shows: the loss in each regime, what each action shifts, and the probable graph."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations
 
 import numpy as np
 
@@ -12,12 +13,19 @@ from evo_core.families.interventions.model import InterventionsModel
 from evo_core.families.interventions.rows import Rows, by_variable, distinct, in_order, places_among
 from evo_core.plots import Cell, Edge, Graph, Heatmap, Node, Plot, Shares, Table, Topic
 from evo_core.threads import one_blas_thread
+from evo_core.types import Floats, Indices
 
 MOST_SHOWN = 40  # actions, or measurements
+MOST_DRAWN_ACTIONS = 16
 LEAST_DRAWN = 0.3  # of an arrow's probability
 
 
 def topics(findings: Findings) -> list[Topic]:
+    """Return the family's sections of a report.
+
+    Args:
+        findings: What the search has found so far.
+    """
     model: InterventionsModel | None = findings.model
     population = _population(findings.traits) if findings.traits else []
     if model is None or findings.test is None:
@@ -87,21 +95,56 @@ def _shifts(ensemble: Ensemble) -> list[Plot]:
 
 def _graph(model: InterventionsModel) -> list[Plot]:
     frame = model.edge_probabilities()
-    sources, chances, variables = frame.index.tolist(), frame.to_numpy(), frame.shape[1]
-    # Actions stand on the left, and the measurements on an arc, so that no arrow runs through a third node.
-    heights = (np.arange(variables) + 0.5) / variables
-    nodes = [
-        Node(name, 0.55 + 1.8 * y * (1 - y), y, 0) for name, y in zip(sources, heights.tolist(), strict=False)
-    ]
-    actions = sources[variables:]
-    nodes += [Node(name, 0, (at + 0.5) / len(actions), 1, is_marked=True) for at, name in enumerate(actions)]
-    edges = [Edge(a, b, chances[a, b]) for a, b in np.argwhere(chances >= LEAST_DRAWN).tolist()]
-    caption = f"Arrows with a probability of {LEAST_DRAWN} or more under the posterior over DAGs."
-    shown = chances.round(2)
+    sources, chances = frame.index.tolist(), frame.to_numpy()
+    measurements, shown = sources[: frame.shape[1]], chances.round(2)
     return [
-        Graph("The probable graph", nodes, edges, has_arrows=True, caption=caption),
-        Heatmap("Edge probabilities", "from", "to", sources, sources[:variables], shown, shown),
+        probable_graph(sources, chances),
+        Heatmap("Edge probabilities", "from", "to", sources, measurements, shown, shown),
     ]
+
+
+def probable_graph(names: Sequence[str], chances: Floats) -> Graph:
+    """Return the probable arrows, between nodes on a ring, so that no three of those lie in a line.
+
+    Args:
+        names: The measurements, and then the actions.
+        chances: (names, measurements) the probability of each arrow.
+    """
+    variables, links = chances.shape[1], np.zeros((len(names), len(names)))
+    links[:, :variables] = np.where(chances >= LEAST_DRAWN, chances, 0)
+    actions = variables + np.argsort(-links[variables:].sum(axis=1), kind="stable")[:MOST_DRAWN_ACTIONS]
+    kept = [*range(variables), *(at for at in actions.tolist() if links[at].any())]
+    links = links[np.ix_(kept, kept)]
+    nodes = [
+        Node(names[at], x, y, int(at >= variables), is_marked=at >= variables)
+        for at, (x, y) in zip(kept, _ring(links + links.T).tolist(), strict=True)
+    ]
+    edges = [Edge(a, b, links[a, b]) for a, b in np.argwhere(links).tolist()]
+    caption = f"Arrows with a probability of {LEAST_DRAWN} or more under the posterior over DAGs."
+    if len(names) > variables:
+        caption += " Actions are in bold."
+    if len(kept) < len(names):
+        caption += f" Those with the fewest arrows, {len(names) - len(kept)} of them, are left out."
+    return Graph("The probable graph", nodes, edges, has_arrows=True, caption=caption)
+
+
+def _ring(links: Floats) -> Floats:
+    """Places (nodes, 2) at even heights, so that labels have room, and with linked nodes near each other."""
+    right, left = -(-len(links) // 2), len(links) // 2
+    y = np.append((np.arange(right) + 0.5) / right, (np.arange(left)[::-1] + 0.5) / max(left, 1))
+    places = np.column_stack([0.5 + np.repeat([1, -1], [right, left]) * np.sqrt(y * (1 - y)), y])
+    distances, order = np.linalg.norm(places[:, None] - places, axis=2), np.arange(len(links))
+
+    def length(order: Indices) -> float:
+        return float((links * distances[np.ix_(order, order)]).sum())
+
+    def swaps(order: Indices) -> Iterator[Indices]:
+        for a, b in combinations(range(len(order)), 2):
+            yield np.where(order == a, b, np.where(order == b, a, order))
+
+    while length(best := min(swaps(order), key=length, default=order)) < length(order) - 1e-9:
+        order = best
+    return np.asarray(places[order])
 
 
 def _estimators(ensemble: Ensemble) -> Table:
@@ -122,7 +165,7 @@ def _population(traits: Mapping[int, Mapping[str, Sequence[int]]]) -> list[Plot]
             [name],
             parts,
             np.array([each[trait] for each in traits.values()], np.float32).T[None],
-            caption=f"The share of the population with each {name}, from the first generation to the last.",
+            caption=f"The share of the population with each {name}.",
         )
         for name, trait, parts in (("model", "kinds", KINDS), ("pooling", "poolings", POOLINGS))
     ]

@@ -1,94 +1,97 @@
-"""What a report shows of the default preset: the best architecture layer by layer, and the ensemble."""
+"""What a report shows of the default preset: each architecture layer by layer, and the ensemble."""
 
-from collections.abc import Sequence
-from itertools import pairwise, product
+from dataclasses import replace
 
 from evo_core.data.schema import Schema
 from evo_core.errors import counted
+from evo_core.families.causal.deep.estimator import Estimator, TrainedSteps
 from evo_core.families.causal.deep.genome import Architecture, DeepNetwork, StepLayer, in_words
 from evo_core.families.causal.deep.model import DeepModel
-from evo_core.families.causal.plots import MOST_PER_SIDE
-from evo_core.families.causal.roles import INPUT, OUTPUT, ROLES, direction_of
-from evo_core.plots import Cell, Edge, Graph, Node, Plot, Table
-
-MOST_DRAWN = 8  # units of the widest layer
+from evo_core.families.causal.deep.network import TrainedNetwork
+from evo_core.families.causal.plots import INFERRED, ends, shallow_layers
+from evo_core.families.causal.roles import INPUT, ROLES
+from evo_core.plots import Cell, Layer, Layers, Plot, Table
+from evo_core.plots.networks import HEAD_COLOUR, in_ensemble
 
 
 def architecture_plots(schema: Schema, genome: Architecture, model: DeepModel | None) -> list[Plot]:
-    names, letters = [column.name for column in schema.columns], genome.roles + genome.sides
-    by_role = {
-        role: [n for n, own in zip(names, letters, strict=True) if own == letter]
-        for letter, role in ROLES.items()
-    }
-    roles = [(f"{role} ({len(columns):,})", columns) for role, columns in by_role.items() if columns]
-    plots = [
-        _graph(schema, genome),
-        Table("Its layers", ["layer", "size", "kind"], _layers(genome)),
-        Table("Its columns", ["role", "columns"], roles),
-    ]
-    return plots if model is None else [*plots, _ensemble(model)]
+    """Return the model's networks or, before the end, the best genome's; and the columns' roles.
+
+    Args:
+        schema: The table's columns.
+        genome: The best genome.
+        model: The final model, if there is one yet.
+    """
+    letters = list(zip(schema.columns, genome.roles + genome.sides, strict=True))
+    by_role = {role: [c.name for c, own in letters if own == letter] for letter, role in ROLES.items()}
+    rows = [(f"{role} ({len(columns):,})", columns) for role, columns in by_role.items() if columns]
+    roles = Table("The best genome's columns", ["role", "columns"], rows)
+    if model is None:
+        network = _network(schema, genome, None)
+        caption = f"It is {network.title}. Of a wide layer, a part is drawn. {network.caption}"
+        return [replace(network, title="The best genome so far, layer by layer", caption=caption), roles]
+    networks = [_network(schema, each.genome, each) for each in model.estimators]
+    targets = [column.name for column in schema.targets]
+    return [in_ensemble(networks, model.weights, targets), _ensemble(model), roles]
 
 
-def _layers(genome: Architecture) -> list[list[Cell]]:
-    match body := genome.body:
+def _network(schema: Schema, genome: Architecture, trained: Estimator | None) -> Layers:
+    inputs, outputs = ends(schema, genome.roles + genome.sides)
+    body = trained.bodies[0] if trained else None
+    match genes := genome.body:
         case DeepNetwork():
-            embedding = f"{counted(body.resolution, 'unit')} for each number"
-            rows: list[list[Cell]] = [["embedding", embedding, body.embedding]] * (body.embedding != "none")
-            for number, layer in enumerate(body.layers, 1):
-                extras = [f"dropout {layer.dropout:g}"] * bool(layer.dropout) + [
-                    "skip connection"
-                ] * layer.skip
-                rows.append(
-                    [f"hidden {number}", counted(layer.width, "unit"), ", ".join([layer.activation, *extras])]
-                )
-            return rows
+            hidden = _deep(
+                genes, len(body.scales) if isinstance(body, TrainedNetwork) else None, inputs.units
+            )
         case StepLayer():
-            size = f"up to {counted(body.trees, 'tree')} of {2**body.depth} units"
-            return [["hidden 1", size, f"conjunctions of {counted(body.depth, 'threshold')}"]]
-    return [["hidden 1", counted(body.hidden, "unit"), body.activation]]
+            hidden = _steps(genes, len(body.units.tests) if isinstance(body, TrainedSteps) else genes.trees)
+        case _:
+            hidden = shallow_layers(genes.hidden, genes.activation)
+    if genome.target_transform == "log":
+        outputs = replace(outputs, details=[*outputs.details, "as a logarithm"])
+    layers, remarks = [inputs, *hidden, outputs], [INFERRED] * (INPUT in genome.sides)
+    if trained and trained.neighbours and trained.head.layer is not None and isinstance(genes, DeepNetwork):
+        rows, source = len(trained.neighbours.keys), len(hidden) - len(genes.layers) + trained.head.layer
+        details = [counted(rows, "training row")]
+        layers.append(
+            Layer("neighbour head", rows, details, colour=HEAD_COLOUR, shape="diamond", bypass=source)
+        )
+        remarks.append(f"The training rows that are nearest in “{layers[source].name}” vote on the answer.")
+    if isinstance(genes, StepLayer):
+        remarks.append("A step unit is a leaf: it is on when all the thresholds on its way are met.")
+    if trained and len(trained.bodies) > 1:
+        remarks.append(f"It is trained from {len(trained.bodies)} seeds, and averaged.")
+    return Layers(in_words(genome), layers, caption=" ".join(remarks))
 
 
-def _widths(genome: Architecture) -> list[int]:
-    match body := genome.body:
-        case DeepNetwork():
-            return [layer.width for layer in body.layers]
-        case StepLayer():
-            return [body.trees * 2**body.depth]
-    return [body.hidden]
+def _deep(genes: DeepNetwork, embedded: int | None, inputs: int) -> list[Layer]:
+    """How many units are `embedded` is known only after training."""
+    layers = []
+    if genes.embedding != "none":
+        size = counted(embedded, "unit") if embedded else f"{genes.resolution} for each number"
+        layers.append(Layer("embedding", embedded or inputs * genes.resolution, [size, genes.embedding]))
+    for number, layer in enumerate(genes.layers, 1):
+        extras = [f"dropout {layer.dropout:g}"] * bool(layer.dropout) + ["skip connection"] * layer.skip
+        details = [counted(layer.width, f"{layer.activation} unit"), *extras]
+        layers.append(
+            Layer(f"hidden {number}", layer.width, details, bypass=len(layers) if layer.skip else None)
+        )
+    return layers
 
 
-def _graph(schema: Schema, genome: Architecture) -> Graph:
-    letters, widths, features = genome.roles + genome.sides, _widths(genome), len(schema.features)
-    inputs, outputs = ([at for at, own in enumerate(letters) if own == letter] for letter in (INPUT, OUTPUT))
-    # The targets come last, so they are never left out.
-    hidden = [[None] * min(width, max(2, round(MOST_DRAWN * width / max(widths)))) for width in widths]
-    columns: list[Sequence[int | None]] = [inputs[-MOST_PER_SIDE:], *hidden, outputs[-MOST_PER_SIDE:]]
-    nodes, spans, tallest = list[Node](), [], max(map(len, columns))
-    for depth, units in enumerate(columns):
-        x, step = depth / (len(columns) - 1), min(1 / len(units), 2 / tallest)
-        spans.append(range(len(nodes), len(nodes) + len(units)))
-        for place, at in enumerate(units):
-            y = 0.5 + step * (place - (len(units) - 1) / 2)
-            named = at is not None and Node(schema.columns[at].name, x, y, int(x), is_marked=at >= features)
-            nodes.append(named or Node("", x, y))
-    edges = [Edge(a, b, 0.25) for before, after in pairwise(spans) for a, b in product(before, after)]
-    headings = [
-        counted(len(inputs), "input"),
-        *(f"{width:,}" for width in widths),
-        counted(len(outputs), "output"),
+def _steps(genes: StepLayer, trees: int) -> list[Layer]:
+    tests, leaves = trees * (genes.depth if genes.symmetric else 2**genes.depth - 1), trees * 2**genes.depth
+    return [
+        Layer("thresholds", tests, [f"{tests:,}", f"in {counted(trees, 'tree')}"], shape="square"),
+        Layer(
+            "step units", leaves, [f"{leaves:,}", f"of {counted(genes.depth, 'threshold')}"], shape="square"
+        ),
     ]
-    caption = (
-        f"The best genome is {in_words(genome)}. Targets are in bold. Of a large layer, a part is drawn."
-    )
-    return Graph(f"The best network: {direction_of(genome.sides)}", nodes, edges, headings, caption=caption)
 
 
 def _ensemble(model: DeepModel) -> Table:
-    members = model.members()
     rows: list[list[Cell]] = [
-        [each["architecture"], each["weight"], str(each["seeds"]), "yes" if each["neighbours"] else "no"]
-        for each in members
+        [each["architecture"] + ", with a neighbour head" * each["neighbours"], each["weight"], each["seeds"]]
+        for each in model.members()
     ]
-    held = f"For its neighbour heads the model holds {counted(model.held_rows, 'training row')}, encoded."
-    header = ["architecture", "weight", "seeds", "neighbour head"]
-    return Table("The ensemble", header, rows, caption=held * bool(model.held_rows))
+    return Table("The ensemble", ["architecture", "weight", "seeds"], rows)
