@@ -76,10 +76,8 @@ def comparison(title: str, ratios: pd.DataFrame, seconds: pd.DataFrame, ours: st
     rows.append(["geometric mean", *(f"{mean:.3f}" for mean in gmean(ratios))])
     spent = seconds.reindex_like(ratios).median()
     rows.append(["median CPU seconds", *(f"{each:.0f}" for each in spent)])
-    verdicts = [
-        f"{name} on {(ratios[ours] < theirs).sum()} (p = {wilcoxon(np.log(ratios[ours] / theirs)).pvalue:.2g})"
-        for name, theirs in others.items()
-    ]
+    gaps = {name: np.log(ratios[ours] / theirs) for name, theirs in others.items()}
+    verdicts = [f"{name} on {(gap < 0).sum()} (p = {wilcoxon(gap).pvalue:.2g})" for name, gap in gaps.items()]
     caption = f"Of {len(ratios)} tables, {ours} beats {', '.join(verdicts)}; Wilcoxon's test."
     return Section(title, ["table", *ratios], rows, caption)
 

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from evo.config import RunConfig
-    from evo.estimators import CausalNetClassifier, CausalNetRegressor, load_estimator
+    from evo.estimators import CausalNetClassifier, CausalNetImputer, CausalNetRegressor, load_estimator
     from evo.inspection import load_trials, status
     from evo.minimizing import MinimizeResult, minimize
     from evo.model import Model, load_model
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Callback",
     "CausalNetClassifier",
+    "CausalNetImputer",
     "CausalNetRegressor",
     "DataWarning",
     "Log",
@@ -56,7 +57,7 @@ __all__ = [
 
 _HOMES = {
     "evo.config": ["RunConfig"],
-    "evo.estimators": ["CausalNetClassifier", "CausalNetRegressor", "load_estimator"],
+    "evo.estimators": ["CausalNetClassifier", "CausalNetImputer", "CausalNetRegressor", "load_estimator"],
     "evo.inspection": ["load_trials", "status"],
     "evo.minimizing": ["MinimizeResult", "minimize"],
     "evo.model": ["Model", "load_model"],

@@ -24,7 +24,7 @@ def evaluate(
 
     with plain_endings():
         opened = _table_model(model, "evaluate")
-        sections = opened.assess(opened.read(data, using._read_options(data, None, encoding, assignments)))
+        sections = opened.assess(opened.read(data, using.read_options(data, None, encoding, assignments)))
     if as_json:
         print(json.dumps({name: sections[name] for name in ("test", "baseline")}, indent=2))
     else:
@@ -57,16 +57,16 @@ def explain(
         if data is None:
             if id_column or output or background:
                 raise UserError("--id, --for and --background go with rows to explain. Name a table.")
-            using._write(opened.importances().reset_index(), using.csv_path(out, model))
+            using.write_csv(opened.importances().reset_index(), using.csv_path(out, model))
             return
-        how = using._read_options(data, using.csv_path(out, model, background), encoding, assignments)
+        how = using.read_options(data, using.csv_path(out, model, background), encoding, assignments)
         table = opened.read(data, how)
         ids = using.id_columns(table, id_column)
         explained = opened.explain(
             table, output, None if background is None else opened.read(background, how)
         )
         say(f"Each row's numbers add up to {explained.attrs['explained']}.")
-        using._write(using.with_ids(explained, ids), out)
+        using.write_csv(using.with_ids(explained, ids), out)
 
 
 def refit(

@@ -5,11 +5,11 @@ from typing import Annotated
 
 from typer import Option
 
-from evo.cli import options, using
+from evo.cli import using
 
 
 def export(
-    model: options.Folder,
+    model: using.ModelPath,
     out: Annotated[Path, Option(metavar="FILE", help="The ONNX file to write.", show_default=False)],
 ) -> None:
     """Write the model as ONNX, from raw columns to answers, and list its inputs."""
@@ -18,8 +18,9 @@ def export(
     from evo.export import to_onnx
 
     with plain_endings():
-        opened = using._model(model)
-        using._replace(out, to_onnx(opened))
+        opened = using.opened_model(model)
+        using.refuse_overwriting(out, model)
+        using.write_bytes(to_onnx(opened), out)
     from evo.export.columns import meaning
 
     for column in opened.schema.features:

@@ -81,10 +81,10 @@ def predict(
     from evo.cli.endings import plain_endings
 
     with plain_endings():
-        model = _model(folder).best() if best else _model(folder)
+        model = opened_model(folder).best() if best else opened_model(folder)
         table = model.read(
             data,
-            _read_options(data, out if model.writes_files else csv_path(out, folder), encoding, assignments),
+            read_options(data, out if model.writes_files else csv_path(out, folder), encoding, assignments),
         )
         ids = id_columns(table, id_column)
         if coverage is not None:
@@ -93,13 +93,16 @@ def predict(
             predictions, out = model.write_files(table, _new_folder(out)), out / "predictions.csv"
         else:
             predictions = model.predict(table)
-        _write(with_ids(predictions, ids), out)
+        write_csv(with_ids(predictions, ids), out)
 
 
 def impute(
     folder: ModelPath,
     data: Table,
     out: OutFile = None,
+    draws: Annotated[
+        int | None, Option(metavar="N", help="Multiple imputation: N plausible tables, one below the other.")
+    ] = None,
     encoding: options.Encoding = None,
     assignments: options.Assignments = None,
 ) -> None:
@@ -107,11 +110,23 @@ def impute(
     from evo.cli.endings import plain_endings
 
     with plain_endings():
-        model = _model(folder)
-        _write(
-            model.impute(model.read(data, _read_options(data, csv_path(out, folder), encoding, assignments))),
-            out,
-        )
+        model = opened_model(folder)
+        table = model.read(data, read_options(data, csv_path(out, folder), encoding, assignments))
+        write_csv(model.impute(table) if draws is None else _drawn(model, table, draws), out)
+
+
+def _drawn(model: "Model", table: "pd.DataFrame", draws: int) -> "pd.DataFrame":
+    import pandas as pd
+
+    from evo_core.errors import UserError
+    from evo_core.families.causal.protocol import CausalModel
+
+    if not isinstance(model, CausalModel):
+        raise UserError("--draws takes a model of the family `causal`.")
+    tables = model.impute_multiple(table, draws)
+    for number, each in enumerate(tables, 1):
+        each.insert(0, "draw", number, allow_duplicates=True)
+    return pd.concat(tables)
 
 
 def report(folder: Annotated[str, Argument(metavar="DIR", help="A run's or a sweep's folder.")]) -> None:
@@ -127,7 +142,8 @@ def report(folder: Annotated[str, Argument(metavar="DIR", help="A run's or a swe
     show(f"{store}/report.html")
 
 
-def _model(folder: str) -> "Model":
+def opened_model(folder: str) -> "Model":
+    """Return the model of a run's `folder`, or of a file."""
     from evo.model import open_model
 
     return open_model(folder).model
@@ -170,10 +186,17 @@ def csv_path(out: Path | None, *inputs: str | None) -> Path | None:
 
     if out is not None and out.suffix.lower() in NOT_CSV:
         raise UserError(f"The output is CSV, so it cannot be called {out.name}.")
+    refuse_overwriting(out, *inputs)
+    return out
+
+
+def refuse_overwriting(out: Path | None, *inputs: str | None) -> None:
+    """Raise if `out` is one of the `inputs`."""
+    from evo_core.errors import UserError
+
     for source in filter(None, inputs):
         if out is not None and out.is_file() and Path(source).is_file() and out.samefile(source):
             raise UserError(f"--out would overwrite the input, {source}. Choose another file.")
-    return out
 
 
 def _new_folder(out: Path) -> Path:
@@ -187,9 +210,10 @@ def _new_folder(out: Path) -> Path:
     return out
 
 
-def _read_options(
+def read_options(
     source: str, out: Path | None, encoding: str | None, assignments: list[str] | None
 ) -> "ReadOptions":
+    """Return how to read the `source`, from --encoding and --set, having checked `out` against it."""
     from pydantic import ValidationError
 
     from evo.documents import explain, from_assignments, merged
@@ -209,12 +233,18 @@ def _read_options(
         raise explain(error, ReadOptions, "data") from None
 
 
-def _write(table: "pd.DataFrame", out: Path | None) -> None:
-    from evo.storage.store import StorageError
+def write_csv(table: "pd.DataFrame", out: Path | None) -> None:
+    """Write the `table` to the file `out`, or to stdout."""
     from evo_core.data.output import to_csv
+
+    write_bytes(to_csv(table).encode(errors="backslashreplace"), csv_path(out))
+
+
+def write_bytes(content: bytes, out: Path | None) -> None:
+    """Write the `content` to the file `out`, or to stdout."""
+    from evo.storage.store import StorageError
     from evo_core.errors import UserError
 
-    out, content = csv_path(out), to_csv(table).encode(errors="backslashreplace")
     try:
         if out is None:
             sys.stdout.buffer.write(content)

@@ -10,7 +10,7 @@ import onnx
 
 from evo.export.columns import date_parts, encoded_units, parsed_rows
 from evo.export.graph import Graph, Tensor, concatenate
-from evo.export.networks import carved_answers, deep_answers, shallow_answers
+from evo.export.networks import carved_answers, deep_answers, guessed_units, shallow_answers
 from evo_core.data.output import typed_labels
 from evo_core.errors import DataWarning, Fix, UserError
 from evo_core.evaluation.metrics import LEAST_PROBABILITY
@@ -58,6 +58,8 @@ def onnx_model(model: Exportable) -> onnx.ModelProto:
 def _average(model: Exportable, rows: Tensor) -> Tensor:
     """`TableModel.average`"""
     rounded = encoded_units(rows, model.encoded)
+    if isinstance(model, DeepModel) and len(model.always_known):
+        rounded = _ready(model, rounded)
     units, used = rounded.astype(float), np.flatnonzero(model.weights)
     if isinstance(model, DeepModel):
         x = _features(model, rows, rounded)
@@ -73,6 +75,15 @@ def _average(model: Exportable, rows: Tensor) -> Tensor:
     return sum(others, first)
 
 
+def _ready(model: DeepModel, units: Tensor) -> Tensor:
+    """`DeepModel.ready`"""
+    count = model.encoded.targets.start
+    unknown = units.slice(0, 1) * np.full(model.encoded.is_target.sum(), np.nan)
+    guessed = guessed_units(model.panel, concatenate([units, unknown]).astype(float)).slice(0, count)
+    is_filled = units.graph.constant(np.isin(np.arange(count), model.always_known), bool)
+    return units.where(is_filled, guessed.astype(np.float32))
+
+
 def _features(model: DeepModel, rows: Tensor, units: Tensor) -> Tensor:
     """`Features.of`. These wide rows have no units for the targets."""
     features, targets = model.features, model.encoded.targets
@@ -84,7 +95,11 @@ def _features(model: DeepModel, rows: Tensor, units: Tensor) -> Tensor:
 
 def _decided(model: Exportable, probabilities: Tensor) -> Tensor:
     """Each row's class index."""
-    return probabilities.op("ArgMax", to_type=np.int64, axis=1, keepdims=0)
+    decision = model.decision
+    if decision.threshold is None:
+        return probabilities.op("ArgMax", to_type=np.int64, axis=1, keepdims=0)
+    is_below = probabilities.take(decision.positive) < decision.threshold
+    return probabilities.graph.integers([decision.positive, 1 - decision.positive]).take(is_below)
 
 
 def _free(output: str, inputs: Collection[str]) -> str:

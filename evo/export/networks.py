@@ -12,6 +12,7 @@ from evo_core.families.carving.trainer import CarvedEstimator
 from evo_core.families.causal.deep.estimator import Estimator, Trained, TrainedSteps
 from evo_core.families.causal.deep.features import Binning, Embedding
 from evo_core.families.causal.deep.network import Evidence, TrainedNetwork
+from evo_core.families.causal.shallow.completion import PASSES
 from evo_core.families.causal.shallow.estimator import (
     DESCENT_STEPS,
     LEAST_SHARE,
@@ -63,6 +64,18 @@ def carved_answers(estimator: CarvedEstimator, x: Tensor) -> Tensor:
         if estimator.inverse_temperature is None
         else (estimator.inverse_temperature * scores).softmax()
     )
+
+
+def guessed_units(panel: ShallowEstimator, units: Tensor) -> Tensor:
+    """`guess`. Side by side, the panel's networks are one wide network."""
+    networks, plain, filled = panel.networks, slice(len(panel.encoded.owners)), units
+    inward = np.hstack(list(networks.weights_of(networks.is_input)))
+    outward = np.hstack(list(networks.weights_of(networks.is_output)[:, plain])).T
+    bias = (networks.output_bias * networks.is_output)[:, plain].sum(axis=0)
+    for _ in range(PASSES):
+        drive = _expanded(panel.expansion, filled) @ inward + networks.hidden_bias.ravel()
+        filled = units.filled(_activated(drive, panel.activation) @ outward + bias)
+    return filled
 
 
 def _body_scores(body: Trained, units: Tensor, x: Tensor) -> Tensor:

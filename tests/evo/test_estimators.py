@@ -6,7 +6,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, parametrize_with_checks
 
-from evo import CausalNetClassifier, CausalNetRegressor, DataWarning, UserError
+from evo import CausalNetClassifier, CausalNetImputer, CausalNetRegressor, DataWarning, UserError
 from tests.core.causal.problems import curves, patients
 
 QUICK = {
@@ -17,7 +17,9 @@ QUICK = {
 }
 
 
-@parametrize_with_checks([CausalNetClassifier(**QUICK), CausalNetRegressor(**QUICK)])
+@parametrize_with_checks(
+    [CausalNetClassifier(**QUICK), CausalNetRegressor(**QUICK), CausalNetImputer(**QUICK)]
+)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
@@ -104,7 +106,7 @@ def test_a_setting_that_a_parameter_would_override_is_refused():
 
 @pytest.mark.parametrize("family", ["carving", "crf", "interventions"])
 def test_another_family_is_refused_before_any_training(family, monkeypatch):
-    monkeypatch.delattr("evo.estimators.run_in_memory")
+    monkeypatch.delattr("evo.estimator_base.run_in_memory")
     with pytest.raises(UserError, match=f"cannot hold the family '{family}'"):
         CausalNetRegressor(settings={"family": family}).fit([[1], [2]], [1, 2])
 

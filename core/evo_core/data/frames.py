@@ -69,13 +69,26 @@ def filled_frame(schema: Schema, table: pd.DataFrame, complete: Callable[[Floats
         table: The rows to fill. It may lack the targets.
         complete: Guesses every cell of parsed rows, (rows, columns).
     """
+    return filled_frames(schema, table, lambda values: [complete(values)])[0]
+
+
+def filled_frames(
+    schema: Schema, table: pd.DataFrame, draw: Callable[[Floats], Sequence[Floats]]
+) -> list[pd.DataFrame]:
+    """Like `filled_frame`, for several completions.
+
+    Args:
+        schema: The model's columns.
+        table: The rows to fill. It may lack the targets.
+        draw: Gives the completions of parsed rows, each (rows, columns).
+    """
     given = [target for target in schema.targets if _holds(table, [*schema.features, target])]
     columns = [*schema.features, *given]
     places = {column.name: place for place, column in enumerate(schema.columns)}
     positions = [places[column.name] for column in columns]
     values = np.full((len(table), len(schema.columns)), np.nan)
     values[:, positions] = parsed(table, columns)
-    return fill_holes(table, columns, complete(values)[:, positions])
+    return [fill_holes(table, columns, each[:, positions]) for each in draw(values)]
 
 
 def parsed(table: pd.DataFrame, columns: Sequence[Column]) -> Floats:

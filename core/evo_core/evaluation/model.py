@@ -75,7 +75,7 @@ class TableModel(Model, Generic[Estimator]):
 
     # `evo.Model` offers a model's other public methods to the user.
     internal_methods: ClassVar[tuple[str, ...]] = (
-        *("predict_numbers", "predict_values", "average", "encode", "in_blocks"),
+        *("predict_numbers", "predict_values", "average", "encode", "ready", "in_blocks"),
         *("complete", "complete_values", "best_network"),
         *("assess", "labelled_rows", "output_names", "abilities"),
     )
@@ -285,7 +285,7 @@ class TableModel(Model, Generic[Estimator]):
         """
 
         def of_block(rows: Floats) -> Floats:
-            pairs = zip(self.weights, self.estimators, strict=True)
+            pairs, rows = zip(self.weights, self.estimators, strict=True), self.ready(rows)
             parts = [weight * estimator.predict(rows).astype(float) for weight, estimator in pairs if weight]
             return np.asarray(np.sum(parts, axis=0).T)
 
@@ -300,6 +300,14 @@ class TableModel(Model, Generic[Estimator]):
             values: A block of parsed rows, with or without the targets.
         """
         return self.encoded.encoder.encode(values).astype(float)
+
+    def ready(self, rows: Floats) -> Floats:
+        """A last step before the base estimators predict. It may change the rows in place.
+
+        Args:
+            rows: What `encode` returned.
+        """
+        return rows
 
     def in_blocks(self, work: Callable[[Floats], Floats], values: Floats, width: int) -> Floats:
         """Encode rows and work on them a block at a time, so that memory does not grow with the table.

@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 
     from evo_core.plots import Topic
 
+LEAST_DRAWN_ROWS = 20
+
 
 class CausalModel(TableModel[Estimator]):
     """An ensemble that can also fill in missing values."""
@@ -46,6 +48,32 @@ class CausalModel(TableModel[Estimator]):
         from evo_core.data.frames import filled_frame
 
         return filled_frame(self.schema, table, self.complete_values)
+
+    def impute_multiple(self, table: pd.DataFrame, draws: int = 5, seed: int = 0) -> list[pd.DataFrame]:
+        """Draw several plausible completions of a table, for an analysis that is pooled by Rubin's rules.
+
+        The networks that draw are trained on this table, so give all its rows, and the analysis's outcome.
+
+        Args:
+            table: Holds the feature columns, with or without the targets.
+            draws: The number of completions.
+            seed: Equal seeds give equal completions.
+
+        Returns:
+            Copies of `table`, in which each missing cell has a value that its column holds elsewhere.
+        """
+        from evo_core.data.frames import filled_frames
+        from evo_core.families.causal.shallow.draws import draw_completions
+
+        if draws < 1:
+            raise UserError(f"There must be at least one draw, not {draws}.")
+        if len(table) < LEAST_DRAWN_ROWS:
+            raise UserError(
+                f"Multiple imputation learns from the table itself, which needs {LEAST_DRAWN_ROWS} rows."
+            )
+        return filled_frames(
+            self.schema, table, lambda rows: draw_completions(self.schema, rows, draws, seed)
+        )
 
     def complete_values(self, values: Floats) -> Floats:
         """Like `impute`, on parsed rows.

@@ -12,7 +12,7 @@ from evo_core.families.causal.deep.genome import Architecture, DeepNetwork, Shal
 from evo_core.families.causal.deep.settings import REDUCTION, WIDE_EFFORT, search_plan
 from evo_core.families.causal.deep.training import CANDIDATES
 from evo_core.families.causal.roles import INPUT, OUTPUT
-from evo_core.families.causal.shallow.family import default_batch_size
+from evo_core.families.causal.shallow.settings import default_batch_size
 from evo_core.nn.neighbours import DIMENSIONS
 from evo_core.nn.optimiser import LONGEST_SIDE
 

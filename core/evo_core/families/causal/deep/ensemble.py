@@ -247,7 +247,7 @@ class DeepValidation(CrossValidation[Architecture]):
         shares = [weight / sum(weights) for weight in weights]
         panel = fitted[-1] or filler(self.costs).to_bundle()
         record = self._record(selection.summary, fitted[start:-1])
-        return DeepModel.of(features, estimators, shares, summary["inverse_temperature"], panel, record)
+        return DeepModel.of(self.dataset, estimators, shares, summary["inverse_temperature"], panel, record)
 
     def _record(self, summary: Bundle, probed: Sequence[Bundle | None]) -> ValidationRecord:
         if "record" in summary.meta:

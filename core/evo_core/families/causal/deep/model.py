@@ -5,20 +5,22 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
+import numpy as np
+
 from evo_core.bundle import Bundle
 from evo_core.data.encoded_schema import EncodedSchema
 from evo_core.evaluation.dataset import Dataset
 from evo_core.evaluation.record import ValidationRecord
 from evo_core.evaluation.serialisation import pack, unpack
 from evo_core.families.causal.deep.cost import Costs
-from evo_core.families.causal.deep.dataset import Features
+from evo_core.families.causal.deep.dataset import DeepDataset, Features
 from evo_core.families.causal.deep.estimator import Estimator
 from evo_core.families.causal.deep.genome import in_words
 from evo_core.families.causal.protocol import CausalModel
-from evo_core.families.causal.shallow.completion import as_features, complete, plain_panel
+from evo_core.families.causal.shallow.completion import as_features, complete, guess, plain_panel
 from evo_core.families.causal.shallow.estimator import ShallowEstimator
 from evo_core.families.causal.shallow.settings import ShallowSettings
-from evo_core.types import Floats
+from evo_core.types import Floats, Indices
 
 
 @dataclass(frozen=True)
@@ -28,19 +30,31 @@ class DeepModel(CausalModel[Estimator]):
     internal_methods = (*CausalModel.internal_methods, "of", "from_bundle", "members")
 
     panel: ShallowEstimator = field(kw_only=True)
+    # The numeric units that were never missing in training. The ensemble cannot know what to make of a gap
+    # in one, so the panel fills it first.
+    always_known: Indices = field(default_factory=lambda: np.empty(0, np.intp), kw_only=True)
 
     @classmethod
     def of(
         cls,
-        features: Features,
+        dataset: DeepDataset,
         estimators: Sequence[Estimator],
         weights: Sequence[float],
         inverse_temperature: float,
         panel: Bundle,
         record: ValidationRecord,
     ) -> Self:
-        imputer = unpack(ShallowEstimator, panel, encoded=as_features(features.encoded))
-        return cls(features.encoded, estimators, weights, inverse_temperature, panel=imputer, record=record)
+        encoded = dataset.encoded
+        is_whole = ~np.isnan(dataset.rows).any(axis=0) & ~encoded.is_category & ~encoded.is_target
+        return cls(
+            encoded,
+            estimators,
+            weights,
+            inverse_temperature,
+            panel=unpack(ShallowEstimator, panel, encoded=as_features(encoded)),
+            always_known=np.flatnonzero(is_whole),
+            record=record,
+        )
 
     @cached_property
     def features(self) -> Features:
@@ -73,6 +87,13 @@ class DeepModel(CausalModel[Estimator]):
 
     def encode(self, values: Floats) -> Floats:
         return self.features.wide(values)
+
+    def ready(self, rows: Floats) -> Floats:
+        if (gappy := np.flatnonzero(np.isnan(rows[:, self.always_known]).any(axis=1))).size:
+            units = rows[gappy, : len(self.encoded.owners)].astype(float)
+            units[:, self.encoded.targets] = np.nan
+            rows[np.ix_(gappy, self.always_known)] = guess(self.panel, units)[:, self.always_known]
+        return rows
 
     def best(self) -> Self:
         """The best genome alone, with one of its trained bodies."""

@@ -30,6 +30,7 @@ from evo_core.threads import one_blas_thread
 from evo_core.types import Floats, Indices
 
 MOST_GROUPS = 10
+PASSES = 3
 
 
 def as_features(encoded: EncodedSchema) -> EncodedSchema:
@@ -52,11 +53,22 @@ def complete(panel: ShallowEstimator, rows: Floats) -> Floats:
         precision = (networks.is_output[:, plain, None] & ~unknown) / panel.variance[:, 0, :, None]
         free = networks.is_input[:, plain, None] & unknown
         _, final = explain(networks, panel.activation, start, free, cells, precision)
-        filled[block] = np.where(unknown, _own_outputs(panel, final), cells).T
+        filled[block] = np.where(unknown, own_outputs(panel, final), cells).T
     return filled
 
 
-def _own_outputs(panel: ShallowEstimator, drive: Floats) -> Floats:
+def guess(panel: ShallowEstimator, rows: Floats) -> Floats:
+    """A quick `complete`, by forward passes alone. Each pass reads what the last one filled in."""
+    filled = rows.copy()
+    for block in row_blocks(len(rows), sum(panel.networks.weights.shape[1:]), 60_000):
+        for _ in range(PASSES):
+            outputs = own_outputs(panel, drive(panel.networks, panel.expansion.expand(filled[block])))
+            filled[block] = np.where(np.isnan(rows[block]), outputs.T, rows[block])
+    return filled
+
+
+def own_outputs(panel: ShallowEstimator, drive: Floats) -> Floats:
+    """(units, rows): each unit as the network that has it as an output gives it."""
     plain = slice(len(panel.encoded.owners))
     outputs, _ = respond(panel.networks, panel.activation, drive, plain)
     return np.asarray((outputs * panel.networks.is_output[:, plain, None]).sum(axis=0))
@@ -76,7 +88,7 @@ def imputation_rmse(panels: Sequence[ShallowEstimator], row_sets: Sequence[Float
     for panel, rows in zip(panels, row_sets, strict=True):
         cells += int((~np.isnan(rows)).sum())
         for block in row_blocks(len(rows), sum(panel.networks.weights.shape[1:]), 60_000):
-            outputs = _own_outputs(panel, drive(panel.networks, panel.expansion.expand(rows[block])))
+            outputs = own_outputs(panel, drive(panel.networks, panel.expansion.expand(rows[block])))
             errors = np.where(np.isnan(rows[block]), 0, outputs.T - rows[block])
             squares += float(np.square(errors, dtype=float).sum())
     return float(np.sqrt(squares / max(1, cells)))
@@ -112,7 +124,11 @@ class CompletionTrainer:
         return self.panels(genome, [np.arange(len(self.dataset.rows))], genome.model_dump_json())[0]
 
     def panels(
-        self, genome: ShallowGenome, row_sets: Sequence[Indices], seed_key: str
+        self,
+        genome: ShallowGenome,
+        row_sets: Sequence[Indices],
+        seed_key: str,
+        most_groups: int = MOST_GROUPS,
     ) -> list[ShallowEstimator]:
         """Train a genome's panels in one stack.
 
@@ -120,11 +136,12 @@ class CompletionTrainer:
             genome: The genes of all their networks.
             row_sets: The training rows of each panel.
             seed_key: Names the random stream of the column groups, initial weights and batches.
+            most_groups: The most networks in a panel.
         """
         encoded, dataset, count = self.encoded, self.dataset, len(row_sets)
         expansion, plain = self.expansion.only(genome.indicators, genome.bins), len(encoded.owners)
         sources, rng = expansion.sources(plain), stream(dataset.seed, "panel", seed_key)
-        groups = np.array([rng.permutation(len(encoded.schema.columns)) for _ in row_sets]) % MOST_GROUPS
+        groups = np.array([rng.permutation(len(encoded.schema.columns)) for _ in row_sets]) % most_groups
         is_own = groups[:, encoded.owners[sources]] == np.arange(groups.max() + 1)[:, None, None]
         is_own = np.ascontiguousarray(is_own.reshape(-1, len(sources)))  # (groups × panels, units)
         is_output = is_own & (np.arange(len(sources)) < plain)

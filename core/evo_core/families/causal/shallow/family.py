@@ -1,6 +1,5 @@
 """The shallow protocol: cross-validated fitness, and an ensemble of the finalists."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -28,7 +27,12 @@ from evo_core.families.causal.shallow.completion import (
     plain_panel,
 )
 from evo_core.families.causal.shallow.estimator import FeatureExpansion, ShallowEstimator
-from evo_core.families.causal.shallow.settings import SHALLOW, ShallowGenome, ShallowSettings
+from evo_core.families.causal.shallow.settings import (
+    SHALLOW,
+    ShallowGenome,
+    ShallowSettings,
+    default_batch_size,
+)
 from evo_core.families.causal.shallow.space import ShallowSpace
 from evo_core.families.causal.shallow.training import TrainingSet, fit_estimators
 from evo_core.families.interface import Fitness, TableTask
@@ -140,11 +144,6 @@ def _importances(
             )
             shares.append(weights[at] * len(fold.validation))
     return loss_rises(losses, shares, bool(dataset.encoded.classes))
-
-
-def default_batch_size(rows: int) -> int:
-    """A power of two from 32 to 256, near a sixteenth of the rows."""
-    return int(min(max(2 ** round(math.log2(max(rows, 1) / 16)), 32), 256))
 
 
 class ShallowFamily(CausalProtocol):

@@ -1,5 +1,6 @@
 """The genes of a shallow network, and the `model` section of a config, which bounds them."""
 
+import math
 from typing import Annotated
 
 from pydantic import Field
@@ -51,6 +52,11 @@ class ShallowSettings(ValidationSettings, CausalSettings):
         3.0, ge=0, description="The evidence, in nats, that each departure from the plain roles must bring."
     )
     ensemble: int = Field(10, ge=1, le=100, description="The most genomes in the final model.")
+
+
+def default_batch_size(rows: int) -> int:
+    """A power of two from 32 to 256, near a sixteenth of the rows."""
+    return int(min(max(2 ** round(math.log2(max(rows, 1) / 16)), 32), 256))
 
 
 SHALLOW = Preset(ShallowSettings, {"search": {"population": 12, "generations": 7, "elites": 2}})
