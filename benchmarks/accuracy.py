@@ -16,7 +16,7 @@ import pandas as pd
 from scipy.stats import gmean, wilcoxon
 
 from benchmarks import accuracy_rivals
-from benchmarks.accuracy_tables import SIX, TABLES, Split, append, load, stored
+from benchmarks.accuracy_tables import COVERAGE, SIX, TABLES, Split, append, load, stored
 from benchmarks.common import in_processes, parser, publish
 from evo import CausalNetClassifier, CausalNetRegressor
 from evo.sweep.summary import Section
@@ -43,7 +43,18 @@ def measure(split: Split, **parameters: Any) -> dict[str, float]:
         loss = split.loss(predict(split.x_test))
         one_row = np.median([timed(predict, split.x_test[at : at + 1])[0] for at in range(9)])
         many_rows, _ = timed(predict, split.x_test.sample(20_000, replace=True, random_state=0))
-    return {"seconds": seconds, "loss": loss, "one_row": float(one_row), "each_row": many_rows / 20_000}
+        coverage, width = uncertainty(model, split)
+    speeds = {"one_row": float(one_row), "each_row": many_rows / 20_000}
+    return {"seconds": seconds, "loss": loss, **speeds, "coverage": coverage, "width": width}
+
+
+def uncertainty(model: Any, split: Split) -> tuple[float, float]:
+    """The coverage of the test rows' sets or intervals, and their mean size."""
+    if split.classes:
+        sets = model.predict_set(split.x_test, COVERAGE)
+        return sets[np.arange(len(sets)), split.y_test].mean(), sets.sum(axis=1).mean()
+    low, high = model.predict_interval(split.x_test, COVERAGE).T
+    return split.y_test.between(low, high).mean(), np.mean(high - low)
 
 
 def run(job: tuple[Path, str, str]) -> dict[str, object]:

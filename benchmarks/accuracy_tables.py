@@ -19,6 +19,7 @@ TABLES = tuple(sorted(CLASSES + VALUES))
 # For the long runs: named before any of them, as three of each task among the smallest tables.
 SIX = ("ames", "churn", "compactiv", "phoneme", "satimage", "wine_quality")
 MOST_TRAINING_ROWS = 12_000
+COVERAGE = 0.9  # of prediction intervals and sets
 
 
 @dataclass(frozen=True)

@@ -77,13 +77,19 @@ def with_evo(schema: Schema, learn: Floats, fill: Floats) -> Floats:
 
 
 def with_miceforest(schema: Schema, learn: Floats, fill: Floats) -> Floats:
-    """Without mean matching, which adds noise on purpose: it then gives its best guess."""
+    """Its best guess: without mean matching, which adds noise on purpose, and with flags as numbers.
+
+    miceforest 6.0 needs a LightGBM below 4.7.
+    """
     from miceforest import ImputationKernel
 
-    frame = framed(schema, learn)
+    flags = [at for at, column in enumerate(schema.features) if len(column.categories) == 2]
+    frame, new = (framed(schema, x).assign(**{f"x{at}": x[:, at] for at in flags}) for x in (learn, fill))
     kernel = ImputationKernel(frame, variable_schema=list(frame), mean_match_candidates=0, random_state=0)
     kernel.mice(3, num_threads=1)
-    return unframed(kernel.impute_new_data(framed(schema, fill)).complete_data())
+    filled = unframed(kernel.impute_new_data(new).complete_data())
+    filled[:, flags] = filled[:, flags].round()
+    return filled
 
 
 def on_units(imputer: SimpleImputer) -> Callable[[Schema, Floats, Floats], Floats]:

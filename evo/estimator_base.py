@@ -139,8 +139,8 @@ class CausalNet(BaseEstimator):  # type: ignore[misc]
             raise AttributeError(str(error)) from None
         return np.asarray(rises / (rises.sum() or 1))
 
-    def _model_settings(self) -> dict[str, Any]:
-        """Those that a subclass's own parameters give."""
+    def _sections(self) -> dict[str, Any]:
+        """The settings that follow from a subclass and its own parameters."""
         return {}
 
     def _seed(self) -> int:
@@ -167,11 +167,10 @@ class CausalNet(BaseEstimator):  # type: ignore[misc]
             "preset": self.preset,
             "seed": self._seed(),
             "split": {"test": 0},
-            "model": self._model_settings(),
             "search": {key: value for key, value in search.items() if value is not None},
             "execution": {"backend": backend, "workers": self.workers, "address": self.address},
         }
-        return RunConfig(**merged(from_dotted(self.settings or {}), own))
+        return RunConfig(**merged(from_dotted(self.settings or {}), own, self._sections()))
 
     def _frame(self, X: Rows, reset: bool) -> pd.DataFrame:
         """scikit-learn checks the names; after that, columns go by position."""

@@ -73,15 +73,15 @@ class CausalNetClassifier(ClassifierMixin, CausalNet):  # type: ignore[misc]
     def _defaults(self) -> dict[str, Any]:
         return vars(CausalNetClassifier())
 
-    def _model_settings(self) -> dict[str, Any]:
+    def _sections(self) -> dict[str, Any]:
         if not isinstance(self.class_weight, dict):
-            return {} if self.class_weight is None else {"class_weight": self.class_weight}
+            return {} if self.class_weight is None else {"model": {"class_weight": self.class_weight}}
         # As in scikit-learn, further labels do no harm if all classes are named: a fold may lack a rare one.
         known = {
             label: weight for label, weight in self.class_weight.items() if label in self.classes_.tolist()
         }
         weights = known if len(known) == len(self.classes_) else self.class_weight
-        return {"class_weight": {str(label): weight for label, weight in weights.items()}}
+        return {"model": {"class_weight": {str(label): weight for label, weight in weights.items()}}}
 
     def fit(self, X: Rows, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Search for the ensemble that best predicts `y`.
@@ -219,6 +219,9 @@ class CausalNetImputer(OneToOneFeatureMixin, TransformerMixin, CausalNet):  # ty
         >>> imputer.transform([[4, np.nan]]).round().tolist()
         [[4.0, 8.0]]
     """
+
+    def _sections(self) -> dict[str, Any]:
+        return {"data": {"task": "completion"}}
 
     def fit(self, X: Rows, y: object = None) -> Self:
         """Search for the networks that best tell each column from the others.

@@ -167,7 +167,8 @@ def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("export")
     table("two classes").to_csv(folder / "train.csv", index=False)
     data = {"source": str(folder / "train.csv"), "target": "ill"}
-    evo.run(evo.RunConfig(data=data, search={"effort": 0.05}, execution={"backend": "local"}), folder / "run")
+    quick = {"search": {"effort": 0.05}, "execution": {"backend": "local"}}
+    evo.run(evo.RunConfig(data=data, model={"threshold": 0.2}, **quick), folder / "run")
     return folder / "run"
 
 
@@ -191,6 +192,13 @@ print(json.dumps([each.tolist() for each in found]))
     (labels, probabilities), wanted = json.loads(output), evo.load_model(run).predict(rows)
     np.testing.assert_allclose(probabilities, wanted.iloc[:, 1:], atol=1e-4)
     assert labels == wanted["ill"].tolist()
+
+
+def test_cells_that_were_never_missing_in_training():
+    whole = table("two values").dropna(subset=["age", "seen"])
+    model = run_in_memory(config("two values", search={"effort": 0.05}), whole)[0]
+    assert len(model.always_known) >= 2
+    check(model, new_rows())
 
 
 QUICK = {"search": {"population": 3, "generations": 1}}

@@ -221,13 +221,14 @@ class DeepSpace(ModelSpace[Architecture]):
             starts[-2] = ("deep", NETWORK | {"cell_dropout": 0.3, "reconstruction": 1.0, "resolution": 6})
         transforms = self.settings.target_transform or ("none",)
         genomes = [
-            self._start(kind, wishes, transforms[(at + at // 4) % len(transforms)])
+            self.start(kind, wishes, transforms[(at + at // 4) % len(transforms)])
             for at, (kind, wishes) in enumerate(starts)
             if kind in self.kinds
         ]
         return list(dict.fromkeys(genomes))[:INITIAL_GENOMES]
 
-    def _start(self, kind: Kind, wishes: Mapping[str, Any], transform: str) -> Architecture:
+    def start(self, kind: Kind, wishes: Mapping[str, Any], transform: str) -> Architecture:
+        """The affordable genome that is nearest to `wishes`, such as `NETWORK`."""
         body, (roles, sides) = BODIES[kind].__name__, self._plain
         if wishes.get("side") in set(self.sides):
             sides = wishes["side"] * len(sides)
@@ -238,7 +239,7 @@ class DeepSpace(ModelSpace[Architecture]):
             for at in range(self.settings.layers[1]):
                 layer = {
                     "width": round(widths[0] * max(1, self.dataset.effort) ** 0.2),
-                    "skip": len(widths) > 2,
+                    "skip": wishes.get("skip", len(widths) > 2),
                 }
                 layer |= {"activation": wishes["activation"], "dropout": wishes["dropout"]}
                 genes |= {f"layers.{at}.{name}": value for name, value in layer.items()}

@@ -153,7 +153,10 @@ class ShallowFamily(CausalProtocol):
 
     def settle(self, task: TableTask, schema: Schema, keys: Indices) -> ShallowSettings:
         settings = ShallowSettings.model_validate(task.model)
-        return settings.with_defaults(len(keys), schema.task, batch_size=default_batch_size(len(keys)))
+        settled = settings.with_defaults(len(keys), schema.task, batch_size=default_batch_size(len(keys)))
+        if schema.targets or settings.folds:
+            return settled
+        return settled.model_copy(update={"folds": min(settled.folds or 1, 3)})  # each trains a whole panel
 
     def space(self, search: Bundle) -> ShallowSpace:
         return ShallowSpace(self.dataset(search))
