@@ -79,11 +79,17 @@ def one_lightgbm(split: Split, table: str) -> Results:
 
 
 def one_catboost(split: Split, table: str) -> Results:
+    """Its defaults. With many classes, small categories are one-hot, or krk takes far more than 400 s."""
     import catboost
 
     (x, x_test), started = typed(split), time.process_time()
     kind = catboost.CatBoostClassifier if split.classes else catboost.CatBoostRegressor
-    model = kind(thread_count=1, verbose=0, allow_writing_files=False)
+    model = kind(
+        thread_count=1,
+        verbose=0,
+        allow_writing_files=False,
+        one_hot_max_size=16 if split.classes > 2 else None,
+    )
     model.fit(x, split.y, cat_features=list(x.select_dtypes("category")))
     yield time.process_time() - started, answers(model, x_test, split)
 

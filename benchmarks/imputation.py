@@ -77,19 +77,17 @@ def with_evo(schema: Schema, learn: Floats, fill: Floats) -> Floats:
 
 
 def with_miceforest(schema: Schema, learn: Floats, fill: Floats) -> Floats:
-    """Its best guess: without mean matching, which adds noise on purpose, and with flags as numbers.
+    """Its best guess, without mean matching, which adds noise on purpose.
 
+    It learns from the rows that it fills too, since `impute_new_data` leaves its random start in place here.
     miceforest 6.0 needs a LightGBM below 4.7.
     """
     from miceforest import ImputationKernel
 
-    flags = [at for at, column in enumerate(schema.features) if len(column.categories) == 2]
-    frame, new = (framed(schema, x).assign(**{f"x{at}": x[:, at] for at in flags}) for x in (learn, fill))
-    kernel = ImputationKernel(frame, variable_schema=list(frame), mean_match_candidates=0, random_state=0)
-    kernel.mice(3, num_threads=1)
-    filled = unframed(kernel.impute_new_data(new).complete_data())
-    filled[:, flags] = filled[:, flags].round()
-    return filled
+    frame = framed(schema, np.vstack([learn, fill]))
+    kernel = ImputationKernel(frame, mean_match_candidates=0, random_state=0)
+    kernel.mice(5, num_threads=1)
+    return unframed(kernel.complete_data())[len(learn) :]
 
 
 def on_units(imputer: SimpleImputer) -> Callable[[Schema, Floats, Floats], Floats]:

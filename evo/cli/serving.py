@@ -60,8 +60,11 @@ def submit(
     drop: Annotated[list[str] | None, _new("COL", "A column to leave out; repeatable.")] = None,
     data: Annotated[str | None, _new("PATH", "The table for a config, or the folder for a sweep.")] = None,
     encoding: options.Encoding = None,
-    family: Annotated[str | None, _new("NAME", "causal (the default), interventions or carving.")] = None,
-    preset: Annotated[str | None, _new("default|paper", "The protocol.")] = None,
+    family: Annotated[
+        str | None, _new("NAME", "causal (the default), interventions, carving or crf.")
+    ] = None,
+    preset: Annotated[str | None, _new("default|shallow|paper", "The protocol.")] = None,
+    effort: Annotated[float | None, _new("X", "Multiplies the work.")] = None,
     seed: Annotated[int | None, _new("N", "The same seed gives the same answer.")] = None,
     population: Annotated[int | None, _new("N", "Genomes per generation.")] = None,
     generations: options.Generations = None,
@@ -96,7 +99,7 @@ def submit(
         settings = merged(from_assignments(assignments or []), given(data=given(encoding=encoding)))
         goal = given(target=target or (() if no_target else None), task="completion" if no_target else None)
         stop_rules = given(generations=None if resume else generations, time_budget=time_budget)
-        search = stop_rules | given(population=population, patience=patience)
+        search = stop_rules | given(effort=effort, population=population, patience=patience)
         flags = given(family=family, preset=preset, seed=seed, data=goal | given(drop=drop), search=search)
         table = predict or impute
         if source is None and (flags or name or data or (settings and not table)):

@@ -3,26 +3,27 @@
 import math
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from evo.config import ExecutionSettings, RunConfig, SearchSettings
 from evo.documents import Document, merged
 from evo.running import prepare
-from evo.service import limits
+from evo.service import archives, limits
 from evo.service.limits import check_limit
 from evo.service.tables import read_table, reading, table_work
 from evo.service.uploads import ARRAYS, locate
 from evo.sweep.config import SweepConfig
+from evo.sweep.methods import check_ready
 from evo_core.data.settings import ReadOptions
 from evo_core.data.sources import is_named
 from evo_core.errors import UserError
 
-# Add a family only if it reads nothing but `data.source`, and `limits.SETTINGS` bounds its work.
-SERVED_FAMILIES = ("causal", "interventions", "carving")
+# Add a family only if it reads nothing outside `data.source`, and `limits.SETTINGS` bounds its work.
+SERVED_FAMILIES = ("causal", "interventions", "carving", "crf")
 
 
 def admit(document: Document, tables: Path) -> RunConfig | SweepConfig:
-    """The config with its uploads looked up in `tables`. It reads no data."""
+    """The config with its uploads looked up in `tables`. It reads no table."""
     config = _sweep(document, tables) if "datasets" in document else admit_run(document, tables)
     if config.execution.address is not None or config.execution.backend != "ray":
         raise UserError("The service chooses the cluster. Leave out execution.address and execution.backend.")
@@ -61,17 +62,22 @@ def check_sizes(run: RunConfig, execution: ExecutionSettings) -> None:
 
 def try_data(config: RunConfig | SweepConfig) -> set[Path]:
     """Refuse now what a driver would refuse later. Returns the uploads that the config uses."""
-    by_source = {str(run.data.source): run for run in reversed(runs_of(config))}
+    runs = runs_of(config)
+    # Each way of reading a labels.csv can find other paths in it.
+    for run in {run.data.model_dump_json(): run for run in runs if run.family == "crf"}.values():
+        with table_work(), reading(str(run.data.source)):
+            archives.check_images(str(run.data.source), cast(ReadOptions, run.data))
+    by_source = {str(run.data.source): run for run in reversed(runs)}
     for source, run in by_source.items():
         with table_work(), reading(source):
-            if isinstance(run.data, ReadOptions) and not source.endswith(ARRAYS):
+            if run.family != "crf" and isinstance(run.data, ReadOptions) and not source.endswith(ARRAYS):
                 read_table(source, run.data, run.seed)  # for the limit on its cells
             prepare(run)
-    return {Path(source) for source in by_source if not is_named(source)}
+    return {archives.upload_behind(Path(source)) for source in by_source if not is_named(source)}
 
 
 def admit_run(document: Document, tables: Path) -> RunConfig:
-    _check_family(document)
+    check_family(document)
     data = document.get("data")
     source = locate(data.get("source") if isinstance(data, dict) else None, tables)
     return RunConfig(**merged(document, {"data": {"source": source}}))
@@ -79,11 +85,12 @@ def admit_run(document: Document, tables: Path) -> RunConfig:
 
 def _sweep(document: Document, tables: Path) -> SweepConfig:
     config = SweepConfig.parse(document)
+    check_ready(config)
     check_limit("The number of data sets", len(config.datasets), limits.SWEEP_DATASETS)
     sizes = (config.repetitions, len(config.datasets), len(config.missing), len(config.methods))
     check_limit("The number of cells in the sweep", math.prod(sizes), limits.SWEEP_CELLS)
     for section in (config.base, *config.methods.values()):
-        _check_family(section)
+        check_family(section)
         if not isinstance(data := section.get("data") or {}, dict) or "source" in data:
             raise UserError("A sweep names its data under `datasets`, not in `base` or `methods`.")
     if any("local" in section for section in config.datasets.values()):
@@ -95,6 +102,6 @@ def _sweep(document: Document, tables: Path) -> SweepConfig:
     return config.model_copy(update={"datasets": datasets})
 
 
-def _check_family(section: Mapping[str, object]) -> None:
+def check_family(section: Mapping[str, object]) -> None:
     if (family := section.get("family", "causal")) not in SERVED_FAMILIES:
         raise UserError(f"The service runs the families {', '.join(SERVED_FAMILIES)}; not {family!r}.")

@@ -1,7 +1,8 @@
 """The FastAPI app: the API, the page on top of it, and one form for all errors."""
 
 import json
-from dataclasses import asdict
+from functools import cache
+from hashlib import sha256
 from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path
@@ -9,26 +10,30 @@ from string import Template
 
 from fastapi import Depends, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
+from fastapi.middleware.gzip import GZipMiddleware
 from fastapi.responses import HTMLResponse, Response
 from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 from pydantic import ValidationError
 from starlette.requests import ClientDisconnect
 
+from evo.report import assets
 from evo.service import limits
 from evo.service.folders import Folders
 from evo.service.guard import HEALTH, Guard
 from evo.service.limits import RefusedError
 from evo.service.routes import router
-from evo.service.schemas import Dataset
+from evo.service.schemas import Problem
+from evo.service.tables import as_problem
 from evo.service.uploads import Uploads
 from evo.storage.store import StorageError
+from evo.sweep.methods import ready_methods
 from evo_core.data.sources import BUNDLED
 from evo_core.errors import UserError
 
-PAGE_POLICY = (
-    "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; "
-    "frame-ancestors 'none'; form-action 'none'; base-uri 'none'"
+PAGE_POLICY = (  # Plotly writes styles of its own
+    "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; connect-src 'self'; "
+    "img-src data: blob:; frame-ancestors 'none'; form-action 'none'; base-uri 'none'"
 )
 
 
@@ -43,15 +48,17 @@ def create_app(runs: Path, token: str) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.folders, app.state.uploads = Folders(runs), Uploads(runs / ".uploads")
+    app.add_middleware(GZipMiddleware, compresslevel=1)
     app.add_middleware(Guard, token=token)
     app.include_router(
         router,
         prefix="/api",
         dependencies=[Depends(HTTPBearer(auto_error=False))],  # for the description; the guard enforces it
-        responses={"4XX": {"model": Dataset, "description": "Refused, with the reason"}},
+        responses={"4XX": {"model": Problem, "description": "Refused, with the reason"}},
     )
     app.get(HEALTH)(health)
     app.get("/", include_in_schema=False)(page)
+    app.get("/plots/{digest}/{name}", include_in_schema=False)(plot_asset)
     app.mount("/page", StaticFiles(packages=[("evo.service", "page")]))
     for kind in (UserError, RequestValidationError, ValidationError, StorageError, OSError, ClientDisconnect):
         app.add_exception_handler(kind, _refuse)
@@ -64,23 +71,40 @@ async def health() -> dict[str, str]:
 
 
 def page() -> Response:
-    html = Template((files("evo.service") / "page/index.html").read_text()).substitute(
+    html = Template((files("evo.service") / "page/index.html").read_text(encoding="utf-8")).substitute(
         samples="".join(f'<option value="sklearn:{name}">{name}</option>' for name in BUNDLED),
+        methods=" ".join(ready_methods()),
         megabytes=limits.UPLOAD_BYTES // limits.MB,
+        images=f"{limits.IMAGES:,}",
+        most_compared=limits.COMPARED_RUNS,
+        plots=f"plots/{_assets_digest()}",
     )
     return HTMLResponse(html, headers={"Content-Security-Policy": PAGE_POLICY})
 
 
+def plot_asset(digest: str, name: str) -> Response:
+    """The address changes with the content, so a browser may keep these megabytes."""
+    if name not in assets():
+        raise RefusedError(404, f"There is no {name!r}.")
+    kind = "text/css" if name.endswith(".css") else "text/javascript"
+    return Response(assets()[name], media_type=kind, headers={"Cache-Control": "private, max-age=31536000"})
+
+
+@cache
+def _assets_digest() -> str:
+    return sha256("".join(assets().values()).encode()).hexdigest()[:12]
+
+
 async def _refuse(request: Request, error: Exception) -> Response:
-    status, detail, fixes = 422, str(error), []
-    if isinstance(error, UserError):
-        detail, fixes = error.render("command"), [asdict(fix) for fix in error.fixes]
+    status = 422
     if isinstance(error, RefusedError):
         status = error.status
     elif isinstance(error, StorageError | OSError):
         status = 507
     elif isinstance(error, RequestValidationError | ValidationError):
-        detail = " ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}." for e in error.errors()[:5])
-    body = {"detail": detail[:2000], **({"fixes": fixes} if fixes else {})}
+        error = UserError(
+            " ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}." for e in error.errors()[:5])
+        )
+    body = as_problem(UserError(error)).model_dump(exclude_unset=True)
     # Escaped to ASCII, since the message may quote text that UTF-8 cannot hold.
     return Response(json.dumps(body), status, media_type="application/json")

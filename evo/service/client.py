@@ -24,6 +24,7 @@ class Client:
     def __init__(self, url: str) -> None:
         if not (token := os.environ.get("EVO_TOKEN", "").strip()):
             raise UserError("Set EVO_TOKEN to the service's token.")
+        self._filenames: dict[str, str] = {}  # of the uploads so far, by source
         self.url = (url if "://" in url else f"http://{url}").rstrip("/")
         try:
             self._http = httpx.Client(
@@ -39,7 +40,8 @@ class Client:
         return list(self._call("GET", "/runs").json())
 
     def start(self, name: str, config: Document) -> Document:
-        return dict(self._call("POST", "/runs", json={"name": name, "config": config}).json())
+        submission = {"name": name, "config": config, "filenames": self._filenames}
+        return dict(self._call("POST", "/runs", json=submission).json())
 
     def get(self, run_id: str, part: str = "") -> httpx.Response:
         return self._call("GET", _path(run_id, part))
@@ -54,7 +56,9 @@ class Client:
         """A file is uploaded, and a name such as `sklearn:iris` is the service's to judge."""
         if re.match(r"[a-z]{2,}:", source) and not Path(source).exists():
             return source
-        return str(self._send("/uploads", Path(source), {}).json()["source"])
+        uploaded = str(self._send("/uploads", Path(source), {}).json()["source"])
+        self._filenames[uploaded] = os.fsencode(Path(source).name).decode(errors="replace")
+        return uploaded
 
     def _send(self, path: str, table: Path, options: Document) -> httpx.Response:
         try:

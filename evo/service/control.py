@@ -2,7 +2,6 @@
 
 import json
 import threading
-from contextlib import suppress
 
 from evo.config import RunConfig, amended
 from evo.inspection import RunStatus
@@ -20,7 +19,7 @@ _counting = threading.Lock()
 
 def submit(submission: Submission, folders: Folders, uploads: Uploads) -> ServedFolder:
     try:
-        json.dumps(submission.config, allow_nan=False, ensure_ascii=False).encode()
+        json.dumps([submission.config, submission.filenames], allow_nan=False, ensure_ascii=False).encode()
     except ValueError:
         raise UserError("The config cannot be stored: it holds NaN, infinity or broken text.") from None
     config = admit(submission.config, uploads.folder)
@@ -29,13 +28,12 @@ def submit(submission: Submission, folders: Folders, uploads: Uploads) -> Served
     kind: Kind = "run" if isinstance(config, RunConfig) else "sweep"
     with _counting:
         _check_room(folders)
-        return folders.create(submission.name.strip(), kind, submission.config, tables)
+        return folders.create(submission, kind, tables)
 
 
 def stop(folder: ServedFolder) -> None:
     """Stopping a run that has ended changes nothing."""
-    if folder.record() is None and folder.store.is_locked():
-        raise RefusedError(409, "This run was started outside the service. Stop it there.")
+    _check_ours(folder)
     while (record := folder.record()) and record.state in ACTIVE:
         if folder.change(record, record.model_copy(update={"state": "stopping", "message": None})):
             return
@@ -43,8 +41,8 @@ def stop(folder: ServedFolder) -> None:
 
 def resume(folder: ServedFolder, generations: int | None, folders: Folders) -> None:
     with _counting:
-        seen = folder.record()
-        record = seen or folder.adopted()
+        _check_ours(folder)
+        seen, record = folder.record(), folder.standing()
         if record.state in ACTIVE:
             raise RefusedError(409, f"The run is {record.state}. It can be resumed once it has ended.")
         if generations is not None:
@@ -53,6 +51,35 @@ def resume(folder: ServedFolder, generations: int | None, folders: Folders) -> N
         fresh = {"state": "waiting", "message": None, "job": None, "crashes": 0}
         fresh["generations"] = generations or record.generations
         folder.change(seen, record.model_copy(update=fresh))
+
+
+def rename(folder: ServedFolder, name: str) -> None:
+    _check_no_cell(folder)
+    while True:
+        seen, record = folder.record(), folder.standing()
+        if folder.is_driven_from_outside():  # an active record would make the supervisor take it over
+            record = record.model_copy(update={"state": "stopped"})
+        if folder.change(seen, record.model_copy(update={"name": name.strip()})):
+            return
+
+
+def delete(folder: ServedFolder, folders: Folders) -> None:
+    _check_no_cell(folder)
+    with _counting:
+        if folder.is_under_way() or folder.store.is_locked():
+            raise RefusedError(409, "The run is under way. Stop it first.")
+        folders.remove(folder)
+
+
+def _check_no_cell(folder: ServedFolder) -> None:
+    if folder.sweep:
+        raise RefusedError(409, "This run is a cell of a sweep, and changes only with the sweep.")
+
+
+def _check_ours(folder: ServedFolder) -> None:
+    _check_no_cell(folder)
+    if folder.is_driven_from_outside():
+        raise RefusedError(409, "This run was started outside the service, and is running. Stop it there.")
 
 
 def _check_extension(folder: ServedFolder, record: RunRecord, generations: int) -> None:
@@ -67,9 +94,5 @@ def _check_extension(folder: ServedFolder, record: RunRecord, generations: int) 
 
 
 def _check_room(folders: Folders) -> None:
-    active = 0
-    for folder in folders.all():
-        with suppress(UserError):
-            active += (record := folder.record()) is not None and record.state in ACTIVE
-    if active >= limits.ACTIVE_RUNS:
+    if (active := len(folders.under_way())) >= limits.ACTIVE_RUNS:
         raise RefusedError(429, f"{active} runs are under way, which is the limit. Stop one, or wait.")

@@ -1,13 +1,16 @@
 """The service's only state: ordinary run folders, each with a hidden `.service` folder inside."""
 
+import json
 import math
 import os
 import secrets
+import shutil
 import threading
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from pydantic import JsonValue
 
@@ -15,16 +18,19 @@ from evo import inspection
 from evo.formats import FORMAT
 from evo.inspection import RunStatus, SweepStatus
 from evo.service.limits import RefusedError
-from evo.service.schemas import ACTIVE, FileName, Kind, Run, State
+from evo.service.schemas import ACTIVE, Kind, State, Submission
 from evo.service.uploads import copy_tables
+from evo.storage.journals import EVENTS
 from evo.storage.records import read_record, write_record
-from evo.storage.run_folder import CONFIG
+from evo.storage.run_folder import CONFIG, RESULT
 from evo.storage.store import open_store
-from evo.sweep.folder import is_sweep
+from evo.sweep.folder import RESULTS, SWEEP, SweepFolder, is_sweep
+from evo_core.errors import UserError
 from evo_core.types import Record
 
 RECORD, LOG, TABLES = "ticket.json", "log.txt", "tables"
 LOG_TAIL = 200_000  # bytes
+CELL_MARK = ":"  # a cell's id is SWEEP:DATASET:MISSING:METHOD:REPETITION
 _changing = threading.Lock()
 
 
@@ -36,6 +42,7 @@ class RunRecord(Record):
     kind: Kind
     created: datetime
     config: dict[str, JsonValue] | None  # as submitted; None for a run that began outside the service
+    filenames: dict[str, str] = {}  # noqa: RUF012  # by source, what each upload was called
     generations: int | None = None  # given on resuming
     state: State = "waiting"
     message: str | None = None
@@ -45,9 +52,22 @@ class RunRecord(Record):
 
 
 class ServedFolder:
-    def __init__(self, path: Path) -> None:
-        self.path, self.store = path, open_store(path)
+    """A run, a sweep, or a cell of the `sweep` that is given."""
+
+    def __init__(self, path: Path, sweep: "ServedFolder | None" = None) -> None:
+        self.path, self.store, self.sweep = path, open_store(path), sweep
         self.own = path / ".service"
+
+    @property
+    def cell_name(self) -> str:
+        return "/".join(self.path.parts[-4:])
+
+    @property
+    def id(self) -> str:
+        return CELL_MARK.join([self.sweep.id, *self.path.parts[-4:]]) if self.sweep else self.path.name
+
+    def cell(self, name: str) -> "ServedFolder":
+        return ServedFolder(self.path / "cells" / name, self)
 
     def record(self) -> RunRecord | None:
         return read_record(open_store(self.own), RECORD, RunRecord, "Delete it, and resume the run.")
@@ -64,55 +84,111 @@ class ServedFolder:
     def has_begun(self) -> bool:
         return (self.path / CONFIG).is_file() or is_sweep(self.store)
 
+    def is_under_way(self) -> bool:
+        return _is_under_way(str(self.path))
+
+    def is_driven_from_outside(self) -> bool:
+        """As by `evo resume`."""
+        return self.store.is_locked() and not self.is_under_way()
+
     def progress(self) -> RunStatus | SweepStatus | None:
-        found = inspection.status(self.path) if self.has_begun() else None
-        if isinstance(found, RunStatus) and found.test:  # JSON has no NaN and no infinity
-            finite = {name: value for name, value in found.test.items() if math.isfinite(value)}
-            return found.model_copy(update={"test": finite})
-        return found
+        if self.store.is_locked() or not self.path.is_dir():
+            return _progress(self)
+        return _remembered_progress(self.path, self.stamp())
 
-    def adopted(self) -> RunRecord:
-        """A record for a run that the `evo` command made here. It is not resumed unasked."""
-        found = inspection.status(self.path) if self.store.is_locked() else self._resting_progress()
-        state: State = "stopped" if found is None or found.state == "interrupted" else found.state
-        return self._plain_record(kind="sweep" if is_sweep(self.store) else "run", state=state)
+    def standing(self) -> RunRecord:
+        """The record, brought up to date with whatever the `evo` command has done here since."""
+        if self.sweep:
+            return self._cell_record(self.sweep)
+        record = self.record()
+        if record and record.state in ACTIVE:
+            return record
+        if record is None:
+            return self.plain_record(state=self._state())
+        if self.store.is_locked() or self._changed_at(EVENTS, RESULT, RESULTS) > self._recorded_at():
+            return record.model_copy(update={"state": self._state(), "message": None, "generations": None})
+        if record.state == "stopped" and record.generations is None and self._state() == "finished":
+            return record.model_copy(update={"state": "finished"})  # the stop came too late
+        return record
 
-    def describe(self) -> Run:
-        """A damaged folder is shown as failed, and keeps no other from being listed."""
-        record = progress = None
-        try:
-            record = self.record() or self.adopted()
-            progress = self.progress() if record.state in ACTIVE else self._resting_progress()
-        except Exception as error:  # which one depends on where the damage is
-            failure = {"state": "failed", "message": str(error)}
-            record = (record or self._plain_record(kind="run")).model_copy(update=failure)
-        files = [name for name in get_args(FileName) if (self.path / name).is_file()]
-        shown = record.model_dump(include={"name", "kind", "created", "state", "message"})
-        return Run(id=self.path.name, progress=progress, files=files, **shown)
+    def plain_record(self, **fields: Any) -> RunRecord:
+        """For a run that has none. It is not resumed unasked."""
+        facts = {"name": self.path.name, "kind": "sweep" if is_sweep(self.store) else "run", "config": None}
+        return RunRecord(**facts | {"created": datetime.fromtimestamp(self._began_at(), UTC)} | fields)
+
+    def stamp(self) -> tuple[tuple[str, int, int], ...]:
+        """It changes whenever a resting run's files do."""
+        return _stamp(str(self.path))
 
     def log(self) -> str:
-        """Its end, if it is long."""
+        """Its end, if it is long. A cell has its sweep's."""
         try:
-            with (self.own / LOG).open("rb") as file:
+            with ((self.sweep or self).own / LOG).open("rb") as file:
                 start = file.seek(max(0, file.seek(0, os.SEEK_END) - LOG_TAIL))
                 text = file.read().decode(errors="replace")
         except FileNotFoundError:
             return ""
         return "...\n" + text.partition("\n")[2] if start else text
 
-    def _resting_progress(self) -> RunStatus | SweepStatus | None:
-        stamp = sorted((entry.name, entry.stat().st_mtime_ns) for entry in _visible(self.path))
-        return _remembered_progress(self.path, tuple(stamp))
+    def _state(self) -> State:
+        found = self.progress()
+        return "stopped" if found is None or found.state == "interrupted" else found.state
 
-    def _plain_record(self, **fields: Any) -> RunRecord:
-        created = datetime.fromtimestamp(self.path.stat().st_mtime, UTC)
-        return RunRecord(name=self.path.name, created=created, config=None, **fields)
+    def _cell_record(self, sweep: "ServedFolder") -> RunRecord:
+        whole, cause = sweep.standing(), SweepFolder(sweep.store).failures().get(self.cell_name)
+        state = "failed" if cause is not None else self._state()
+        if state == "stopped" and whole.state in ACTIVE:
+            state = "waiting"
+        name = f"{whole.name} · {self.cell_name}"
+        facts = {"created": whole.created, "filenames": whole.filenames, "config": None}
+        return RunRecord(name=name, kind="run", state=state, message=cause, **facts)  # type: ignore[arg-type]
+
+    def _began_at(self) -> float:
+        """Not the folder's own time, which moves when a report is written into it."""
+        with suppress(OSError, ValueError, KeyError, TypeError), (self.path / EVENTS).open("rb") as file:
+            return float(json.loads(file.readline())["time"])
+        return self._changed_at(CONFIG, SWEEP) or self._recorded_at()
+
+    def _recorded_at(self) -> float:
+        return self._changed_at(f"{self.own.name}/{RECORD}")
+
+    def _changed_at(self, *names: str) -> float:
+        paths = (self.path / name for name in names)
+        return max((path.stat().st_mtime for path in paths if path.exists()), default=0)
+
+
+def _progress(folder: ServedFolder) -> RunStatus | SweepStatus | None:
+    found = inspection.status(folder.path) if folder.has_begun() else None
+    if isinstance(found, RunStatus) and found.test:
+        return found.model_copy(update={"test": finite(found.test)})
+    return found
 
 
 @lru_cache(maxsize=4096)
 def _remembered_progress(path: Path, stamp: object) -> RunStatus | SweepStatus | None:
-    """The page lists every run again and again, and most have long ended."""
-    return ServedFolder(path).progress()
+    return _progress(ServedFolder(path))
+
+
+def finite(measures: dict[str, float]) -> dict[str, float]:
+    """JSON has no NaN and no infinity."""
+    return {name: value for name, value in measures.items() if math.isfinite(value)}
+
+
+# These two run for every folder several times a second, so they do without `pathlib` and pydantic.
+def _stamp(path: str) -> tuple[tuple[str, int, int], ...]:
+    stamp = []
+    for folder in (path, f"{path}/.service"):
+        with suppress(FileNotFoundError), os.scandir(folder) as entries:
+            for entry in entries:
+                with suppress(FileNotFoundError):  # a draft that was renamed meanwhile
+                    stamp.append((entry.name, entry.inode(), entry.stat().st_mtime_ns))
+    return tuple(sorted(stamp))
+
+
+def _is_under_way(path: str) -> bool:
+    with suppress(OSError, ValueError, KeyError, TypeError), open(f"{path}/.service/{RECORD}", "rb") as file:  # noqa: PTH123
+        return json.load(file)["state"] in ACTIVE
+    return False
 
 
 class Folders:
@@ -120,27 +196,44 @@ class Folders:
         self.root = root
 
     def all(self) -> list[ServedFolder]:
-        folders = (ServedFolder(path) for path in _visible(self.root) if os.access(path, os.R_OK | os.X_OK))
-        return [folder for folder in folders if _holds_run(folder)]
+        return [folder for name in self._names() if (folder := self._named(name))]
+
+    def under_way(self) -> list[ServedFolder]:
+        return [
+            ServedFolder(self.root / name) for name in self._names() if _is_under_way(f"{self.root}/{name}")
+        ]
 
     def find(self, run_id: str) -> ServedFolder:
         """By comparing names, so that an id is never taken for a path."""
-        for path in _visible(self.root):
-            if path.name == run_id and _holds_run(folder := ServedFolder(path)):
-                return folder
+        names, (owner, *parts) = self._names(), run_id.rsplit(CELL_MARK, 4)
+        if run_id in names and (folder := self._named(run_id)):
+            return folder
+        if owner in names and (sweep := self._named(owner)) and is_sweep(sweep.store):
+            with suppress(UserError):
+                if (name := "/".join(parts)) in SweepFolder(sweep.store).config().cell_names():
+                    return sweep.cell(name)
         raise RefusedError(404, f"There is no run {run_id!r}.")
 
-    def create(self, name: str, kind: Kind, config: dict[str, JsonValue], tables: set[Path]) -> ServedFolder:
+    def create(self, submission: Submission, kind: Kind, tables: set[Path]) -> ServedFolder:
         now = datetime.now(UTC)
         folder = ServedFolder(self.root / f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(3)}")
         copy_tables(tables, folder.own / TABLES)
-        folder.change(None, RunRecord(name=name or folder.path.name, kind=kind, created=now, config=config))
+        name, given = submission.name.strip() or folder.id, submission.model_dump(exclude={"name"})
+        folder.change(None, RunRecord(name=name, kind=kind, created=now, **given))
         return folder
 
+    def remove(self, folder: ServedFolder) -> None:
+        """It leaves the list at once and whole. Of a link to a run, only the link goes."""
+        doomed = folder.path.rename(self.root / f".deleted-{secrets.token_hex(8)}")
+        doomed.unlink() if doomed.is_symlink() else shutil.rmtree(doomed)
 
-def _visible(folder: Path) -> list[Path]:
-    return [path for path in folder.glob("[!.]*") if path.name.isprintable()]
+    def _names(self) -> list[str]:
+        with suppress(FileNotFoundError), os.scandir(self.root) as entries:
+            return [entry.name for entry in entries if entry.name[0] != "." and entry.name.isprintable()]
+        return []
 
-
-def _holds_run(folder: ServedFolder) -> bool:
-    return folder.path.is_dir() and ((folder.own / RECORD).is_file() or folder.has_begun())
+    def _named(self, name: str) -> ServedFolder | None:
+        if not os.access(path := self.root / name, os.R_OK | os.X_OK):
+            return None
+        folder = ServedFolder(path)
+        return folder if (folder.own / RECORD).is_file() or folder.has_begun() else None

@@ -4,7 +4,12 @@ A program sends the token as a bearer token. A browser trades it once for a cook
 """
 
 import hmac
+import re
+from base64 import b64encode
+from hashlib import sha256
 from importlib.resources import files
+from string import Template
+from typing import get_args
 from urllib.parse import parse_qs
 
 from starlette.datastructures import MutableHeaders
@@ -14,9 +19,10 @@ from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Re
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from evo.service import limits
+from evo.service.schemas import Use
 
 HEALTH = "/api/health"
-TABLE_ROUTES = ("/uploads", "/predictions", "/imputations")
+TABLE_ROUTES = ("/uploads", "/heading", *(f"/{use}" for use in get_args(Use)))
 # Another site, or another port of this host, cannot add a header without a consent that we never give.
 PAGE_HEADER = "evo-page"
 INERT = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'"
@@ -62,8 +68,9 @@ class Guard:
         if path == "/" and "token" in request.query_params:
             return self._sign_in(request, request.query_params["token"])
         if path != HEALTH and not self._is_known(request):
-            if path == "/":
-                return _sign_in_page("")
+            is_opened = request.method == "GET" and "text/html" in request.headers.get("accept", "")
+            if path == "/" or is_opened:
+                return _sign_in_page(request, "")
             detail = "The token is missing or wrong. Send it as `Authorization: Bearer TOKEN`."
             raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
         if (length := request.headers.get("content-length", "")).isdecimal() and int(length) > most:
@@ -79,7 +86,7 @@ class Guard:
 
     def _sign_in(self, request: Request, token: str) -> Response:
         if not _same(token, self._token):
-            return _sign_in_page("That is not the token.")
+            return _sign_in_page(request, "That is not the token.")
         response = RedirectResponse("./", 303)
         is_secure = request.scope["scheme"] == "https"
         response.set_cookie(self._cookie, self._session, httponly=True, samesite="strict", secure=is_secure)
@@ -90,9 +97,15 @@ def _same(given: str, secret: str) -> bool:
     return hmac.compare_digest(given.encode(errors="replace"), secret.encode())
 
 
-def _sign_in_page(complaint: str) -> Response:
-    page = (files("evo.service") / "page/sign-in.html").read_text().replace("$complaint", complaint)
-    return HTMLResponse(page, 401, {"WWW-Authenticate": "Bearer"})
+def _sign_in_page(request: Request, complaint: str) -> Response:
+    """It stands in for any address, and goes on to that once the browser is known."""
+    root = "../" * (request.scope["path"].count("/") - 1) or "./"  # a proxy may serve us under a prefix
+    template = Template((files("evo.service") / "page/sign-in.html").read_text(encoding="utf-8"))
+    page = template.substitute(complaint=complaint, root=root)
+    [script] = re.findall("<script>(.*)</script>", page, re.DOTALL)
+    digest = b64encode(sha256(script.encode()).digest()).decode()
+    policy = f"{_HEADERS['Content-Security-Policy']}; script-src 'sha256-{digest}'; connect-src 'self'"
+    return HTMLResponse(page, 401, {"WWW-Authenticate": "Bearer", "Content-Security-Policy": policy})
 
 
 def _limited(receive: Receive, most: int) -> Receive:

@@ -6,6 +6,10 @@ MB = 1_000_000
 UPLOAD_BYTES = 100 * MB
 ALL_UPLOADS_BYTES = 2_000 * MB
 UPLOAD_HOURS = 24  # then an upload may be cleared away; a run keeps its own copy
+UNPACKED_IMAGE_BYTES = 500 * MB
+IMAGES = 2_000  # in a zip, which may hold as many masks again
+EXPLAINED_ROWS = 200
+COMPARED_RUNS = 12
 JSON_BYTES = 1 * MB
 TABLE_CELLS = 20_000_000
 SWEEP_CELLS = 2_000
@@ -43,7 +47,7 @@ def check_limit(what: str, count: float, limit: int) -> None:
 def in_words() -> str:
     settings = ", ".join(f"`{key}` {most:,}" for key, most in SETTINGS.items())
     return (
-        f"Limits: {UPLOAD_BYTES // MB} MB and {TABLE_CELLS:,} cells in a table; {SWEEP_DATASETS} data sets "
-        f"and {SWEEP_CELLS:,} cells in a sweep; {GENOMES:,} genomes in a run or sweep; {ACTIVE_RUNS} runs at "
-        f"once; {settings}."
+        f"Limits: {UPLOAD_BYTES // MB} MB and {TABLE_CELLS:,} cells in a table; {IMAGES:,} images in a zip; "
+        f"{SWEEP_DATASETS} data sets and {SWEEP_CELLS:,} cells in a sweep; {GENOMES:,} genomes in a run or "
+        f"sweep; {ACTIVE_RUNS} runs at once; {settings}."
     )

@@ -1,21 +1,38 @@
 """What goes in and out of the API. Clients rely on these fields: add, but never change or remove."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, JsonValue
 
 from evo.inspection import RunStatus, SweepStatus
+from evo_core.data.settings import Kind as ColumnKind
+from evo_core.errors import Fix
 from evo_core.types import Record
 
 Kind = Literal["run", "sweep"]
 State = Literal["waiting", "running", "stopping", "stopped", "finished", "failed"]
-FileName = Literal["model.npz", "result.json", "history.csv", "config.yaml", "results.csv", "summary.md"]
+FileName = Literal[
+    "model.npz",
+    "result.json",
+    "history.csv",
+    "trials.csv",
+    "config.yaml",
+    "results.csv",
+    "summary.md",
+    "summary.tex",
+]
+Action = Literal["stop", "resume", "extend", "retry", "rename", "restart", "delete"]
+Use = Literal[
+    "predictions", "intervals", "evaluation", "explanations", "imputations", "features", "masks", "onnx"
+]
 ACTIVE: tuple[State, ...] = ("waiting", "running", "stopping")
 
 
-class Dataset(Record):
-    detail: str
+class Problem(Record):
+    detail: str = Field(description="The cause and its fixes, worded for the `evo` command.")
+    cause: str | None = Field(None, description="The cause alone, where there are fixes.")
+    fixes: list[Fix] = Field([], description="Settings that would settle it, each with its choices.")
 
 
 class Upload(Record):
@@ -35,16 +52,42 @@ class Columns(Record):
     notes: list[str]
 
 
+class Preview(Columns):
+    problem: Problem | None = Field(description="What must be settled before a run can start.")
+    data: dict[str, JsonValue] = Field(description="The section, less what this family or table lacks.")
+    split: dict[str, JsonValue] = Field(description="Likewise.")
+    absent: list[str] = Field(description="Columns that the settings name and the table lacks.")
+    accepted: list[str] = Field(description="The dotted keys of the settings that apply.")
+    kinds: dict[str, ColumnKind] = Field(description="The type of each column that a model could use.")
+    classes: list[str] = Field(description="The target's, if it has any.")
+    metrics: list[str] = Field(description="The choices of `model.metric`.")
+    sheets: list[str] = Field(description="A workbook's.")
+
+
 class Submission(Record):
     name: str = Field("", max_length=200, description="Any text. By default, the run's id.")
     config: dict[str, JsonValue] = Field(
         description="A run's config, or a sweep's if it has `datasets`.",
         examples=[{"data": {"source": "sklearn:wine"}, "search": {"generations": 20}}],
     )
+    filenames: dict[str, Annotated[str, Field(max_length=255)]] = Field(
+        {}, description="By source, the name to show for each upload."
+    )
+
+
+class Renaming(Record):
+    name: str = Field(max_length=200, pattern=r"\S")
 
 
 class Extension(Record):
     generations: int | None = Field(None, ge=1, description="Extend a run to so many in all.")
+
+
+class Score(Record):
+    measure: str
+    value: float
+    low: float | None = Field(None, description="The ends of a 95% interval, if there is one.")
+    high: float | None = None
 
 
 class Run(Record):
@@ -56,3 +99,63 @@ class Run(Record):
     message: str | None = Field(description="Why it failed, or what it waits for.")
     progress: RunStatus | SweepStatus | None = Field(description="As in `evo status --json`, once begun.")
     files: list[FileName] = Field(description="Those that can be downloaded now.")
+    actions: list[Action] = Field([], description="What can be done with it now.")
+    table: str = Field("", description="The name of its data; for a sweep, of all its data.")
+    target: list[str] = []
+    family: str = ""
+    score: Score | None = Field(None, description="The leading test measure of a finished run.")
+    sweep: str | None = Field(None, description="For a sweep's cell, the sweep's id.")
+
+
+class Measure(Record):
+    name: str
+    test: float
+    baseline: float | None
+    is_maximised: bool
+
+
+class Details(Record):
+    ending: str | None = Field(None, description="Why the run ended.")
+    model_generation: int | None = Field(None, description="The generation that `model.npz` is from.")
+    uses: list[Use] = Field([], description="The routes that work with its model.")
+    measures: list[Measure] = []
+    decision: dict[str, JsonValue] = Field({}, description="With two classes: the threshold and its effect.")
+    settings: dict[str, JsonValue] = Field({}, description="By dotted key.")
+    columns: list[tuple[str, str]] = Field([], description="Each column's name, and how it was read.")
+    notes: list[str] = []
+
+
+class Cell(Record):
+    id: str = Field(description="It serves as a run's id.")
+    dataset: str
+    missing: float
+    method: str
+    repetition: int
+    state: str
+    cause: str | None
+    test: dict[str, float]
+
+
+class Trials(Record):
+    total: int
+    columns: list[str]
+    rows: list[list[JsonValue]] = Field(description="Null stands for an inactive gene or no finite score.")
+
+
+class Comparison(Record):
+    runs: list[Run]
+    details: list[Details]
+    cautions: list[str] = Field(description="Why the runs' scores do not compare.")
+    plots: list[JsonValue]
+
+
+class Evaluation(Record):
+    measures: list[Measure]
+    notes: list[str]
+
+
+class Heading(Record):
+    rows: int
+    columns: list[str]
+    has_targets: bool = Field(description="Whether the model can be evaluated on it.")
+    sheets: list[str]

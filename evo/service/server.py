@@ -3,11 +3,13 @@
 import os
 import secrets
 import socket
+import threading
 from collections.abc import Callable
 
 import uvicorn
 
 from evo.service.app import create_app
+from evo.service.describing import describe_all
 from evo.service.folders import Folders
 from evo.service.supervisor import JobSupervisor
 from evo.storage.store import open_store
@@ -34,6 +36,8 @@ def serve(runs: str, host: str, port: int, address: str | None, announce: Callab
         announce(f"Serving {root} at {url}" + " and on every other interface" * (shown != host))
         if not given:
             announce(f"Token: {token}\nSign in: {url}/?token={token}")
+        # So that the first visitor does not wait for every old run to be read.
+        threading.Thread(target=describe_all, args=[Folders(root)], daemon=True).start()
         with JobSupervisor(Folders(root), jobs).patrolling():
             uvicorn.Server(config).run([listener])
 

@@ -42,7 +42,7 @@ class JobSupervisor:
     def patrol(self) -> None:
         with _logged():
             outage = None
-            for folder in self._folders.all():
+            for folder in self._folders.under_way():
                 with _logged(), suppress(UserError):  # a damaged record, which the run's page tells of
                     if (record := folder.record()) and record.state in ACTIVE:
                         outage = outage or self._try_tending(folder, record)

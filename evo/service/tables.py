@@ -9,12 +9,12 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from zipfile import BadZipFile, ZipFile
 
 import pandas as pd
 
-from evo.service import limits
-from evo.service.uploads import ARRAYS, PACKED
+from evo.service import archives, limits
+from evo.service.schemas import Problem
+from evo.service.uploads import ARRAYS, PACKED, PICTURES
 from evo_core.data.settings import ReadOptions
 from evo_core.data.sources import is_named, read_source
 from evo_core.errors import DataWarning, UserError
@@ -36,13 +36,35 @@ def table_work() -> Iterator[list[str]]:
 @contextmanager
 def reading(source: str) -> Iterator[None]:
     """Keeps an upload's path out of the messages."""
-    if not is_named(source) and not Path(source).is_file():
+    if not is_named(source) and not Path(source).exists():
         raise UserError(f"There is no such upload. They last {limits.UPLOAD_HOURS} hours: upload it again.")
     try:
         yield
     except UserError as error:
-        cause = error.cause if is_named(source) else error.cause.replace(source, "The file")
+        if is_named(source):
+            raise
+        cause = error.cause.replace(f"{source}/", "").replace(source, "the file")
+        cause = cause.replace("the", "The", 1) if cause.startswith("the file") else cause
         raise UserError(cause, *error.fixes) from None
+
+
+def as_problem(error: UserError) -> Problem:
+    detail = error.render("command")[:2000]
+    if not error.fixes:
+        return Problem(detail=detail)
+    return Problem(detail=detail, cause=error.cause[:2000], fixes=list(error.fixes))
+
+
+def sheets_of(source: str) -> list[str]:
+    """Empty for anything but a sound workbook."""
+    if not source.endswith(PACKED):
+        return []
+    with suppress(ImportError):
+        from python_calamine import CalamineError, CalamineWorkbook
+
+        with suppress(CalamineError, OSError):
+            return CalamineWorkbook.from_path(source).sheet_names
+    return []
 
 
 def read_table(source: str, options: ReadOptions, seed: int = 0) -> pd.DataFrame:
@@ -57,26 +79,21 @@ def within_limit(frame: pd.DataFrame) -> pd.DataFrame:
 
 def check_unpacks(path: Path) -> None:
     """A small workbook can unpack to more than all memory, which kills its reader. So another goes first."""
-    if path.suffix in ARRAYS:
-        _check_arrays(path)
-    if path.suffix not in PACKED:
-        return
+    if archives.holds_images(path, PICTURES):
+        return archives.check_size(path, limits.UNPACKED_IMAGE_BYTES)
+    if path.suffix in (*ARRAYS, *archives.COMPRESSED, ".zip"):
+        archives.check_size(path, limits.UPLOAD_BYTES)
+    if path.suffix not in (*PACKED, ".zip"):
+        return None
     complaint = ""
     with _one_at_a_time, suppress(subprocess.TimeoutExpired):
         command = [sys.executable, "-P", "-m", "evo.service.tables", str(path)]
         env = {**os.environ, **ONE_THREAD_ENVIRONMENT}  # each thread's buffers count against the limit
         trial = subprocess.run(command, capture_output=True, text=True, timeout=TRIAL_SECONDS, env=env)
         if trial.returncode == 0:
-            return
+            return None
         complaint = trial.stdout.strip()
     raise UserError(complaint or "The file is damaged, or unpacks to too much. Save it as CSV.")
-
-
-def _check_arrays(path: Path) -> None:
-    """An archive states its sizes, and `zipfile` reads no further."""
-    with suppress(BadZipFile), ZipFile(path) as archive:  # anything else is as large as it looks
-        size = sum(member.file_size for member in archive.infolist())
-        limits.check_limit("The number of bytes that the arrays unpack to", size, limits.UPLOAD_BYTES)
 
 
 if __name__ == "__main__":
@@ -85,5 +102,6 @@ if __name__ == "__main__":
     try:
         read_table(sys.argv[1], ReadOptions())
     except UserError as error:
-        print(error)
-        sys.exit(2)
+        if not error.fixes:  # with one, a reading option settles it
+            print(error.cause)
+            sys.exit(2)

@@ -26,7 +26,7 @@ def of_model(model: TableModel[Any]) -> list[Plot]:
     if len(order) < len(columns):
         caption += f" These are the first {len(order)} of {len(columns):,}."
     names, axis = [columns[at].name for at in order], Axis(f"rise in {loss}")
-    bars = Bars("Importance of each column", axis, names, rises[order], caption=caption)
+    bars = Bars("Importance of each column", names, rises[order], axis, caption=caption)
     return [bars, *(_effect(model, at) for at in order[:MOST_EFFECTS].tolist() if rises[at] > 0)]
 
 

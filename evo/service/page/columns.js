@@ -1,108 +1,70 @@
 // The form's table of columns: what the user makes of each, and how the service understands them.
 
-import { byId, listNotes, make, post, reporting, valueOf } from "./tools.js";
+import { byId, make, offer } from "./tools.js";
 
-const NONE = "none"; // the other choices of a target or a condition are the columns' positions
-let table = null; // { source, names, dropped, actions }
-let latest = 0;
+const TYPES = [["", "worked out"], ["numeric", "number or date"], ["categorical", "category"]];
+const listOf = (value) => [value ?? []].flat();
+const toggled = (list, name, isIn) => [...listOf(list).filter((each) => each !== name), ...(isIn ? [name] : [])];
 
-export const isActing = () => valueOf("family") === "interventions";
-export const currentSource = () => table?.source;
-const hasActionColumns = () => isActing() && valueOf("condition") === NONE;
-export const isArrays = (source = table.source) => /\.np[yz]$/.test(source);
-
-export function dataSection() {
-  if (isArrays()) return { source: table.source };
-  const roles = isActing() ? actingRoles() : predictingRoles();
-  const kept = [roles.target, roles.condition, roles.actions].flat();
-  const drop = [...table.dropped].filter((name) => !kept.includes(name));
-  return { source: table.source, encoding: valueOf("encoding"), ...roles, drop };
-}
-
-function predictingRoles() {
-  const chosen = valueOf("target");
-  const target = table.names[chosen];
-  return {
-    target: target === undefined ? [] : [target],
-    task: chosen === NONE ? "completion" : chosen ? valueOf("task") : "auto",
+/** Its controls edit `data`, a config's section, and then call `onChange`. */
+export function showColumns(preview, data, onChange) {
+  const names = preview.columns.map(({ name }) => name);
+  const edit = (change) => (event) => {
+    change(event.target);
+    onChange();
   };
-}
+  // The options are positions, since a column may be called anything.
+  const places = names.map((name, at) => [String(at), name]);
+  const targets = preview.target.length ? preview.target : listOf(preview.data.target);
+  const several = targets.length > 1 ? [["several", targets.join(", ")]] : [];
+  const chosen = data.task === "completion" ? "none" : several[0]?.[0] ?? String(names.indexOf(targets[0]));
+  offer(byId("target"), [["", "choose one"], ...several, ...places, ["none", "none: learn the columns themselves"]], chosen);
+  byId("target").onchange = edit(({ value }) => {
+    data.target = value === "several" ? targets : listOf(names[value]);
+    data.task = value === "none" ? "completion" : undefined;
+  });
+  byId("task").value = data.task === "auto" ? "" : (data.task ?? "");
+  byId("task").parentElement.hidden ||= chosen === "none";
+  byId("task").onchange = edit(({ value }) => (data.task = value || undefined));
+  offer(byId("condition"), [["", "none: I tick the action columns"], ...places], String(names.indexOf(data.condition)));
+  byId("condition").onchange = edit(({ value }) => Object.assign(data, { condition: names[value], actions: undefined }));
 
-function actingRoles() {
-  if (hasActionColumns()) return { actions: table.names.filter((name) => table.actions.has(name)) };
-  return { condition: table.names[valueOf("condition")], control: valueOf("control") };
-}
-
-export function forgetColumns() {
-  [table, latest] = [null, latest + 1];
-  byId("understanding").hidden = byId("search").hidden = true;
-  for (const id of ["target", "condition"]) byId(id).replaceChildren();
-}
-
-export async function showColumns(source) {
-  table = { source, names: [], dropped: new Set(), actions: new Set() };
-  byId("search").hidden = !isArrays();
-  // A control that is out of sight must not be required.
-  byId("target").disabled = isArrays() || isActing();
-  byId("condition").disabled = isArrays() || !isActing();
-  if (!isArrays()) await understand();
-}
-
-async function understand() {
-  const turn = ++latest;
-  const { condition, control, actions, ...plain } = dataSection();
-  const lacksActions = isActing() && condition === undefined && !actions?.length;
-  const [family, data] = lacksActions ? ["causal", plain] : [valueOf("family"), dataSection()];
-  const { rows, columns, target, notes } = await post(`api/columns?family=${family}`, data);
-  if (turn !== latest) return;
-  if (!table.names.length) offerChoices(columns, target);
-  const leading = isActing() ? [condition] : target;
-  const leads = ({ name }) => leading.includes(name);
-  const ordered = columns.toSorted((one, other) => leads(other) - leads(one));
-  byId("columns").replaceChildren(...ordered.map((column) => columnRow(column, leads(column))));
-  byId("size").textContent = `${rows.toLocaleString("en")} rows, ${columns.length} columns`;
-  listNotes("notes", lacksActions ? [] : notes);
-  byId("acting").hidden = !isActing();
-  byId("predicting").hidden = isActing();
-  byId("action").hidden = !hasActionColumns();
-  byId("understanding").hidden = byId("search").hidden = false;
-}
-
-const understandAnew = () => reporting("columns-problem", understand);
-
-function offerChoices(columns, target) {
-  table.names = columns.map((column) => column.name);
-  const [id, chosen, otherwise] = isActing()
-    ? ["condition", undefined, "none: I tick the action columns"]
-    : ["target", target[0], valueOf("family") === "causal" ? "none: only learn to fill missing values" : "none: only learn features"];
-  byId(id).replaceChildren(
-    new Option("choose one", ""),
-    ...table.names.map((name, position) => new Option(name, position, false, name === chosen)),
-    new Option(otherwise, NONE),
-  );
-  if (target.length > 1) understandAnew();
-}
-
-function columnRow({ name, understood_as, examples }, leads) {
-  const box = (ariaLabel, checked, onTick) =>
-    make("input", {
-      type: "checkbox",
-      ariaLabel,
-      checked,
-      disabled: leads,
-      onchange({ target }) {
-        onTick(target.checked);
-        understandAnew();
-      },
+  const hasActions = preview.accepted.includes("data.actions") && !preview.data.condition;
+  byId("action").hidden = !hasActions;
+  byId("size").textContent = `${preview.rows.toLocaleString("en")} rows, ${names.length} columns`;
+  // The rows are kept while the table is the same, and with them the keyboard's focus.
+  const body = byId("columns");
+  if (body.dataset.names !== (body.dataset.names = JSON.stringify(names))) body.replaceChildren(...names.map(emptyRow));
+  preview.columns.forEach(({ name, understood_as, examples }, at) => {
+    const row = body.children[at];
+    const [use, action, type] = row.querySelectorAll("input, select");
+    const [isDropped, kind] = [listOf(data.drop).includes(name), own(preview.kinds, name)];
+    const leads = targets.includes(name) || name === preview.data.condition;
+    const isAside = [preview.data.weight, preview.split.group, preview.split.time].includes(name);
+    const isFixed = !preview.accepted.includes("data.drop") || isAside || (!kind && !understood_as && !isDropped);
+    Object.assign(use, { checked: Boolean(understood_as) && !isDropped, disabled: isFixed || (leads && !isDropped) });
+    use.onchange = edit(({ checked }) => {
+      data.drop = toggled(data.drop, name, !checked);
+      // A column that was taken for an ID is kept once it is given a type.
+      if (checked && !isDropped) data.types = { ...data.types, [name]: kind };
     });
-  const { dropped, actions } = table;
-  const boxes = [box(`Use ${name}`, leads || !dropped.has(name), (on) => dropped[on ? "delete" : "add"](name))];
-  if (hasActionColumns()) {
-    boxes.push(box(`${name} is an action`, actions.has(name), (on) => actions[on ? "add" : "delete"](name)));
-  }
-  const cells = [...boxes, name, understood_as ?? "left out", make("small", {}, examples.join(" · "))];
-  const className = leads ? "target" : understood_as ? "" : "unused";
-  return make("tr", { className }, ...cells.map((cell) => make("td", {}, cell)));
+    action.parentElement.hidden = !hasActions;
+    action.checked = listOf(data.actions).includes(name);
+    action.onchange = edit(({ checked }) => (data.actions = toggled(data.actions, name, checked)));
+    Object.assign(type, { value: own(data.types, name) ?? "", disabled: isFixed || isDropped });
+    type.onchange = edit(({ value }) => (data.types = { ...data.types, [name]: value || undefined }));
+    row.children[4].textContent = row.children[4].title = understood_as ?? (isAside ? "not a feature" : "left out");
+    row.children[5].firstChild.textContent = examples.join(" · ");
+    row.className = leads ? "target" : understood_as ? "" : "unused";
+  });
 }
 
-for (const id of ["target", "task", "condition", "control"]) byId(id).onchange = understandAnew;
+/** A column may be called `constructor`. */
+const own = (record, name) => (Object.hasOwn(record ?? {}, name) ? record[name] : undefined);
+
+function emptyRow(name) {
+  const boxes = [`Use ${name}`, `${name} is an action`].map((ariaLabel) => make("input", { type: "checkbox", ariaLabel }));
+  const type = make("select", { ariaLabel: `Type of ${name}` });
+  offer(type, TYPES);
+  return make("tr", {}, ...[...boxes, name, type, "", make("small")].map((cell) => make("td", {}, cell)));
+}

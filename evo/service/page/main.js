@@ -1,51 +1,48 @@
-// The list of runs, and the choice between the form and one run. The address holds the run's id.
+// Shows the view that the address names, and keeps it up to date.
 
-import "./new-run.js";
-import { showRun, stepsOf } from "./run.js";
-import { byId, make, request, tell } from "./tools.js";
+import { get, turns } from "./api.js";
+import * as compare from "./compare.js";
+import * as runs from "./list.js";
+import * as form from "./new-run.js";
+import * as run from "./run.js";
+import { byId, tell } from "./tools.js";
 
 const POLL_EVERY = 1000; // milliseconds
-const chosenId = () => new URLSearchParams(location.hash.slice(1)).get("run");
-let listed = "";
-let latest = 0;
+// A view has `update(signal)`, and may have `open(ids)`, which comes first.
+const VIEWS = { runs, run, compare, new: form };
+const nextTurn = turns();
+let [opened, timer] = [null, null];
 
-function showList(runs) {
-  const rows = runs.map((run) => [run.id, run.name, run.state, stepsOf(run).text, run.id === chosenId()]);
-  if (listed === (listed = JSON.stringify(rows))) return;
-  // The links are kept, so that one is not replaced under the pointer or the keyboard's focus.
-  const known = new Map([...byId("runs").children].map((link) => [link.hash, link]));
-  const links = rows.map(([id, name, state, steps, isChosen]) => {
-    const href = `#${new URLSearchParams({ run: id })}`;
-    const link = known.get(href) ?? make("a", { href }, make("b", {}, name), make("span"), make("small"));
-    Object.assign(link.children[1], { className: `state ${state}`, textContent: state });
-    link.children[2].textContent = steps;
-    link.ariaCurrent = isChosen ? "page" : null;
-    return link;
-  });
-  if (links.length && links.length === known.size && links.every((link) => link.isConnected)) return;
-  byId("runs").replaceChildren(...(links.length ? links : [make("p", {}, "No runs yet.")]));
-}
-
-async function refresh() {
-  const turn = ++latest;
+async function update() {
+  const signal = nextTurn();
+  clearTimeout(timer);
   try {
-    const runs = await (await request("api/runs")).json();
-    if (turn !== latest) return;
-    const run = runs.find(({ id }) => id === chosenId());
-    showList(runs);
-    byId("new").hidden = Boolean(run);
-    byId("run").hidden = !run;
-    document.title = run ? `${run.name} · evo` : "evo";
-    if (run) await showRun(run);
-    tell("offline", "");
+    const address = new URLSearchParams(location.hash.slice(1));
+    const name = [...address.keys()].find((key) => Object.hasOwn(VIEWS, key));
+    if (!name) return location.replace((await get("api/runs", signal)).length ? "#runs" : "#new");
+    if (opened !== location.hash) {
+      for (const each of Object.keys(VIEWS)) byId(each).hidden = true;
+      for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#${name}` ? "page" : null;
+      document.title = "evo";
+      await VIEWS[name].open?.(address.getAll(name).filter(Boolean), signal);
+      opened = location.hash;
+    }
+    await VIEWS[name].update(signal);
+    byId(name).hidden = false;
+    tell("page-problem", "");
   } catch (error) {
-    tell("offline", error.message);
+    if (signal.aborted) return;
+    if (error.status === 404) for (const each of Object.keys(VIEWS)) byId(each).hidden = true;
+    tell("page-problem", error.status === 404 ? `${error.message} It may have been deleted.` : error.message);
   }
+  if (!signal.aborted) timer = setTimeout(() => document.hidden || update(), POLL_EVERY);
 }
 
-addEventListener("hashchange", refresh);
-addEventListener("evo-changed", refresh);
-for (await refresh(); ; ) {
-  await new Promise((resolve) => setTimeout(resolve, POLL_EVERY));
-  if (!document.hidden) await refresh();
-}
+history.replaceState(null, "", location.pathname + location.hash); // without what signing in added
+addEventListener("hashchange", () => {
+  opened = null;
+  update();
+});
+addEventListener("evo-changed", update);
+document.addEventListener("visibilitychange", () => document.hidden || update());
+update();

@@ -1,67 +1,129 @@
-// The form: the data, its model family, and the search.
+// The form for a new run. It edits one config, which outlasts a change of file or family.
 
-import { currentSource, dataSection, forgetColumns, isActing, isArrays, showColumns } from "./columns.js";
-import { byId, post, reporting, sendTable, tell, valueOf } from "./tools.js";
+import { asError, runPath, send, sendFile, takeFile, turns } from "./api.js";
+import { showColumns } from "./columns.js";
+import { applyToData, readingControls, showProblem } from "./reading.js";
+import { asSweep, fromSweep, showSettings, shownOnly } from "./settings.js";
+import { byId, linkTo, listNotes, tell } from "./tools.js";
 
-let latest = 0;
+const FAMILY_BY_SUFFIX = { npz: "carving", npy: "carving", images: "crf" }; // no other family reads these
+const blank = () => ({ family: "causal", preset: "default", data: {}, split: {}, model: {}, search: {} });
+let [config, preview, filename, isNamed, settled] = [blank(), null, "", false, Promise.resolve()];
+const nextTurn = turns();
+const reading = readingControls("table-reading", () => config.data, understand);
 
+export const update = () => {};
+
+/** With a run's id, the form starts from that run's settings. */
+export async function open([id], signal) {
+  if (!id) return;
+  const { name, config: earlier, filenames } = await send(`${runPath(id)}/submission`, {}, { signal });
+  byId("kind").value = earlier.datasets ? "sweep" : "run";
+  config = { ...blank(), ...(earlier.datasets ? fromSweep(earlier) : earlier) };
+  const { source } = config.data;
+  [byId("name").value, isNamed, filename] = [`${name} again`.slice(0, 200), true, filenames[source] ?? source ?? ""];
+  byId("table-name").textContent = filename || "Choose its table: the service reads only uploads.";
+  [byId("sample").value, byId("more-settings").open] = ["", true];
+  understand();
+}
+
+/** Runs `work`, which is given up when the next begins. Start waits for it. */
+function attempt(words, work) {
+  const signal = nextTurn();
+  preview = null;
+  tell("table-work", words);
+  for (const id of ["table-problem", "start-problem"]) showProblem(id, null);
+  settled = work(signal)
+    .catch((error) => signal.aborted || showProblem("table-problem", error, applyFix))
+    .finally(() => signal.aborted || showReadiness());
+}
+
+function showReadiness() {
+  tell("table-work", "");
+  byId("start").disabled = !preview || Boolean(preview.problem);
+  byId("sweeping").hidden = byId("kind").value !== "sweep";
+}
+
+function understand() {
+  attempt(config.data.source && "Reading the data…", lookAtData);
+}
+
+const chosen = () => ({ family: config.family, preset: config.family === "causal" ? config.preset : undefined });
+
+async function lookAtData(signal) {
+  [byId("family").value, byId("preset").value] = [config.family, config.preset];
+  byId("presets").hidden = config.family !== "causal";
+  if (!config.data.source) return hideData();
+  preview = await send("api/preview", { ...chosen(), data: config.data, split: config.split }, { signal });
+  if (config.data.source.startsWith("upload:")) reading.show(preview.sheets);
+  showSettings(config, preview, understand);
+  showColumns(preview, config.data, understand);
+  const absent = preview.absent.length ? [`This table lacks ${preview.absent.join(", ")}. What you chose for that is kept for another.`] : [];
+  listNotes("notes", [...absent, ...preview.notes]);
+  byId("understanding").hidden = !preview.columns.length;
+  byId("search").hidden = !preview.columns.length && Boolean(preview.problem);
+  if (preview.problem) throw asError(preview.problem);
+}
+
+function hideData() {
+  byId("understanding").hidden = byId("search").hidden = byId("table-reading").hidden = true;
+  listNotes("notes", []);
+}
+
+function applyFix(setting, choice) {
+  const [section, key] = setting.split(".");
+  if (section === "data") applyToData(config.data, setting, choice);
+  else if (key) config[section][key] = choice;
+  else config[section] = choice;
+  understand();
+}
+
+/** What the user chose for the columns stays. How a file is written holds for that file alone. */
 function chooseData(name, findSource) {
-  const turn = ++latest;
-  forgetColumns();
-  for (const id of ["table-problem", "columns-problem", "start-problem"]) tell(id, "");
-  if (!name) return;
-  reporting("table-problem", async () => {
-    const source = await findSource();
-    if (turn !== latest) return;
-    if (isArrays(source)) byId("family").value = "carving"; // no other family reads arrays
-    byId("name").value = name.slice(0, 200);
-    byId("presets").hidden = valueOf("family") !== "causal";
-    byId("blanking").hidden = isActing();
-    await showColumns(source);
+  if (name !== filename) reading.clear();
+  [config.data.source, filename] = [undefined, name];
+  if (!isNamed) byId("name").value = name.replace(/(?<=.)\.\w+$|^sklearn:/, "").slice(0, 200);
+  hideData();
+  attempt(name && "Sending the data…", async (signal) => {
+    config.data.source = await findSource(signal);
+    config.family = FAMILY_BY_SUFFIX[config.data.source.split(".").at(-1)] ?? config.family;
+    await lookAtData(signal);
   });
 }
 
-function config() {
-  const search = {
-    generations: valueOf("generations"),
-    population: valueOf("population"),
-    time_budget: valueOf("budget"),
-  };
-  const base = { family: valueOf("family"), preset: byId("presets").hidden ? undefined : valueOf("preset"), search };
-  if (valueOf("kind") === "run") return { ...base, seed: valueOf("seed"), data: dataSection() };
-  // A data set's name becomes a folder's.
-  const label = (valueOf("name") ?? "").match(/[\p{L}\p{N}_]+/gu)?.join("-").slice(0, 40).replace(/-$/, "");
-  const percentages = (!isActing() && valueOf("missing")) || "0";
-  return {
-    base,
-    seed: valueOf("seed"),
-    datasets: { [label ?? "table"]: dataSection() },
-    missing: percentages.match(/[^\s,;%]+/g)?.map((text) => (isNaN(text) ? text : text / 100)),
-    methods: valueOf("methods").split(" "),
-    repetitions: valueOf("repetitions"),
-  };
-}
-
-byId("table").onchange = ({ target: { files: [file] } }) => {
-  byId("sample").value = "";
-  const upload = async () => (await (await sendTable("api/uploads", file)).json()).source;
-  chooseData(file?.name.replace(/(?<=.)\.\w+$/, ""), upload);
+byId("table").onchange = ({ target }) => {
+  if (!target.files.length) return;
+  [byId("sample").value, byId("table-name").textContent] = ["", target.files[0].name];
+  chooseData(target.files[0].name, async (signal) => (await (await sendFile("api/uploads", await takeFile(target), {}, signal)).json()).source);
 };
 byId("sample").onchange = ({ target: { value } }) => {
-  byId("table").value = "";
-  chooseData(value.replace("sklearn:", ""), () => value);
+  byId("table-name").textContent = "";
+  chooseData(value, () => value);
 };
-byId("encoding").onchange = byId("family").onchange = () => {
-  const source = currentSource();
-  if (source) chooseData(valueOf("name") ?? "table", () => source);
-};
-byId("kind").onchange = () => (byId("sweeping").hidden = valueOf("kind") !== "sweep");
+for (const key of ["family", "preset"]) {
+  byId(key).onchange = async ({ target: { value } }) => {
+    config[key] = value;
+    if (!config.data.source) await settled; // an upload under way must not be given up
+    understand();
+  };
+}
+byId("name").oninput = ({ target }) => (isNamed = Boolean(target.value));
+byId("kind").onchange = showReadiness;
+byId("new").oninput = () => showProblem("start-problem", null);
 byId("new").onsubmit = async (event) => {
   event.preventDefault();
   byId("start").disabled = true;
-  await reporting("start-problem", async () => {
-    const run = await post("api/runs", { name: valueOf("name"), config: config() });
-    location.hash = new URLSearchParams({ run: run.id });
-  });
-  byId("start").disabled = false;
+  await settled;
+  if (!preview || preview.problem) return;
+  byId("start").disabled = true;
+  const name = byId("name").value;
+  const run = { ...chosen(), seed: config.seed, data: preview.data, split: preview.split, ...shownOnly(config, preview) };
+  try {
+    const given = byId("kind").value === "run" ? run : asSweep(run, name);
+    const filenames = config.data.source.startsWith("upload:") ? { [config.data.source]: filename.slice(-255) } : {};
+    location.hash = linkTo("run", (await send("api/runs", { name, config: given, filenames })).id);
+  } catch (error) {
+    showProblem("start-problem", error, applyFix);
+  }
+  showReadiness();
 };

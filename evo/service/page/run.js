@@ -1,159 +1,125 @@
 // One run or sweep: how it stands, and what can be done with it.
 
-import { fitnessChart } from "./chart.js";
-import {
-  byId, listNotes, make, makeTable, parseCsv, post, reporting, request, runPath, sendTable, short, tell,
-} from "./tools.js";
+import { get, request, runPath, send } from "./api.js";
+import { showProblem } from "./reading.js";
+import { showCells } from "./sweep.js";
+import { ask, byId, fillMeasures, fillTable, linkTo, listNotes, make, measureName, refresh, short, showPlots, tell, when } from "./tools.js";
+import * as trials from "./trials.js";
+import * as using from "./using.js";
 
-const PREVIEW_ROWS = 5;
-const MEASURES_SHOWN = 2; // the report has them all
-const MEASURES = { rmse: "RMSE", mae: "MAE", nll: "NLL" };
-let shown = null;
+let [id, run, drawn] = [null, null, ""];
 
-export function stepsOf({ progress }) {
-  if (!progress) return { done: 0, total: 1, text: "" };
-  const [done, total, noun] =
-    progress.kind === "run"
-      ? [progress.generation, progress.generations, "generations"]
-      : [progress.finished, progress.cells, "cells"];
-  if (total === null) return { done: progress.state === "finished" ? 1 : 0, total: 1, noun, text: `${done} ${noun}` };
-  return { done, total, noun, text: `${done} / ${total} ${noun}` };
+export function open([chosen]) {
+  [id, run, drawn] = [chosen, null, ""];
+  showProblem("run-problem", null);
+  for (const plots of ["model-plots", "trial-plots"]) showPlots(plots, []);
+  [byId("log").textContent, byId("trying").hidden] = ["", true];
+  trials.open();
+  using.open(id);
 }
 
-export async function showRun(run) {
-  const hasChanged = JSON.stringify(run) !== JSON.stringify(shown);
-  if (run.id !== shown?.id) clear();
-  shown = run;
-  if (hasChanged) {
-    showHeader(run);
-    await showProgress(run).catch((error) => {
-      shown = { id: run.id }; // so that the next poll tries again
-      throw error;
-    });
+export async function update(signal) {
+  const before = run;
+  run = await get(runPath(id), signal);
+  if (run.state !== before?.state) showProblem("run-problem", null);
+  showHeader();
+  if (drawn !== JSON.stringify(run)) {
+    const details = await get(`${runPath(id)}/details`, signal).catch((error) => (error.status ? null : Promise.reject(error)));
+    showFigures(details);
+    showDetails(details ?? { measures: [], uses: [], columns: [], notes: [], settings: {} });
+    await showCells(run, signal);
+    byId("run").hidden = false;
+    const hasPlots = details?.uses.includes("explanations");
+    showPlots("model-plots", hasPlots ? await get(`${runPath(id)}/model-plots`, signal) : []);
+    drawn = JSON.stringify(run);
   }
-  if (byId("logging").open) await showLog();
+  if (byId("logging").open) await showLog(signal);
+  await trials.update(run, signal);
 }
 
-function clear() {
-  for (const id of ["run-problem", "use-problem"]) tell(id, "");
-  byId("course").hidden = byId("summary").hidden = true;
-  byId("log").textContent = byId("rows").value = "";
-  byId("figures").replaceChildren();
-  clearAnswer();
-}
-
-function showHeader({ id, name, kind, created, state, message, progress, files }) {
-  const when = new Date(created).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
-  byId("title").textContent = name;
-  byId("identity").textContent = `${kind} ${id} · ${when}`;
+function showHeader() {
+  const { name, state, message, files, actions, table, target, family, kind, sweep } = run;
+  [document.title, byId("title").textContent] = [`${name} · evo`, name];
+  byId("identity").textContent = [table, target.length && `predicts ${target.join(", ")}`, `${family} ${kind}`, when(run.created)].filter(Boolean).join(" · ");
   Object.assign(byId("state"), { className: `state ${state}`, textContent: state });
+  Object.assign(byId("owner"), { href: linkTo("run", sweep), hidden: !sweep });
   tell("message", message);
   byId("message").className = state === "failed" ? "problem" : "notice";
-  byId("stop").hidden = !["waiting", "running"].includes(state);
-  byId("resume").hidden = !["stopped", "failed"].includes(state);
-  Object.assign(byId("report"), { href: `${runPath(id)}/report`, hidden: !progress });
-  byId("model").href = `${runPath(id)}/files/model.npz`;
-  byId("model").hidden = byId("using").hidden = !files.includes("model.npz");
-  byId("imputations").hidden = progress?.family !== "causal";
-  byId("files").replaceChildren(...files.map((file) => make("a", { href: `${runPath(id)}/files/${file}` }, file)));
+  for (const control of byId("actions").children) control.hidden = !actions.includes(control.id);
+  Object.assign(byId("report"), { href: `${runPath(id)}/report`, hidden: !run.progress });
+  byId("restart").href = linkTo("new", id);
+  const links = files.map((file) => [file, `files/${file}?named=true`]).concat(run.progress ? [["report.html", "report?download=true"]] : []);
+  if (byId("files").dataset.shown === (byId("files").dataset.shown = JSON.stringify([id, links]))) return;
+  byId("files").replaceChildren(...links.map(([file, path]) => make("a", { href: `${runPath(id)}/${path}` }, file)));
 }
 
-async function showProgress(run) {
-  const fetchFile = async (name) => (await request(`${runPath(run.id)}/files/${name}`)).text();
-  const hasResult = run.progress?.test && run.files.includes("result.json");
-  // Python writes numbers that JSON lacks.
-  const result = hasResult && JSON.parse((await fetchFile("result.json")).replace(/(?<=: )(NaN|-?Infinity)\b/g, "null"));
-  const history = run.files.includes("history.csv") && parseCsv(await fetchFile("history.csv"));
-  const summary = run.state !== "running" && run.files.includes("summary.md") && (await fetchFile("summary.md"));
-  if (run.id !== shown.id) return;
+function showFigures(details) {
+  const { progress, score, state } = run;
+  const [done, total] = progress?.kind === "sweep" ? [progress.finished, progress.cells] : [progress?.generation, progress?.generations];
+  Object.assign(byId("bar"), { max: total || 1, value: done ?? 0, hidden: state === "finished" || !total });
+  const figures = [progress ? [progress.kind === "sweep" ? "cells finished" : "generation", done, total && `of ${total}`] : ["progress", "not begun"]];
+  if (progress?.kind === "sweep") figures.push(["failed cells", Object.keys(progress.failed).length]);
+  if (progress?.kind === "run") figures.push(["trials", progress.evaluations], ["best fitness", progress.best_fitness]);
+  if (score) figures.unshift([`test ${measureName(score.measure)}`, score.value, score.low != null && `95% interval ${short(score.low)} to ${short(score.high)}`]);
+  const faults = Object.values(progress?.faults ?? {}).reduce((sum, count) => sum + count, 0);
+  if (faults) figures.push(["faults survived", faults]);
+  byId("figures").replaceChildren(...figures.map(([label, value, aside]) =>
+    make("div", {}, make("dt", {}, label), make("dd", {}, short(value), " ", make("small", {}, aside || "")))));
 
-  byId("summary").hidden = !summary;
-  byId("summary").replaceChildren(...(summary ? summaryBlocks(summary) : []));
-  const { done, total } = stepsOf(run);
-  Object.assign(byId("bar"), { max: total, value: done, hidden: run.state === "finished" });
-  byId("figures").replaceChildren(
-    ...figuresOf(run, result?.baseline).map(([label, value, aside = ""]) =>
-      make("div", {}, make("dt", {}, label), make("dd", {}, value, " ", make("small", {}, aside))),
-    ),
-  );
-  const chart = history && fitnessChart(history, total);
-  byId("course").hidden = !chart;
-  byId("chart").replaceChildren(chart || "");
+  const { ending, model_generation, decision: { positive, found, missed, false_alarms, threshold } = {} } = details ?? {};
+  tell("ending", [
+    ending,
+    model_generation != null && `Its model is from generation ${model_generation}.`,
+    positive && `At a threshold of ${short(threshold ?? 0.5)}, it finds ${found} of the ${found + missed} test rows of “${positive}”; false alarms: ${false_alarms}.`,
+  ].filter(Boolean).join(" "));
 }
 
-function figuresOf(run, baseline) {
-  const { progress } = run;
-  if (!progress) return [["progress", "not begun"]];
-  const { done, total, noun } = stepsOf(run);
-  const steps = [noun, done, `of ${total}`];
-  if (progress.kind === "sweep") return [steps, ["failed cells", Object.keys(progress.failed).length]];
-  const faults = Object.values(progress.faults).reduce((sum, count) => sum + count, 0);
-  const tests = Object.entries(progress.test ?? {}).slice(0, MEASURES_SHOWN).map(([name, value]) => [
-    `test ${MEASURES[name] ?? name.replaceAll("_", " ")}`,
-    short(value),
-    `baseline ${short(baseline?.[name])}`,
-  ]);
-  return [
-    steps,
-    ["genomes trained", progress.evaluations.toLocaleString("en")],
-    ["best fitness", short(progress.best_fitness)],
-    ...tests,
-    ...(faults ? [["faults survived", faults]] : []),
-  ];
+function showDetails({ measures, uses, columns, notes, settings }) {
+  fillMeasures("measures", measures);
+  using.show(uses);
+  listNotes("run-notes", notes);
+  fillTable(byId("run-columns"), ["Column", "Understood as"], columns);
+  const set = Object.entries(settings).filter(([key, value]) => value != null && key !== "data.source");
+  fillTable(byId("settings"), ["Setting", "Value"], set.map(([key, value]) => [key, JSON.stringify(value)]));
+  byId("reading-back").hidden = !set.length && !columns.length;
 }
 
-/** A sweep's summary.md has only titles, tables and captions. */
-function summaryBlocks(markdown) {
-  const plain = (text) => text.replace(/\\(.)/g, "$1");
-  return markdown.trim().split("\n\n").map((block) => {
-    if (block.startsWith("## ")) return make("h2", {}, plain(block.slice(3)));
-    if (!block.startsWith("| ")) return make("small", {}, block);
-    const [header, , ...rows] = block.split("\n").map((line) => line.slice(2, -2).split(" | ").map(plain));
-    return make("div", { className: "scroll" }, makeTable(header, rows));
-  });
-}
-
-async function showLog() {
-  const { id } = shown;
-  const text = (await (await request(`${runPath(id)}/log`)).text()) || "Nothing yet.";
-  const log = byId("log");
-  if (id !== shown.id || text === log.textContent) return;
+async function showLog(signal) {
+  const [log, text] = [byId("log"), (await (await request(`${runPath(id)}/log`, { signal })).text()) || "Nothing yet."];
+  if (text === log.textContent) return;
   const isAtEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 20;
   log.textContent = text;
   if (isAtEnd) log.scrollTop = log.scrollHeight;
 }
 
-function clearAnswer() {
-  URL.revokeObjectURL(byId("answer").href);
-  byId("answer").hidden = byId("preview").hidden = true;
-  byId("predictions").disabled = byId("imputations").disabled = !byId("rows").files.length;
-  listNotes("remarks", []);
+const ACTIONS = {
+  stop: () => send(`${runPath(id)}/stop`),
+  resume: () => send(`${runPath(id)}/resume`),
+  retry: () => send(`${runPath(run.sweep ?? id)}/resume`),
+  async extend() {
+    const done = run.progress.generation;
+    const generations = await ask(`It has done ${done}. How many generations in all?`, "Extend", { type: "number", min: done + 1, value: 2 * done });
+    if (generations) await send(`${runPath(id)}/resume`, { generations });
+  },
+  async rename() {
+    const name = await ask("The new name", "Rename", { value: run.name, maxLength: 200 });
+    if (name) await send(runPath(id), { name }, { method: "PATCH" });
+  },
+  async delete() {
+    if (!(await ask(`Delete “${run.name}” with its model and all its files? This cannot be undone.`, "Delete"))) return;
+    await request(runPath(id), { method: "DELETE" });
+    location.replace("#runs");
+  },
+};
+let isActing = false;
+for (const [name, act] of Object.entries(ACTIONS)) {
+  byId(name).onclick = async ({ detail: clicks }) => {
+    if (isActing || clicks > 1) return; // the second half of a double click may land on another button
+    isActing = true;
+    showProblem("run-problem", null);
+    await act().catch((error) => showProblem("run-problem", error));
+    isActing = false;
+    refresh();
+  };
 }
-
-async function useModel(part) {
-  const { id } = shown;
-  clearAnswer();
-  const response = await sendTable(`${runPath(id)}/${part}`, byId("rows").files[0]);
-  const csv = await response.blob();
-  const [header = [], ...rows] = parseCsv(await csv.slice(0, 1e6).text(), PREVIEW_ROWS + 1);
-  if (id !== shown.id) return;
-  const brief = (cell) => (/^-?\d+\.\d{7,}(e-\d+)?$/.test(cell) ? Number(cell).toFixed(4) : cell);
-  byId("preview").replaceChildren(makeTable(header, rows.map((row) => row.map(brief))));
-  Object.assign(byId("answer"), { href: URL.createObjectURL(csv), download: `${part}.csv` });
-  byId("answer").hidden = byId("preview").hidden = false;
-  const cut = rows.length === PREVIEW_ROWS ? [`These are the first ${PREVIEW_ROWS} rows. The CSV has them all.`] : [];
-  listNotes("remarks", [...cut, ...JSON.parse(response.headers.get("Evo-Notes"))]);
-}
-
-for (const act of ["stop", "resume"]) {
-  byId(act).onclick = () =>
-    reporting("run-problem", async () => {
-      await post(`${runPath(shown.id)}/${act}`);
-      dispatchEvent(new Event("evo-changed"));
-    });
-}
-for (const part of ["predictions", "imputations"]) {
-  byId(part).onclick = () => reporting("use-problem", () => useModel(part));
-}
-byId("rows").onchange = clearAnswer;
-byId("logging").ontoggle = () => dispatchEvent(new Event("evo-changed"));
+byId("logging").ontoggle = refresh;

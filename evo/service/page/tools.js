@@ -1,9 +1,19 @@
-// Users' text reaches the page only through `make` and `textContent`, never as markup.
+// What every view uses. Users' text reaches the page only through `make` and `textContent`, never as markup.
 
 export const byId = (id) => document.getElementById(id);
-export const valueOf = (id) => byId(id).value.trim() || undefined;
-export const runPath = (id) => `api/runs/${encodeURIComponent(id)}`;
-export const short = (number) => (number == null ? "–" : String(Number(number.toPrecision(4))));
+export const linkTo = (view, ...ids) => `#${new URLSearchParams(ids.map((id) => [view, id]))}`;
+export const when = (time) => new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+export const refresh = () => dispatchEvent(new Event("evo-changed"));
+
+const MEASURES = { rmse: "RMSE", mae: "MAE", nll: "NLL", auc: "AUC", mcc: "MCC", f1: "F1", r2: "R²" };
+export const measureName = (name) => MEASURES[name] ?? name.replaceAll("_", " ");
+
+/** A number to four significant digits, with its whole part in full. */
+export function short(value) {
+  if (typeof value !== "number") return value == null ? "–" : String(value);
+  if (Math.abs(value) >= 1e4 && Math.abs(value) < 1e15) return Math.round(value).toLocaleString("en");
+  return String(Number(value.toPrecision(4)));
+}
 
 export function make(tag, properties = {}, ...children) {
   const element = Object.assign(document.createElement(tag), properties);
@@ -11,10 +21,7 @@ export function make(tag, properties = {}, ...children) {
   return element;
 }
 
-export function makeTable(header, rows) {
-  const line = (tag, cells) => make("tr", {}, ...cells.map((cell) => make(tag, { title: cell }, cell)));
-  return make("table", {}, line("th", header), ...rows.map((row) => line("td", row)));
-}
+export const badge = (state) => make("span", { className: `state ${state}` }, state);
 
 export function tell(id, text) {
   Object.assign(byId(id), { textContent: text ?? "", hidden: !text });
@@ -24,44 +31,73 @@ export function listNotes(id, notes) {
   byId(id).replaceChildren(...notes.map((note) => make("li", {}, note)));
 }
 
-/** Runs `work`, and shows its failure in the element `id`. */
-export async function reporting(id, work) {
-  tell(id, "");
-  try {
-    await work();
-  } catch (error) {
-    tell(id, error.message);
+/** Gives a menu these `[value, text]` options and selects `chosen`. One that has them is left alone. */
+export function offer(menu, options, chosen) {
+  const held = [...menu.options].map(({ value, text }) => [value, text]);
+  if (JSON.stringify(held) !== JSON.stringify(options)) {
+    menu.replaceChildren(...options.map(([value, text]) => new Option(text, value)));
   }
+  menu.value = chosen ?? "";
+  if (menu.selectedIndex < 0) menu.selectedIndex = 0;
 }
 
-export async function request(path, options = {}) {
-  const headers = { "Evo-Page": "1", ...options.headers };
-  const response = await fetch(path, { ...options, headers }).catch(() => {
-    throw new Error("The service does not answer. Runs go on once it is back.");
+/** Only what differs is replaced, so the focus and a click under way survive a refresh. */
+export function patch(parent, children) {
+  children.forEach((child, at) => {
+    const old = parent.children[at];
+    if (!old) parent.append(child);
+    else if (["TR", "THEAD", "TBODY"].includes(old.tagName)) patch(Object.assign(old, { className: child.className }), [...child.children]);
+    else if (!old.isEqualNode(child)) {
+      const hadFocus = old.contains(document.activeElement);
+      old.replaceWith(child);
+      if (hadFocus) child.querySelector("a, button, input, select")?.focus();
+    }
   });
-  if (response.status === 401) location.reload(); // to the sign-in form
-  if (response.ok) return response;
-  const problem = await response.json().catch(() => ({ detail: `The service answered ${response.status}.` }));
-  throw new Error(problem.detail);
+  while (parent.children.length > children.length) parent.lastElementChild.remove();
 }
 
-export async function post(path, body = {}) {
-  const headers = { "Content-Type": "application/json" };
-  return (await request(path, { method: "POST", headers, body: JSON.stringify(body) })).json();
+/** With `order`, which is `{ by, descending }`, a click on a heading changes it. A table without rows is hidden. */
+export function fillTable(table, header, rows, order = null) {
+  const heading = (name) => {
+    if (!order || !name) return make("th", {}, name);
+    const onclick = () => {
+      Object.assign(order, { by: name, descending: order.by === name && !order.descending });
+      refresh();
+    };
+    const ariaSort = order.by !== name ? null : order.descending ? "descending" : "ascending";
+    return make("th", { ariaSort }, make("button", { onclick }, name));
+  };
+  const cell = (content) => make("td", typeof content === "string" ? { title: content } : {}, content);
+  const lines = rows.map((row) => make("tr", {}, ...row.map(cell)));
+  patch(table, [make("thead", {}, make("tr", {}, ...header.map(heading))), make("tbody", {}, ...lines)]);
+  if (table.parentElement) table.parentElement.hidden = !rows.length;
+  return table;
 }
 
-export function sendTable(path, file) {
-  const { megabytes } = byId("table").dataset;
-  if (file.size > megabytes * 1e6) throw new Error(`The file is over the limit of ${megabytes} MB.`);
-  return request(`${path}?filename=${encodeURIComponent(file.name)}`, { method: "POST", body: file });
+export function fillMeasures(id, measures) {
+  const rows = measures.map(({ name, test, baseline, is_maximised }) =>
+    [measureName(name), short(test), short(baseline), is_maximised ? "higher" : "lower"]);
+  fillTable(byId(id), ["Test measure", "Model", "Baseline", "Better is"], rows);
 }
 
-/** The first rows of a CSV that the service wrote. */
-export function parseCsv(text, most = Infinity) {
-  const rows = [[]];
-  for (const [, quoted, plain, end] of text.matchAll(/(?:"((?:[^"]|"")*)"|([^,\n]*))(,|\n)/gy)) {
-    rows.at(-1).push(plain ?? quoted.replaceAll('""', '"'));
-    if (end === "\n" && rows.push([]) > most) break;
-  }
-  return rows.slice(0, -1);
+/** The chart library is large, so it is fetched when the first plot is due. */
+let plotting = null;
+export async function showPlots(id, plots) {
+  const load = (name) => new Promise((onload, onerror) =>
+    document.head.append(make("script", { src: `${document.body.dataset.plots}/${name}`, async: false, onload, onerror })));
+  byId(id).hidden = !plots.length;
+  if (plots.length) plotting ??= Promise.all(["plotly.min.js", "plots.js"].map(load)).catch(() => (plotting = null));
+  await plotting;
+  window.evoPlots?.show(byId(id), plots);
+}
+
+/** Resolves to what was typed, or to true without a `field`; to null if it is cancelled. */
+export function ask(question, verb, field = null) {
+  const [dialog, reply] = [byId("asking"), byId("reply")];
+  [byId("question").textContent, byId("confirm").textContent, dialog.returnValue] = [question, verb, ""];
+  Object.assign(reply, { type: "text", min: "", hidden: !field, disabled: !field }, field);
+  dialog.showModal();
+  return new Promise((resolve) => {
+    dialog.onclose = () => resolve(dialog.returnValue !== "yes" ? null : field ? reply.value : true);
+  });
 }
