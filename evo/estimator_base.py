@@ -101,7 +101,7 @@ class CausalNet(BaseEstimator):  # type: ignore[misc]
         super().__setstate__(self._defaults() | state)
 
     def _defaults(self) -> dict[str, Any]:
-        return vars(CausalNet())
+        return dict(vars(CausalNet()))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -256,7 +256,7 @@ def _in_standard_form(table: Table, merge: bool) -> Table:
     weights = np.ones(len(table.values)) if table.weights is None else table.weights
     _, firsts, sets = np.unique(equal_rows(table.values), return_index=True, return_inverse=True)
     if merge and len(firsts) <= MERGED_SHARE * len(sets) and find_copies(table.values) is not None:
-        weights = np.bincount(sets, weights)
+        weights = np.bincount(sets, weights).astype(float)
     elif np.ptp(weights):
         firsts = np.arange(len(weights))
     else:

@@ -71,7 +71,7 @@ class CausalNetClassifier(ClassifierMixin, CausalNet):  # type: ignore[misc]
         self.class_weight = class_weight
 
     def _defaults(self) -> dict[str, Any]:
-        return vars(CausalNetClassifier())
+        return dict(vars(CausalNetClassifier()))
 
     def _sections(self) -> dict[str, Any]:
         if not isinstance(self.class_weight, dict):

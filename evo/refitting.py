@@ -7,6 +7,7 @@ from evo.config import Backend, RunConfig
 from evo.observer import Observer
 from evo.result import RunResult
 from evo.running import relay
+from evo.search import final_model
 from evo.search.driver import Steps, drive, evaluator_for
 from evo.search.loop import Search
 from evo.search.scoring import FoldScorer, Predictions
@@ -104,7 +105,7 @@ def _fit(config: RunConfig, data: Bundle, checkpoint: Checkpoint, model: Model) 
     search = Search(config, data)
     folds: Any = search.family.cross_validation(data)
     if folds is None:  # its final fit draws folds of its own, and weighs the finalists on those
-        return (yield from search.fit(checkpoint.restore(search.strategy)))
+        return (yield from final_model.fit(search.scorer, checkpoint.restore(search.strategy)))
     scorer = FoldScorer(search.family, search.space, data, config.search, folds, Predictions())
     yield from scorer.fit(selection := folds.repeat(model))
     fitted = (scorer.fitted[job] for job in selection.jobs)

@@ -22,6 +22,8 @@ def export(
         using.refuse_overwriting(out, model)
         using.write_bytes(to_onnx(opened), out)
     from evo.export.columns import meaning
+    from evo_core.families.table.model import TableModel
 
+    assert isinstance(opened, TableModel)  # no other model is exported
     for column in opened.schema.features:
         show(f"{column.name}: {meaning(column)}")

@@ -60,7 +60,7 @@ def _average(model: Exportable, rows: Tensor) -> Tensor:
     rounded = encoded_units(rows, model.encoded)
     if isinstance(model, DeepModel) and len(model.always_known):
         rounded = _ready(model, rounded)
-    units, used = rounded.astype(float), np.flatnonzero(model.weights)
+    units, used = rounded.astype(float), [at for at, weight in enumerate(model.weights) if weight]
     if isinstance(model, DeepModel):
         x = _features(model, rows, rounded)
         answers = [deep_answers(model.estimators[at], units, x) for at in used]
@@ -72,7 +72,8 @@ def _average(model: Exportable, rows: Tensor) -> Tensor:
         x = concatenate([units.filled(centre[: len(centre) - len(watched)]), *indicators])
         answers = [carved_answers(model.estimators[at], x) for at in used]
     first, *others = (each * model.weights[at] for at, each in zip(used, answers, strict=True))
-    return sum(others, first)
+    average: Tensor = sum(others, first)
+    return average
 
 
 def _ready(model: DeepModel, units: Tensor) -> Tensor:

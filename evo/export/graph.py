@@ -179,8 +179,8 @@ class Graph:
     ) -> list[Tensor]:
         """Add an operator, and return its results, whose types are `dtypes`."""
         results = [Tensor(self, next(self._names), np.dtype(dtype)) for dtype in dtypes]
-        names = ([each.name for each in side] for side in (inputs, results))
-        self._nodes.append(helper.make_node(kind, *names, **attributes))
+        taken, given = ([each.name for each in side] for side in (inputs, results))
+        self._nodes.append(helper.make_node(kind, taken, given, **attributes))
         return results
 
     def constant(self, values: Any, dtype: DTypeLike = float) -> Tensor:
@@ -217,11 +217,11 @@ class Graph:
         outer, self._nodes = self._nodes, []
         block = Tensor(self, next(self._names), x.dtype)
         result = work(block)
-        ends = (
+        taken, given = (
             [helper.make_tensor_value_info(each.name, element_type(each.dtype), ["block", columns])]
             for each, columns in ((block, width), (result, outputs))
         )
-        body, self._nodes = helper.make_graph(self._nodes, "block", *ends), outer
+        body, self._nodes = helper.make_graph(self._nodes, "block", taken, given), outer
         results = padded.op("Scan", to_type=result.dtype, body=body, num_scan_inputs=1)
         return results.reshape(-1, outputs).slice(0, rows, axis=0)
 

@@ -3,6 +3,7 @@
 Rows come first here: (rows, units), or (candidates, rows, units) while a network tries values of its targets.
 """
 
+from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
@@ -43,7 +44,8 @@ def deep_answers(estimator: Estimator, units: Tensor, x: Tensor) -> Tensor:
     values = answers * scale + centre
     if estimator.scale.is_log:
         values = (values.clip(least, greatest).op("Exp") - shift).clip(0)
-    return (values - encoded.centres[encoded.targets]) / encoded.scales[encoded.targets]
+    standardised: Tensor = (values - encoded.centres[encoded.targets]) / encoded.scales[encoded.targets]
+    return standardised
 
 
 def shallow_answers(estimator: ShallowEstimator, units: Tensor) -> Tensor:
@@ -119,7 +121,7 @@ def _outputs(network: Network, x: Tensor) -> Tensor:
 def _shaped(embedding: Embedding, x: Tensor) -> Tensor:
     """`Embedding._shaped`, less each unit's mean."""
     z = (x.take(embedding.sources) - embedding.terms[0]) * embedding.terms[1]
-    kinds = (
+    kinds: tuple[Callable[[Tensor], Tensor], ...] = (
         lambda z: z,
         lambda z: z.clip(0, 1),
         lambda z: z.op("Sin").where(z.isnan(), np.nan),
@@ -128,7 +130,8 @@ def _shaped(embedding: Embedding, x: Tensor) -> Tensor:
     )
     spans = zip(kinds, pairwise([0, *embedding.ends.tolist()]), strict=True)
     parts = [shape(z.slice(start, end)) for shape, (start, end) in spans if start < end]
-    return concatenate(parts or [z]) - embedding.terms[2]
+    embedded: Tensor = concatenate(parts or [z]) - embedding.terms[2]
+    return embedded
 
 
 def _inputs(body: TrainedNetwork, x: Tensor) -> Tensor:

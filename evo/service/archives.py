@@ -69,7 +69,7 @@ def unpack(path: Path, folder: Path) -> None:
         with ZipFile(path) as archive:
             members = _members(archive)
             check_limit("The number of files in the zip", len(members), 2 * limits.IMAGES + 10)
-            outer = len(commonprefix([name.parts[:-1] for name in members]))
+            outer = len(commonprefix([name.parts[:-1] for name in members]))  # noqa: RUF071 (by parts)
             for name, member in members.items():
                 if name.is_absolute() or ".." in name.parts:
                     raise UserError(f"The zip holds {quoted(name)}, which lies outside its folder.")

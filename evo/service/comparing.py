@@ -24,7 +24,7 @@ def compare(folders: Sequence[ServedFolder]) -> Comparison:
         "They predict different columns": [tuple(run.target) or None for run in runs],
         "They weigh their rows differently": [str(each.settings.get("data.weight")) for each in facts],
         "They search by different measures, so their fitness does not compare": [
-            (run.family, each.settings.get("preset"), str(each.settings.get("model.metric")))
+            (run.family, str(each.settings.get("preset")), str(each.settings.get("model.metric")))
             if each.settings
             else None
             for run, each in zip(runs, facts, strict=True)
@@ -73,7 +73,7 @@ def _course(label: str, folder: ServedFolder, run: Run) -> Series | None:
     if not isinstance(run.progress, RunStatus):
         return None
     rows = RunFolder(folder.store).journals.history(run.progress.generation)
-    style = "line" if len(rows) > 1 else "dots"
-    return (
-        Series(label, [row.evaluations for row in rows], [row.best for row in rows], style) if rows else None
-    )  # type: ignore[arg-type]
+    if not rows:
+        return None
+    evaluations, best = [row.evaluations for row in rows], [row.best for row in rows]
+    return Series(label, evaluations, best, "line" if len(rows) > 1 else "dots")

@@ -141,7 +141,7 @@ class ServedFolder:
             state = "waiting"
         name = f"{whole.name} · {self.cell_name}"
         facts = {"created": whole.created, "filenames": whole.filenames, "config": None}
-        return RunRecord(name=name, kind="run", state=state, message=cause, **facts)  # type: ignore[arg-type]
+        return RunRecord(name=name, kind="run", state=state, message=cause, **facts)
 
     def _began_at(self) -> float:
         """Not the folder's own time, which moves when a report is written into it."""

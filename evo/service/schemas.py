@@ -101,7 +101,7 @@ class Run(Record):
     files: list[FileName] = Field(description="Those that can be downloaded now.")
     actions: list[Action] = Field([], description="What can be done with it now.")
     table: str = Field("", description="The name of its data; for a sweep, of all its data.")
-    target: list[str] = []
+    target: list[str] = Field(default_factory=list)
     family: str = ""
     score: Score | None = Field(None, description="The leading test measure of a finished run.")
     sweep: str | None = Field(None, description="For a sweep's cell, the sweep's id.")
@@ -118,11 +118,11 @@ class Details(Record):
     ending: str | None = Field(None, description="Why the run ended.")
     model_generation: int | None = Field(None, description="The generation that `model.npz` is from.")
     uses: list[Use] = Field([], description="The routes that work with its model.")
-    measures: list[Measure] = []
+    measures: list[Measure] = Field(default_factory=list)
     decision: dict[str, JsonValue] = Field({}, description="With two classes: the threshold and its effect.")
     settings: dict[str, JsonValue] = Field({}, description="By dotted key.")
     columns: list[tuple[str, str]] = Field([], description="Each column's name, and how it was read.")
-    notes: list[str] = []
+    notes: list[str] = Field(default_factory=list)
 
 
 class Cell(Record):

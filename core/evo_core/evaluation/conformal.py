@@ -121,7 +121,8 @@ def _ranked(scores: Floats, weights: Floats | None) -> Floats:
     if weights is None:
         return scores[order]
     count, totals = round(weights.sum() ** 2 / np.square(weights).sum()), weights[order].cumsum()
-    return scores[order[np.searchsorted(totals, (np.arange(count) + 0.5) / count * totals[-1])]]
+    quantiles: Floats = scores[order[np.searchsorted(totals, (np.arange(count) + 0.5) / count * totals[-1])]]
+    return quantiles
 
 
 def _clues(units: Floats, predicted: Floats) -> Floats:

@@ -83,7 +83,8 @@ def loss_rises(losses: Sequence[Floats], shares: Sequence[float], has_classes: b
         has_classes: Whether they are log losses.
     """
     pooled = np.average(losses, axis=0, weights=shares) ** (1 if has_classes else 0.5)
-    return np.nan_to_num(pooled[:-1] - pooled[-1], posinf=0, neginf=0)
+    rises: Floats = np.nan_to_num(pooled[:-1] - pooled[-1], posinf=0, neginf=0)
+    return rises
 
 
 def made_up_rows(values: Floats, rng: Generator) -> Floats:
@@ -161,4 +162,4 @@ def mean_effect(predict: Predict, background: Floats, at: int, column: Column) -
     rows = np.tile(background, (len(grid), 1))
     rows[:, at] = grid.repeat(len(background))
     predicted = predict(rows)
-    return grid, predicted.reshape(len(predicted), len(grid), len(background)).mean(axis=2)
+    return grid.astype(float), predicted.reshape(len(predicted), len(grid), len(background)).mean(axis=2)

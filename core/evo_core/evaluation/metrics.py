@@ -148,7 +148,7 @@ def _tally(said: Indices, labels: Indices, weights: Floats | None, classes: int)
     """(3, classes): the weight of the rows that are of each class, that are said to be, and that are both."""
     hits = (said == labels) * (1.0 if weights is None else weights)
     pairs = (labels, weights), (said, weights), (labels, hits)
-    return np.array([np.bincount(*pair, minlength=classes) for pair in pairs], float)
+    return np.array([np.bincount(which, counts, classes) for which, counts in pairs], np.float64)
 
 
 def _mcc(true: Floats, said: Floats, hits: Floats) -> float:

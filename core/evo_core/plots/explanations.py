@@ -41,7 +41,7 @@ def _effect(model: TableModel[Any], at: int) -> Plot:
     if column.kind == "categorical":
         labels = [column.categories[int(index)] for index in grid]
         axis = Axis(names[shown[0]], "share" if classes else "number")
-        return Bars(title, axis, labels, means[shown[0]], caption=caption)
+        return Bars(title, labels, means[shown[0]], axis, caption=caption)
     x = Axis(f"{column.name} (year)" if column.is_date else column.name)
     y = Axis("probability" if classes > 2 else names[shown[0]], "share" if classes else "number")
     grid = 1970 + grid / DAYS_IN_A_YEAR if column.is_date else grid

@@ -82,7 +82,7 @@ def _fitting(letters: Iterable[str], room: float) -> int:
 def number(value: object, digits: int = 4) -> str:
     """So many digits, but all of those before the point. Anything but a number stays as it is."""
     if isinstance(value, float | np.floating):
-        return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value:,.{digits}g}"
+        return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(float(value)) < 1e15 else f"{value:,.{digits}g}"
     return f"{value:,}" if type(value) is int or isinstance(value, np.integer) else str(value)
 
 

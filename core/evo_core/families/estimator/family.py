@@ -235,7 +235,9 @@ def _presenter(inputs: Inputs, training: Rows) -> Callable[[Rows], Any]:
         for at, (column, values) in enumerate(zip(columns, rows.values.T, strict=True)):
             if inputs == "codes":  # LightGBM refuses many names
                 codes = pd.Index(kept[at]).get_indexer(values) if len(kept.get(at, ())) else None
-                cells[f"x{at}"] = values if codes is None else pd.Categorical.from_codes(codes, kept[at])
+                cells[f"x{at}"] = (
+                    values if codes is None else pd.Categorical.from_codes(codes, pd.Index(kept[at]))
+                )
             elif at in kept:
                 codes = np.nan_to_num(values, nan=-1).astype(np.intp)
                 cells[column.name] = pd.Categorical.from_codes(codes, pd.Index(column.categories))

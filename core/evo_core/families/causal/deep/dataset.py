@@ -149,7 +149,10 @@ class DeepDataset(Dataset[DeepSettings]):
     def y(self, chosen: Indices, transform: TargetTransform) -> Floats:
         """(rows, outputs): classes one-hot, or scaled values."""
         if classes := self.encoded.classes:
-            return np.eye(classes, dtype=np.float32).take(self.targets[chosen, 0].astype(np.intp), axis=0)
+            one_hot: Floats = np.eye(classes, dtype=np.float32).take(
+                self.targets[chosen, 0].astype(np.intp), axis=0
+            )
+            return one_hot
         return self.target_scale(transform).encode(self.targets[chosen])
 
     @cached_property

@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -130,7 +131,7 @@ class DeepValidation(CrossValidation[Architecture]):
         ]
         average = np.einsum("e,eor->or", weights, predicted[kept])
         blended = Blend(kept, weights.tolist(), calibrate(average, truth, row_weights))
-        held_out = {"rows": rows, "predicted": blended.predict(list(predicted))}
+        held_out: dict[str, Any] = {"rows": rows, "predicted": blended.predict(list(predicted))}
         return self._selection(firsts, counts, blended, self._probes(firsts, blended.weights), held_out)
 
     def repeat(self, model: DeepModel) -> Selection:
