@@ -189,3 +189,15 @@ def test_nested_settings_are_keys_of_a_grid_search():
     search.fit(table.drop(columns="ill"), table["ill"])
     assert search.best_estimator_.settings == {"model.kinds": search.best_params_["settings__model__kinds"]}
     assert len(set(search.cv_results_["mean_test_score"])) == 2
+
+
+@pytest.mark.parametrize("name", ["shallow", "paper", "carving"])
+def test_every_table_family_is_refitted_explained_and_reported(name, tmp_path):
+    table = clinic(300, 0).drop(columns=NOISE)
+    config = evo.RunConfig(data={"target": "ill"}, **FAMILIES[name], **LOCAL)
+    evo.run(config, tmp_path / "run", table=table)
+    assert command("refit", tmp_path / "run", "--out", tmp_path / "final").exit_code == 0
+    assert json.loads((tmp_path / "final/result.json").read_text())["details"]["rows"]["search"] == 300
+    assert evo.load_model(tmp_path / "final").evaluate(clinic(500, 1))["test"]["auc"] > 0.6
+    assert command("report", tmp_path / "run").exit_code == 0
+    assert "Effect of smokes" in (tmp_path / "run/report.html").read_text()
