@@ -3,10 +3,13 @@
 import io
 import os
 import re
+import shutil
 import subprocess
 import sys
 import time
 from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import httpx
 import numpy as np
@@ -14,6 +17,7 @@ import pandas as pd
 import psutil
 
 from evo.documents import merged
+from tests.core.crf.folders import write_scenes
 
 TOKEN = "a-token-for-tests"
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
@@ -53,6 +57,13 @@ def arrays(**given):
     images = np.random.default_rng(0).integers(100, size=(80, 4, 4)) + 100 * labels[:, None, None]
     np.savez_compressed(buffer := io.BytesIO(), **given or {"x": images, "y": labels})
     return buffer.getvalue()
+
+
+def images_zip():
+    with TemporaryDirectory() as scratch:
+        (folder := Path(scratch, "photos")).mkdir()
+        write_scenes(folder, 12)
+        return Path(shutil.make_archive(str(folder), "zip", scratch, "photos")).read_bytes()
 
 
 def wait_for(condition):
