@@ -1,6 +1,6 @@
 """The page of a sweep, from the cells that are finished by now."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
@@ -11,9 +11,10 @@ from evo.report.privacy import config_listing, folder_name, without_paths
 from evo.sweep.config import Cell, maximised
 from evo.sweep.folder import SWEEP, SweepFolder
 from evo.sweep.results import FACTS, KEYS, results_table
-from evo.sweep.summary import Section, summarise
+from evo.sweep.statistics import CriticalDifference
+from evo.sweep.summary import Section, critical_differences, summarise
 from evo_core.errors import UserError
-from evo_core.plots import Axis, Chart, Plot, Series, Table, Topic
+from evo_core.plots import Axis, Chart, Plot, Ranks, Series, Table, Topic
 
 READERS = 8  # an object store takes long over each small file
 MOST_CHARTS = 40
@@ -25,6 +26,7 @@ def sweep_page(folder: SweepFolder) -> Page:
     table = _results(folder, cells := config.cells())
     finished, failed, pending = (table[table["status"] == s] for s in ("finished", "failed", "pending"))
     sections = summarise(finished, config.measure, maximised(cells))
+    diagrams = critical_differences(finished, config.measure, maximised(cells))
     notices = [f"{each.title}. {each.caption}" for each in sections if not each.header]
     if len(pending):
         notices.append(f"{len(pending):,} of {len(table):,} cells are unfinished and left out.")
@@ -48,7 +50,7 @@ def sweep_page(folder: SweepFolder) -> Page:
         ],
         notices=notices,
         topics=[
-            Topic("Results", [_table(each, config.methods) for each in sections if each.header]),
+            Topic("Results", [*(_table(each) for each in sections if each.header), *map(_ranks, diagrams)]),
             Topic("Error against missing rate", curves[:MOST_CHARTS], lead),
             Topic("Faults", [*_failures(failed), *faults(folder.journals.events())]),
             Topic("Config", [config_listing(SWEEP, config)]),
@@ -58,12 +60,12 @@ def sweep_page(folder: SweepFolder) -> Page:
 
 def _results(folder: SweepFolder, cells: list[Cell]) -> pd.DataFrame:
     """From the cells, since results.csv is written only when a call of `evo sweep` ends."""
-    results, failures = {}, folder.failures()
+    results, splits, failures = {}, {}, folder.failures()
 
     def read(cell: Cell) -> None:
         try:
             if cell.name not in failures and (result := folder.run_of(cell.name).result()):
-                results[cell.name] = result
+                results[cell.name], splits[cell.name] = result, folder.split_of(cell.name)
         except UserError as error:
             failures[cell.name] = str(error)
         if cell.name in failures:
@@ -71,19 +73,17 @@ def _results(folder: SweepFolder, cells: list[Cell]) -> pd.DataFrame:
 
     with ThreadPoolExecutor(READERS) as readers:
         list(readers.map(read, cells))
-    return results_table(cells, results, failures)
+    return results_table(cells, results, failures, splits)
 
 
-def _table(section: Section, methods: Collection[str]) -> Table:
-    """Where methods stand side by side, the best mean of each row is marked."""
-    marked: set[tuple[int, int]] = set()
-    if set(section.header[2:]) <= set(methods):
-        for at, row in enumerate(section.rows):
-            means = {column: float(row[column].split()[0]) for column in range(2, len(row)) if row[column]}
-            if len(means) > 1:
-                best = (max if at in section.highest_wins else min)(means.values())
-                marked |= {(at, column) for column, mean in means.items() if mean == best}
-    return Table(section.title, section.header, section.rows, marked, caption=section.caption)
+def _table(section: Section) -> Table:
+    return Table(section.title, section.header, section.rows, set(section.marked), caption=section.caption)
+
+
+def _ranks(found: CriticalDifference) -> Ranks:
+    title = f"Mean rank by {found.measure}"
+    caption = f"Over {found.datasets} data sets. A bar joins methods that the tests cannot tell apart."
+    return Ranks(title, found.methods, found.ranks, found.difference, found.groups, caption=caption)
 
 
 def _curves(finished: pd.DataFrame, preferred: str | None, methods: list[str]) -> Iterator[Chart]:
@@ -95,7 +95,7 @@ def _curves(finished: pd.DataFrame, preferred: str | None, methods: list[str]) -
                 by_rate = cells[cells["method"] == method].groupby("missing")[measure]
                 mean, error = by_rate.mean(), by_rate.sem()
                 series.append(Series(method, mean.index, mean, interval=(mean - error, mean + error)))
-            yield Chart(str(dataset), Axis("cells made unknown", "share"), Axis(f"test {measure}"), series)
+            yield Chart(str(dataset), Axis("cells blanked", "share"), Axis(f"test {measure}"), series)
 
 
 def _failures(failed: pd.DataFrame) -> list[Plot]:

@@ -29,7 +29,6 @@ class Section:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     caption: str = ""
-    highest_wins: Collection[int] = ()  # ALIAS
     marked: Collection[tuple[int, int]] = ()  # the row and the column of each best figure
 
 
@@ -157,8 +156,8 @@ def _means(scores: _Scores) -> Section:
         columns = (2 + scores.methods.index(method) for method in comparable)
         shown = {column: sign * float(row[column].split()[0]) for column in columns if row[column]}
         marked |= {(at, c) for c, mean in shown.items() if len(shown) > 1 and mean == min(shown.values())}
-    header, highest_wins = ["data", "missing", *scores.methods], [at for at, s in enumerate(signs) if s < 0]
-    return Section(f"Test {scores.measure}", header, rows, caption, highest_wins, marked)
+    header = ["data", "missing", *scores.methods]
+    return Section(f"Test {scores.measure}", header, rows, caption, marked)
 
 
 def _tests(scores: _Scores) -> Section:

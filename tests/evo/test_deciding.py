@@ -118,7 +118,9 @@ def test_a_refit_learns_from_the_test_rows_and_keeps_the_ensemble(folder, model,
         "search": 4000,
         "test": 0,
     }
-    assert final._model.members() == model._model.members() and final._model.decision == model._model.decision
+    before, after = (pd.DataFrame(each._model.members()) for each in (model, final))
+    pd.testing.assert_frame_equal(before, after, atol=2e-4)  # the weights are rounded
+    assert final._model.decision == model._model.decision
     assert final.evaluate(fresh)["test"]["log_loss"] < model.evaluate(fresh)["test"]["log_loss"]
     assert (
         command("report", tmp_path / "final").exit_code
@@ -191,11 +193,11 @@ def test_nested_settings_are_keys_of_a_grid_search():
     assert len(set(search.cv_results_["mean_test_score"])) == 2
 
 
-@pytest.mark.parametrize("name", ["shallow", "paper", "carving"])
-def test_every_table_family_is_refitted_explained_and_reported(name, tmp_path):
+@pytest.mark.parametrize("name", ["shallow", "carving"])
+def test_the_other_ensembles_are_refitted_explained_and_reported(name, tmp_path):
     table = clinic(300, 0).drop(columns=NOISE)
     config = evo.RunConfig(data={"target": "ill"}, **FAMILIES[name], **LOCAL)
-    evo.run(config, tmp_path / "run", table=table)
+    evo.run(config, tmp_path / "run", data=table)
     assert command("refit", tmp_path / "run", "--out", tmp_path / "final").exit_code == 0
     assert json.loads((tmp_path / "final/result.json").read_text())["details"]["rows"]["search"] == 300
     assert evo.load_model(tmp_path / "final").evaluate(clinic(500, 1))["test"]["auc"] > 0.6

@@ -50,7 +50,7 @@ def test_a_familys_own_methods_take_frames_arrays_and_paths(tmp_path):
 def test_dir_and_help_show_what_this_model_can_do():
     model = evo.Model(Sums(), "sums")
     public = [name for name in dir(model) if not name.startswith("_")]
-    assert public == ["best", "impute", "labelled", "predict", "total"] and "total" in repr(model)
+    assert public == ["best", "impute", "labelled", "predict", "save", "total"] and "total" in repr(model)
     assert all("Add up every cell." in pydoc.render_doc(each) for each in (model, model.total))
     assert str(inspect.signature(model.total)) == "(table, times=1)"
     assert not any(hasattr(model, name) for name in ("kernel", "from_bundle", "to_bundle", "totl"))

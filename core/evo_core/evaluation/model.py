@@ -375,7 +375,14 @@ class TableModel(Model, Generic[Estimator]):
         return rows[np.sort(stream(0, "background").permutation(len(rows))[:MOST_BACKGROUND_ROWS])]
 
 
-def evaluate(model: TableModel[Any], searched: Floats, test: Floats) -> dict[str, Any]:  # ALIAS
+def evaluate(model: TableModel[Any], searched: Floats, test: Floats) -> dict[str, Any]:
+    """Return the sections of a result for unweighted rows.
+
+    Args:
+        model: Any model of a table.
+        searched: The rows of the search.
+        test: The test rows, if any.
+    """
     sections = (
         measured(model, test, None) if len(test) and model.schema.targets else {"test": {}, "baseline": {}}
     )

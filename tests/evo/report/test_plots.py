@@ -46,7 +46,7 @@ def test_calibration_compares_stated_with_observed():
 def test_of_many_classes_the_commonest_are_shown_and_mistakes_are_listed():
     labels = np.array([*range(150), 149, 149])
     said = np.where(labels == 149, 7, labels)
-    confusion, _, mistakes = of_classes(np.eye(150)[:, said], labels, [f"c{k}" for k in range(150)])
+    confusion, *_, mistakes = of_classes(np.eye(150)[:, said], labels, [f"c{k}" for k in range(150)])
     assert (len(confusion.rows), confusion.rows[-1]) == (100, "c149")
     assert mistakes.rows == [["c149", "c7", 3]]
 

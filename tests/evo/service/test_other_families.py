@@ -23,7 +23,7 @@ def test_columns_are_read_as_the_family_would(api, runs):
     assert "action" in meanings["heat"] and "bins" in meanings[MARKUP] and meanings["condition"] is None
     misspelt = api.post("/api/columns?family=interventions", json=data | {"actions": "haet"}).json()
     assert "heat" in misspelt["detail"] and str(runs) not in misspelt["detail"]
-    assert "runs the families" in api.post("/api/columns?family=crf", json=data).json()["detail"]
+    assert "runs the families" in api.post("/api/columns?family=mine", json=data).json()["detail"]
 
 
 def test_arrays_are_tried_before_they_are_accepted(api, runs):

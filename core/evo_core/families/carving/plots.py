@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from evo_core.errors import counted
-from evo_core.evaluation.model import prediction_plots
+from evo_core.evaluation.model import explanation_plots, prediction_plots
 from evo_core.families.carving.carve import carve
 from evo_core.families.carving.dataset import CarvingDataset
 from evo_core.families.carving.model import CarvingModel
@@ -35,6 +35,8 @@ def topics(findings: Findings) -> list[Topic]:
     if model is not None and findings.test is not None and schema.targets:
         test = findings.test.arrays["values"].astype(float)
         shown.append(Topic("Test rows", prediction_plots(model, test)))
+    if model is not None:
+        shown.append(Topic("Columns that matter", explanation_plots(model)))
     if dataset.inputs.image_shape and findings.best is not None:
         with one_blas_thread():
             networks.append(_first_layer(model) if model else _starting_layer(dataset, findings.best))

@@ -10,7 +10,7 @@ from evo_core.data.schema import Schema
 from evo_core.errors import counted
 from evo_core.evaluation.dataset import Dataset
 from evo_core.evaluation.metrics import rmse
-from evo_core.evaluation.model import prediction_plots
+from evo_core.evaluation.model import explanation_plots, prediction_plots
 from evo_core.families.causal.networks import SILENT, Networks
 from evo_core.families.causal.protocol import CausalModel, StackedModel
 from evo_core.families.causal.roles import INPUT, OUTPUT, ROLES, UNUSED, CausalSettings, Genome
@@ -42,6 +42,8 @@ def topics(
     schema, shown = dataset.encoded.schema, []
     if findings.model is not None and findings.test is not None:
         shown.append(Topic("Test rows", _on_test(dataset, findings.model, findings.test.arrays["values"])))
+    if findings.model is not None:
+        shown.append(Topic("Columns that matter", explanation_plots(findings.model)))
     if findings.best is not None:
         plots = draw(schema, findings.best, findings.model)
         if schema.targets and findings.traits:  # without a target, no role is searched for
