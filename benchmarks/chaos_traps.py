@@ -14,7 +14,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from evo.storage import local, remote
+from evo.storage import fingerprint, local, remote
 from evo_core.bundle import Bundle
 from evo_core.families.causal.family import CausalFamily
 from evo_core.families.registry import FAMILIES
@@ -90,6 +90,7 @@ def install(traps: Sequence[Trap], notes: Path) -> None:
     if any(trap.action in ACTOR_ACTIONS for trap in traps):
         os.environ[NOTES] = str(notes)
         FAMILIES["causal"] = f"{__name__}:{TrappedFamily.__name__}"
+        fingerprint.OURS = (*fingerprint.OURS, "benchmarks")  # or a resume without traps would be refused
 
 
 def _spring(trap: Trap, notes: Path) -> None:

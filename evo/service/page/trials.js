@@ -20,7 +20,10 @@ export async function update({ id, progress, state }, signal) {
   const query = new URLSearchParams({ sort: order.by, descending: order.descending, offset, limit: PAGE_ROWS });
   if (listed !== `${stage} ${query}`) {
     const { total, columns, rows } = await get(`${runPath(id)}/trials?${query}`, signal);
-    fillTable(byId("trials"), columns, rows.map((row) => row.map((cell) => (cell == null ? "" : short(cell)))), order);
+    // Most genes are inactive in most trials.
+    const inUse = (_, at) => columns[at] === order.by || rows.some((row) => (row[at] ?? "") !== "");
+    const cells = rows.map((row) => row.filter(inUse).map((cell) => (cell == null ? "" : short(cell))));
+    fillTable(byId("trials"), columns.filter(inUse), cells, order);
     byId("trial-count").textContent = `${offset + 1} to ${offset + rows.length} of ${total.toLocaleString("en")}`;
     [byId("trying").hidden, byId("earlier").hidden, byId("later").hidden] = [!total, !offset, offset + PAGE_ROWS >= total];
     listed = `${stage} ${query}`;

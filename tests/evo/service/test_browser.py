@@ -34,7 +34,10 @@ def browser(playwright):
 @contextmanager
 def signed_in(browser, url):
     """Whatever is done with the page must cause no script error, no dialog and no outside request."""
-    context, trouble, asked = browser.new_context(ignore_https_errors=True), [], []
+    plain = dict.fromkeys(
+        ["color_scheme", "reduced_motion", "forced_colors", "contrast"], "null"
+    )  # for Firefox
+    context, trouble, asked = browser.new_context(ignore_https_errors=True, **plain), [], []
     context.set_default_timeout(PATIENCE * 1000)
     context.on("console", lambda message: message.type == "error" and trouble.append(message.text))
     context.on("weberror", lambda error: trouble.append(str(error.error)))
@@ -171,9 +174,9 @@ def test_a_finished_model_is_put_to_every_use(page, tmp_path):
 @pytest.mark.parametrize(
     ("cells", "control", "understood"),
     [
-        (["-", *range(39)], "missing", "number"),
+        (["-", *range(39)], "missing", "numeric"),
         ([f"0{1 + at % 9}/0{1 + at % 7}/2021" for at in range(40)], "day first", "date"),
-        ([f"4,{300 + at}" for at in range(40)], "point", "number"),
+        ([f"4,{300 + at}" for at in range(40)], "point", "numeric"),
     ],
 )
 def test_a_control_settles_a_question_about_the_file(page, tmp_path, cells, control, understood):
@@ -191,7 +194,7 @@ def test_a_sheet_is_chosen(page, tmp_path):
         for name in ("first", "second"):
             pd.DataFrame({f"in {name}": np.arange(40) % 7, "y": 2}).to_excel(writer, sheet_name=name)
     page.set_input_files("#table", book)
-    page.locator("#table-problem").get_by_role("button", name="second").click()
+    page.locator("#table-reading").get_by_label("Sheet").select_option("second")
     expect(page.locator("#columns")).to_contain_text("in second")
 
 
@@ -309,7 +312,8 @@ def test_a_zip_of_images_goes_to_the_crf_family(page, tmp_path):
     images = upload(page, tmp_path / "photos.zip", images_zip())
     expect(page.get_by_label("Model family")).to_have_value("crf")
     start_and_use(page, images, "Draw masks")
-    expect(page.locator("#predictions")).to_be_hidden()
+    press(page, "Predict")
+    expect(page.locator("#preview")).to_contain_text("scene 0.png")
 
 
 def test_the_form_signs_in_and_goes_on_to_the_linked_run(browser, service, plain):
