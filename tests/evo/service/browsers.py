@@ -5,11 +5,14 @@ import shutil
 import socket
 import subprocess
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
+from selenium import webdriver
 
-from tests.evo.service.helpers import wait_for
+from tests.evo.service.helpers import PATIENCE, wait_for
 
+TOOLS = Path(__file__).parents[3] / ".tools/bin"  # where .ci/run installs from conda-forge
 QUIET = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -50,8 +53,8 @@ def chromium(playwright):
 
 
 @contextmanager
-def firefox(playwright):
-    """A stock Firefox. All but loopback goes to a proxy of ours that refuses every call."""
+def firefox():
+    """A stock Firefox, which Playwright cannot drive. All but loopback goes to a proxy that refuses it."""
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         preferences = {
@@ -63,12 +66,16 @@ def firefox(playwright):
             "network.dns.disabled": True,
             "network.connectivity-service.enabled": False,
         }
-        path = program("firefox-esr", "firefox")
-        browser = playwright.firefox.launch(
-            channel="moz-firefox", executable_path=path, firefox_user_prefs=preferences
-        )
-        yield browser
-        browser.close()
+        options = webdriver.FirefoxOptions()
+        options.binary_location, options.accept_insecure_certs = program("firefox-esr", "firefox"), True
+        options.add_argument("--headless")
+        for name, value in preferences.items():
+            options.set_preference(name, value)
+        # Given a driver, Selenium downloads none.
+        driver = webdriver.FirefoxService(program("geckodriver", str(TOOLS / "geckodriver")))
+        with webdriver.Firefox(options, driver) as browser:
+            browser.implicitly_wait(PATIENCE)
+            yield browser
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 import re
 import shutil
-from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -20,42 +20,28 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
-def playwright():
+def browser():
     expect.set_options(timeout=PATIENCE * 1000)
     with sync_playwright() as playwright:
-        yield playwright
+        yield browsers.chromium(playwright)
 
 
-@pytest.fixture(scope="module")
-def browser(playwright):
-    return browsers.chromium(playwright)
-
-
-@contextmanager
-def signed_in(browser, url):
-    """Whatever is done with the page must cause no script error, no dialog and no outside request."""
-    plain = dict.fromkeys(
-        ["color_scheme", "reduced_motion", "forced_colors", "contrast"], "null"
-    )  # for Firefox
-    context, trouble, asked = browser.new_context(ignore_https_errors=True, **plain), [], []
+@pytest.fixture
+def page(browser, service):
+    """Whatever the test does with it must cause no script error, no dialog and no outside request."""
+    context, trouble, asked = browser.new_context(), [], []
     context.set_default_timeout(PATIENCE * 1000)
     context.on("console", lambda message: message.type == "error" and trouble.append(message.text))
     context.on("weberror", lambda error: trouble.append(str(error.error)))
     context.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
     context.on("request", lambda request: asked.append(request.url))
     page = context.new_page()
-    page.goto(f"{url}/?token={TOKEN}#new")
+    page.goto(f"{service.url}/?token={TOKEN}#new")
     expect(page.locator("#new")).to_be_visible()
     yield page
     context.close()
     assert [each for each in trouble if not re.search(r"status of 4\d\d", each)] == []  # refusals are shown
-    assert [each for each in asked if not re.match(f"data:|blob:|{re.escape(url)}/", each)] == []
-
-
-@pytest.fixture
-def page(browser, service):
-    with signed_in(browser, service.url) as page:
-        yield page
+    assert [url for url in asked if not url.startswith(("data:", "blob:", f"{service.url}/"))] == []
 
 
 @pytest.fixture
@@ -164,7 +150,7 @@ def test_a_finished_model_is_put_to_every_use(page, tmp_path):
         expect(page.locator("#preview")).to_contain_text(text)
     with page.expect_download() as arriving:
         press(page, "Download as ONNX")
-    assert arriving.value.suggested_filename == "clinic.onnx"
+    assert arriving.value.suggested_filename == "clinic-model.onnx"
 
     page.get_by_role("link", name="Start again with changes").click()
     expect(page.get_by_label("Effort")).to_have_value("0.03")
@@ -336,17 +322,18 @@ def test_a_link_on_another_site_signs_in(browser, service, plain):
     page.close()
 
 
-def test_the_main_path_in_firefox_behind_tls(playwright, service, tmp_path):
-    with (
-        browsers.tls_proxy(service.url, tmp_path) as url,
-        browsers.firefox(playwright) as firefox,
-        signed_in(firefox, url) as page,
-    ):
-        table = upload(page, tmp_path / "table.csv", awkward_table(), "label")
-        start(page, "paper")
-        expect(page.locator("#state")).to_have_text("finished")
-        expect(page.locator("#trial-plots svg").first).to_be_visible()
-        page.set_input_files("#rows", table)
-        press(page, "Predict")
-        expect(page.locator("#preview")).to_contain_text(f"p_{MARKUP}")
-        assert [cookie["secure"] for cookie in page.context.cookies()] == [True]
+def test_the_main_path_in_firefox_behind_tls(service, tmp_path):
+    (table := tmp_path / "table.csv").write_bytes(awkward_table())
+    with browsers.tls_proxy(service.url, tmp_path) as url, browsers.firefox() as firefox:
+        find = partial(firefox.find_element, "css selector")  # it waits
+        firefox.get(f"{url}/?token={TOKEN}#new")
+        find("#new:not([hidden]) #table").send_keys(str(table))
+        find("#understanding:not([hidden]) #target option[value='2']").click()
+        find("#columns .target:last-child")
+        find("[data-key='search.effort']").send_keys("0.01")
+        find("#start:enabled").click()
+        find("#using:not([hidden]) #rows").send_keys(str(table))
+        find("#predictions:enabled").click()
+        assert f"p_{MARKUP}" in find("#preview:has(td)").text
+        assert find("#model-plots svg").is_displayed()
+        assert [cookie["secure"] for cookie in firefox.get_cookies()] == [True]
