@@ -29,6 +29,8 @@ from evo_core.families.registry import OBJECTIVE, find_family
 from evo_core.families.searching import with_defaults
 from evo_core.plots import Facts, Plot, Table, Topic
 
+SHOWN_ELSEWHERE = ("headline", "importances", "held_rows", "refit")  # of the details of a result
+
 
 class _Run:
     """A run's folder as it stood at its newest checkpoint."""
@@ -174,7 +176,9 @@ def _remarks(run: _Run) -> Iterator[str]:
         way = "Calling evo.minimize again with the same “out”" if is_function else "The command “evo resume”"
         yield stage if run.is_running else f"{stage} {way} continues it."
         return
-    if not run.result.test and not is_function:
+    if "refit" in run.result.details:
+        yield "This model is a refit on all rows. The run that it came from has the test score."
+    elif not run.result.test and not is_function:
         yield "No rows were held out, so there is no test score."
     if isinstance(held := run.result.details.get("held_rows"), int) and held:
         yield (
@@ -249,8 +253,14 @@ def _scores(result: RunResult) -> list[Score]:
 
 def _details(result: RunResult) -> Iterator[tuple[str, str]]:
     for name, value in result.details.items():
-        if isinstance(value, dict) and name not in _rivals(result):
-            yield name.replace("_", " "), ", ".join(f"{key}: {number(each)}" for key, each in value.items())
+        if name == "headline" and isinstance(value, dict) and value.get("low") is not None:
+            low, high = number(value["low"]), number(value["high"])
+            yield f"95% interval of test {value['measure'].replace('_', ' ')}", f"{low} to {high}"
+        elif name in SHOWN_ELSEWHERE:
+            continue
+        elif isinstance(value, dict) and name not in _rivals(result):
+            pairs = (f"{key.replace('_', ' ')}: {number(each)}" for key, each in value.items())
+            yield name.replace("_", " "), ", ".join(pairs)
         elif isinstance(value, int | float | str):
             yield name.replace("_", " "), number(value)
 

@@ -8,7 +8,7 @@ from evo_core.evaluation.explanations import mean_effect
 from evo_core.evaluation.model import TableModel
 from evo_core.plots import Axis, Bars, Chart, Plot, Series
 
-MOST_BARS, MOST_EFFECTS, MOST_LINES = 20, 4, 6
+MOST_BARS, MOST_EFFECTS, MOST_LINES = 12, 3, 6
 DAYS_IN_A_YEAR = 365.2425
 
 
