@@ -29,7 +29,7 @@ LIGHTGBM = {
     "reg_lambda": 1.0,
 }
 # A little more than effort 10 takes on each table. The tuner reports at these shares of it.
-SECONDS = {"ames": 290, "churn": 260, "compactiv": 410, "phoneme": 240, "satimage": 450, "wine_quality": 260}
+SECONDS = {"ames": 290, "churn": 260, "compactiv": 350, "phoneme": 240, "satimage": 340, "wine_quality": 210}
 MARKS = (0.03, 0.1, 0.2, 0.35, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
 FINALISTS = 24
 
