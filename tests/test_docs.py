@@ -59,3 +59,8 @@ def test_the_example_of_a_space(follow):
 def test_the_example_of_imputation(follow):
     left = follow("docs/decisions.md")
     assert len(left["tables"]) == 5 and left["filled"].notna().all(axis=None)
+
+
+def test_the_readme_finds_its_minimum(follow, capsys):
+    follow("README.md")
+    assert float(capsys.readouterr().out.removeprefix("x=")) == pytest.approx(2, abs=0.05)
