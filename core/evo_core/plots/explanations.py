@@ -37,7 +37,7 @@ def _effect(model: TableModel[Any], at: int) -> Plot:
     moved = np.argsort(-np.ptp(means, axis=1), kind="stable")[:MOST_LINES].tolist()
     shown = moved if classes > 2 else [model.decision.positive if classes else 0]
     title = f"Effect of {column.name}"
-    caption = "The mean prediction when typical rows are given this value. It is no proof of cause."
+    caption = "What the model predicts, on average, when typical rows are given this value."
     if column.kind == "categorical":
         labels = [column.categories[int(index)] for index in grid]
         axis = Axis(names[shown[0]], "share" if classes else "number")
