@@ -255,7 +255,7 @@ def _details(result: RunResult) -> Iterator[tuple[str, str]]:
     for name, value in result.details.items():
         if name == "headline" and isinstance(value, dict) and value.get("low") is not None:
             low, high = number(value["low"]), number(value["high"])
-            yield f"95% interval of test {value['measure'].replace('_', ' ')}", f"{low} to {high}"
+            yield f"95% interval of test {str(value['measure']).replace('_', ' ')}", f"{low} to {high}"
         elif name in SHOWN_ELSEWHERE:
             continue
         elif isinstance(value, dict) and name not in _rivals(result):
