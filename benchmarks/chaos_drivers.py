@@ -4,6 +4,7 @@ with Drivers() as drivers:
     ending = drivers.start("resume", folder, traps=[Trap("SIGKILL", "history.csv", moment="torn")]).wait()
 """
 
+import faulthandler
 import json
 import os
 import signal
@@ -70,7 +71,13 @@ class Driver:
         (self.notes / f"{pause.name}.over").touch()
 
     def wait(self) -> Ending:
-        wait_until(lambda: is_gone(self.process))
+        try:
+            wait_until(lambda: is_gone(self.process))
+        except TimeoutError as error:
+            self.process.send_signal(signal.SIGUSR1)  # so that it says where it hangs
+            time.sleep(1)
+            error.add_note((self.notes / "stderr").read_text())
+            raise
         code = self.notes / "code"
         return Ending(int(code.read_text()) if code.exists() else None, (self.notes / "stderr").read_text())
 
@@ -138,6 +145,7 @@ def _be_driver(order: dict[str, Any]) -> NoReturn:
         signal.signal(signal.SIGINT, signal.default_int_handler)  # even if we run as a background job
         for descriptor, name in enumerate(["stdin", "stdout", "stderr"]):
             os.dup2(os.open(notes / name, os.O_RDWR | os.O_CREAT), descriptor)
+        faulthandler.register(signal.SIGUSR1)
         os.environ.clear()
         os.environ.update(order["environment"])
         FAMILIES.update(order["families"])

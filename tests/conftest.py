@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import signal
 from collections import Counter
 from contextlib import closing
 
@@ -18,6 +19,7 @@ os.environ.update(
     RAY_AUTH_TOKEN=secrets.token_hex(32),
 )
 os.environ.pop("RAY_ADDRESS", None)
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job would ignore Ctrl-C
 
 LONGEST = ("test_live.py", "test_browser.py", "test_families.py", "test_sweep.py", "test_same_answer.py")
 
