@@ -8,6 +8,7 @@ values and all, and fills the blanked cells of the rest. No method sees the targ
 Pooling: how often the 95% interval of a regression coefficient, pooled over ten draws, holds the true value.
 """
 
+import sys
 import time
 import warnings
 from collections.abc import Callable
@@ -93,7 +94,10 @@ def with_miceforest(schema: Schema, learn: Floats, fill: Floats) -> Floats:
 def on_units(imputer: SimpleImputer) -> Callable[[Schema, Floats, Floats], Floats]:
     def impute(schema: Schema, learn: Floats, fill: Floats) -> Floats:
         encoder = Encoder.learn(schema, learn, np.arange(len(learn)), "standard")
-        return encoder.decode(imputer.fit(encoder.encode(learn)).transform(encoder.encode(fill)))
+        learn, fill = (encoder.encode(rows).astype(float) for rows in (learn, fill))
+        if isinstance(imputer, IterativeImputer):  # unbounded, it diverges on collinear columns
+            imputer.set_params(min_value=np.nanmin(learn, axis=0) - 1e-9, max_value=np.nanmax(learn, axis=0))
+        return encoder.decode(imputer.fit(learn).transform(fill))
 
     return impute
 
@@ -124,6 +128,7 @@ def fill_table(job: tuple[Path, str, str]) -> list[dict[str, object]]:
         rows.append(
             {"table": name, "mechanism": mechanism, "method": method, "error": error, "seconds": seconds}
         )
+        print(*rows[-1].values(), sep=", ", file=sys.stderr, flush=True)
     return rows
 
 
