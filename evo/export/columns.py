@@ -11,8 +11,9 @@ from evo_core.data.dates import ISO, POSIX_LAST_YEAR
 from evo_core.data.encoded_schema import EncodedSchema
 from evo_core.data.encoding import FARTHEST, SQUASH
 from evo_core.data.numbers import MICROSECONDS_A_DAY
-from evo_core.data.parse import only_value, usual_day_first
+from evo_core.data.parse import only_value
 from evo_core.data.schema import Column
+from evo_core.data.values import usual_day_first
 
 _MONTH, _DAY = "(0?[1-9]|1[0-2])", "(0?[1-9]|[12][0-9]|3[01])"
 _TIME = r"([ T][0-9]{1,2}:[0-9]{2}(:[0-9]{2}(\.[0-9]+)?)?(Z|[+-][0-9]{2}:[0-9]{2})?)?"

@@ -32,7 +32,6 @@ from evo_core.types import Floats
 if TYPE_CHECKING:
     import pandas as pd
 
-    from evo_core.plots import Plot
 
 SHUFFLED_PREDICTIONS = 200_000  # for importances on a table of the user's
 MOST_BACKGROUND_ROWS = 100
@@ -387,39 +386,3 @@ def evaluate(model: TableModel[Any], searched: Floats, test: Floats) -> dict[str
         measured(model, test, None) if len(test) and model.schema.targets else {"test": {}, "baseline": {}}
     )
     return sections | {"rows": {"search": len(searched), "test": len(test)}}
-
-
-def prediction_plots(model: TableModel[Any], test: Floats, weights: Floats | None = None) -> list[Plot]:
-    """Plot a model's predictions against the truth.
-
-    Args:
-        model: A model with a target.
-        test: Parsed test rows, (rows, features + targets).
-        weights: (rows,) for the ROC and precision-recall curves. The other plots count rows.
-
-    Returns:
-        The plots; none without test rows.
-    """
-    from evo_core.plots.predictions import of_classes, of_values
-
-    if not len(test):
-        return []
-    features, truth = features_and_truth(model, test)
-    predicted, targets = model.predict_values(features), model.schema.targets
-    if model.encoded.classes:
-        return of_classes(predicted, truth, targets[0].categories, model.decision, weights)
-    return of_values(predicted, truth, [target.name for target in targets])
-
-
-def explanation_plots(model: TableModel[Any]) -> list[Plot]:
-    """Plot the columns' importances, and the effects of the most important.
-
-    Args:
-        model: Any model of a table.
-
-    Returns:
-        The plots; none if the model has no importances.
-    """
-    from evo_core.plots.explanations import of_model
-
-    return of_model(model) if len(model.record.importances) else []

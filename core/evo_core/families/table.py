@@ -22,7 +22,7 @@ from evo_core.data.splits import Fold
 from evo_core.errors import UserError
 from evo_core.evaluation.calibration import logarithm
 from evo_core.evaluation.dataset import Dataset
-from evo_core.evaluation.model import TableModel, evaluate, prediction_plots
+from evo_core.evaluation.model import TableModel, evaluate
 from evo_core.evaluation.serialisation import pack, unpack
 from evo_core.evaluation.validation import OutOfFold, ValidationSettings
 from evo_core.families.interface import Family, Findings, Fitness, Prepared, Preset, TableTask
@@ -151,6 +151,7 @@ class TableFamily(Family):
 
     def plots(self, findings: Findings) -> Sequence[Topic]:
         from evo_core.plots import Topic
+        from evo_core.plots.predictions import prediction_plots
 
         if findings.model is None or findings.test is None:
             return ()

@@ -12,13 +12,15 @@ MOST_BARS, MOST_EFFECTS, MOST_LINES = 12, 3, 6
 DAYS_IN_A_YEAR = 365.2425
 
 
-def of_model(model: TableModel[Any]) -> list[Plot]:
+def explanation_plots(model: TableModel[Any]) -> list[Plot]:
     """The importances, and the effects of the first few columns.
 
     Args:
-        model: A model that has importances.
+        model: Any model of a table. One without importances has no such plots.
     """
     rises, columns = model.record.importances, model.schema.features
+    if not len(rises):
+        return []
     order = np.argsort(-rises, kind="stable")[:MOST_BARS]
     loss = "log loss" if model.encoded.classes else "RMSE"
     caption = f"How much the {loss} of held-out rows rises when a column is shuffled. "

@@ -1,10 +1,13 @@
 """Plots of predictions beside the truth, for any family. Shapes are those of `evaluation.metrics`."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
+from evo_core.evaluation.assessment import features_and_truth
 from evo_core.evaluation.metrics import Curve, Decision, rmse
+from evo_core.evaluation.model import TableModel
 from evo_core.plots import Axis, Cell, Chart, Heatmap, Plot, Series, Table
 from evo_core.types import Floats, Indices
 
@@ -14,6 +17,26 @@ MOST_TARGETS = 8
 MOST_CURVES, CURVE_POINTS = 6, 200
 MOST_DOTS = 500
 Z_95 = 1.96
+
+
+def prediction_plots(model: TableModel[Any], test: Floats, weights: Floats | None = None) -> list[Plot]:
+    """Plot a model's predictions against the truth.
+
+    Args:
+        model: A model with a target.
+        test: Parsed test rows, (rows, features + targets).
+        weights: (rows,) for the ROC and precision-recall curves. The other plots count rows.
+
+    Returns:
+        The plots; none without test rows.
+    """
+    if not len(test):
+        return []
+    features, truth = features_and_truth(model, test)
+    predicted, targets = model.predict_values(features), model.schema.targets
+    if model.encoded.classes:
+        return of_classes(predicted, truth, targets[0].categories, model.decision, weights)
+    return of_values(predicted, truth, [target.name for target in targets])
 
 
 def of_classes(

@@ -168,7 +168,8 @@ def export_onnx(folder: Folder, model: RunModel) -> Response:
 
 @router.get("/runs/{run_id}/model-plots", include_in_schema=False)
 def get_model_plots(model: RunModel) -> list[JsonValue]:
-    from evo_core.evaluation.model import TableModel, explanation_plots
+    from evo_core.evaluation.model import TableModel
+    from evo_core.plots.explanations import explanation_plots
 
     with table_work():
         return [plot_json(plot) for plot in explanation_plots(model)] if isinstance(model, TableModel) else []
