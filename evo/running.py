@@ -290,8 +290,8 @@ def carry_on(config: RunConfig, folder: RunFolder, observer: Observer, launch: L
             # Journals first: rows past the last checkpoint can be cut off, but none can be made up.
             folder.journals.record(generation)
             folder.checkpoints.save(generation.state, search.strategy, config.execution.keep_checkpoints)
-            seconds = round(generation.seconds, 4)
-            folder.journals.log("generation", generation=generation.row.generation, seconds=seconds)
+            times = {name: round(getattr(generation, name), 4) for name in ("seconds", "cpu_seconds")}
+            folder.journals.log("generation", generation=generation.row.generation, **times)
 
         model, result = yield from _observed(config, search, state, test, observer, launch, save)
     folder.finish(config.family, model, result)

@@ -40,6 +40,7 @@ class Overlap:
     def __init__(self) -> None:
         self._waiting: dict[Request, Strand[Any]] = {}
         self._unsent: list[Request] = []
+        self._cpu_seconds = 0.0
 
     def start(self, steps: Steps[T]) -> Strand[T]:
         """Return a new strand, whose first requests go out with the next wait.
@@ -60,11 +61,17 @@ class Overlap:
         while strand.ending is None:
             unsent, self._unsent = self._unsent, []
             answer = yield unsent
+            self._cpu_seconds += answer.reply.cpu_seconds
             if waiter := self._waiting.pop(answer.reply.request, None):
                 self._advance(waiter, answer)
         if isinstance(strand.ending, StopIteration):
             return cast(T, strand.ending.value)
         raise strand.ending
+
+    def take_cpu_seconds(self) -> float:
+        """Return the workers' CPU time for the answers since the last call."""
+        seconds, self._cpu_seconds = self._cpu_seconds, 0.0
+        return seconds
 
     def _advance(self, strand: Strand[Any], answer: Answer | None) -> None:
         try:

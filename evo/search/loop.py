@@ -44,6 +44,7 @@ class Generation:
     row: HistoryRow
     survey: Survey
     seconds: float
+    cpu_seconds: float  # of the workers
 
 
 class Search:
@@ -126,7 +127,8 @@ class Search:
                 races.append(overlap.start(race.run(state.pending[0], self._score)))
             while self._may_overlap(state, len(races)) and pace.has_time_for(len(races) + 1):
                 races.append(overlap.start(self._race.run(state.pending[len(races)], self._score)))
-            generation = self._tell(state, (yield from overlap.wait(races.popleft())), pace.note_generation())
+            raced = yield from overlap.wait(races.popleft())
+            generation = self._tell(state, raced, pace.note_generation(), overlap.take_cpu_seconds())
             state = generation.state
             if test and state.finalists and not self._is_proven and not stop_rule(state, self.settings):
                 self._is_proven = yield from overlap.wait(overlap.start(try_out(self.scorer, state, test)))
@@ -198,7 +200,7 @@ class Search:
             for (genome, text, parents), s in zip(candidates, scores, strict=True)
         ]
 
-    def _tell(self, state: State, raced: Sequence[Trial], seconds: float) -> Generation:
+    def _tell(self, state: State, raced: Sequence[Trial], seconds: float, cpu_seconds: float) -> Generation:
         """Only here does a trial count as new and get its number, however its score was come by."""
         cache, trials, new, generation = dict(state.cache), [], list[Trial](), state.generation + 1
         for trial in raced:
@@ -239,7 +241,7 @@ class Search:
             diverged=sum(not member.is_finite for member in members),
             failed=len(failed),
         )
-        return Generation(state, new, row, survey, seconds)
+        return Generation(state, new, row, survey, seconds, cpu_seconds)
 
     def _learn(self, state: State, trials: Sequence[Trial]) -> State:
         sound = sorted((trial for trial in trials if trial.budget == 1 and trial.is_finite), key=rank)

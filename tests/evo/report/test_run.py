@@ -168,6 +168,14 @@ def test_throughput_and_faults_come_from_the_events(folder):
     assert rows(page.figure("Events")) == [["1970-01-01 00:01:00", "Lost <u>. See x.log"]] * 2
 
 
+def test_the_loss_is_drawn_against_the_workers_cpu_time(finished):
+    folder, _, page = finished
+    spent = pd.read_json(folder / "events.jsonl", lines=True)["cpu_seconds"].dropna()
+    assert (spent > 0).all()
+    expected = np.column_stack([spent.cumsum(), pd.read_csv(folder / "history.csv")["best"]])
+    np.testing.assert_allclose(points(page.figure("Loss against CPU time")), expected, rtol=1e-3)
+
+
 def test_several_targets_in_an_object_store():
     frame, where = FRAME.drop(columns="kind"), "memory://report-tests/values"
     result = quick_run(where, {"target": NAMES[:2]}, frame=frame, search={"method": "random"})
