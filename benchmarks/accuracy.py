@@ -135,7 +135,7 @@ def plot(results: pd.DataFrame, path: Path) -> None:
     axes.plot(
         "seconds", "ratio", ".-", data=tuned, color="#c4620b", label="LightGBM, tuned by Optuna and bagged"
     )
-    singles = means.filter(["LightGBM", "CatBoost", "RealMLP"], axis=0)
+    singles = means.loc[["LightGBM", "CatBoost", "RealMLP"]]
     axes.plot("seconds", "ratio", "s", data=singles, color="#555555", label="one fit")
     for name, point in pd.concat([efforts, singles]).iterrows():
         axes.annotate(name, (point["seconds"], point["ratio"]), xytext=(6, 6), textcoords="offset points")
