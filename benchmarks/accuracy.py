@@ -144,7 +144,7 @@ def plot(results: pd.DataFrame, path: Path) -> None:
     axes.margins(x=0.12, y=0.1)
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)
-    axes.legend(frameon=False, loc="lower left")
+    axes.legend(frameon=False, loc="upper left")
     figure.savefig(path, metadata={"Date": None, "Creator": None})
 
 
