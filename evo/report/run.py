@@ -259,7 +259,7 @@ def _details(result: RunResult) -> Iterator[tuple[str, str]]:
         elif name in SHOWN_ELSEWHERE:
             continue
         elif isinstance(value, dict) and name not in _rivals(result):
-            pairs = (f"{key.replace('_', ' ')}: {number(each)}" for key, each in value.items())
+            pairs = (f"{key.replace('_', ' ')}: {number(n)}" for key, n in value.items() if n is not None)
             yield name.replace("_", " "), ", ".join(pairs)
         elif isinstance(value, int | float | str):
             yield name.replace("_", " "), number(value)

@@ -64,6 +64,7 @@ def gene_plots(trials: Sequence[Trial]) -> list[Plot]:
     if not (genes := varied_genes(trials)) or not any(trial.is_finite for trial in trials):
         return []
     which = counted(len(trials), "trial") + f" at {budget:.0%} of the budget" * (budget < 1)
+    genes.sort(key=lambda gene: bool(gene.axis.categories))  # where none stands out, numbers come first
     mattered, genes = _mattered(genes, trials, which)
     shown, note = _legible(trials, MOST_GENE_DOTS)
     numbers = {trial.number for trial in shown}

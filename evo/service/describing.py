@@ -149,6 +149,7 @@ def details(folder: ServedFolder) -> Details:
     result, manifest, facts = stored.result(), stored.manifest(), dict[str, Any]()
     if result and MODEL in run.files:
         facts |= {"model_generation": result.generations, "uses": using.uses_of(folder)}
+        facts["held_rows"] = result.details.get("held_rows", 0)
     if result and run.progress.test is not None:
         facts["measures"] = using.measures(run.progress.family, result.test, result.baseline)
         facts["decision"] = json.loads(json.dumps(result.details.get("decision") or {}), parse_constant=str)

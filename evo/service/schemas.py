@@ -120,6 +120,7 @@ class Details(Record):
     uses: list[Use] = Field([], description="The routes that work with its model.")
     measures: list[Measure] = Field(default_factory=list)
     decision: dict[str, JsonValue] = Field({}, description="With two classes: the threshold and its effect.")
+    held_rows: int = Field(0, description="How many encoded training rows its model holds.")
     settings: dict[str, JsonValue] = Field({}, description="By dotted key.")
     columns: list[tuple[str, str]] = Field([], description="Each column's name, and how it was read.")
     notes: list[str] = Field(default_factory=list)

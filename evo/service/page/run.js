@@ -66,11 +66,12 @@ function showFigures(details) {
   byId("figures").replaceChildren(...figures.map(([label, value, aside]) =>
     make("div", {}, make("dt", {}, label), make("dd", {}, short(value), " ", make("small", {}, aside || "")))));
 
-  const { ending, model_generation, decision: { positive, found, missed, false_alarms, threshold } = {} } = details ?? {};
+  const { ending, model_generation, held_rows, decision: { positive, found, missed, false_alarms, threshold } = {} } = details ?? {};
   tell("ending", [
     ending,
     model_generation != null && `Its model is from generation ${model_generation}.`,
     positive && `At a threshold of ${short(threshold ?? 0.5)}, it finds ${found} of the ${found + missed} test rows of “${positive}”; false alarms: ${false_alarms}.`,
+    held_rows && `The model holds ${held_rows} training rows, so share it only with those who may see the data.`,
   ].filter(Boolean).join(" "));
 }
 

@@ -128,3 +128,9 @@ def test_a_long_log_is_cut_to_its_end(api, finished, monkeypatch):
     (finished / ".service").mkdir()
     (finished / ".service/log.txt").write_text("first\nsecond\nthird\n")
     assert api.get("/api/runs/plain/log").text == "...\nthird\n"
+
+
+@pytest.mark.parametrize(("name", "rows"), [("neighbours", 64), ("paper", 0)])
+def test_the_page_learns_whether_a_model_holds_training_rows(api, runs, name, rows):
+    shutil.copytree(Path(__file__).parents[1] / "fixtures/format-2" / name, runs / name)
+    assert api.get(f"/api/runs/{name}/details").json()["held_rows"] == rows
