@@ -5,6 +5,7 @@ import secrets
 import signal
 from collections import Counter
 from contextlib import closing
+from unittest.mock import patch
 
 import pytest
 
@@ -22,6 +23,12 @@ os.environ.pop("RAY_ADDRESS", None)
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job would ignore Ctrl-C
 
 LONGEST = ("test_live.py", "test_browser.py", "test_families.py", "test_sweep.py", "test_same_answer.py")
+
+
+@pytest.fixture(autouse=True)
+def _registered_families_are_forgotten():
+    with patch.dict("evo_core.families.registry.FAMILIES"):
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -16,7 +16,6 @@ from typer.testing import CliRunner
 import evo
 from evo.cli import app
 from evo.family import register
-from evo_core.families.registry import FAMILIES
 
 EXAMPLE = Path(__file__).parents[1] / "examples/own_family.py"
 
@@ -24,8 +23,6 @@ EXAMPLE = Path(__file__).parents[1] / "examples/own_family.py"
 @pytest.fixture(autouse=True)
 def forgotten_afterwards():
     yield
-    FAMILIES.pop("kernel", None)
-    FAMILIES.pop("installed", None)
     sys.modules.pop("my_package", None)
 
 

@@ -15,7 +15,6 @@ from typer.testing import CliRunner
 import evo
 from evo.cli import app
 from evo.documents import merged
-from evo_core.families.registry import FAMILIES
 
 RELEASE = Path(__file__).parent / "0.1"
 SEARCH = {"population": 2, "generations": 1, "elites": 1}
@@ -61,7 +60,6 @@ def program(name, **names):
 
 def test_the_own_family_example(tiny, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["own_family.py", "kernel"])
-    monkeypatch.setitem(FAMILIES, "kernel", None)  # so that it is forgotten afterwards
     names = program("own_family")
     assert names["result"].test["rmse"] < names["result"].baseline["rmse"]
     assert list(evo.load_model("kernel").predict(names["table"])) == ["y"]
