@@ -290,7 +290,7 @@ def carry_on(config: RunConfig, folder: RunFolder, observer: Observer, launch: L
             # Journals first: rows past the last checkpoint can be cut off, but none can be made up.
             folder.journals.record(generation)
             folder.checkpoints.save(generation.state, search.strategy, config.execution.keep_checkpoints)
-            times = {name: round(getattr(generation, name), 4) for name in ("seconds", "cpu_seconds")}
+            times = {"seconds": round(generation.seconds, 4), "cpu_seconds": round(generation.cpu_seconds, 4)}
             folder.journals.log("generation", generation=generation.row.generation, **times)
 
         model, result = yield from _observed(config, search, state, test, observer, launch, save)

@@ -63,7 +63,7 @@ def parse_rows(
         if few is not None and (read := _read_few(few[:, index].tolist(), column, origin, notes)) is not None:
             values[:, index] = read
         else:
-            cells = cells_at(frame, position, column.name, origin, missing_markers(column, origin))
+            cells = _cells(frame, position, column, origin)
             values[:, index], stray = read_column(cells, column, notes)
             if strict and stray.any():
                 report_strays(cells, column, stray, notes)
@@ -183,11 +183,11 @@ def locate(
     positions = _by_position(frame.shape[1], columns) if headerless else _by_name(frame, columns, fix)
     origin = _origin(frame, columns)
     for column, position in zip(columns, positions, strict=True):
-        yield (
-            column,
-            position,
-            cells_at(frame, position, column.name, origin, missing_markers(column, origin)),
-        )
+        yield column, position, _cells(frame, position, column, origin)
+
+
+def _cells(frame: pd.DataFrame, position: int, column: Column, origin: Origin) -> Cells:
+    return cells_at(frame, position, column.name, origin, missing_markers(column, origin))
 
 
 def _by_name(frame: pd.DataFrame, columns: Sequence[Column], fix: str) -> list[int]:
