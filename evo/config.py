@@ -140,13 +140,7 @@ class ExecutionSettings(Record):
         return self.model_copy(update={"workers": None, "address": None})
 
     def changed(self, backend: Backend | None, workers: int | None, address: str | None) -> Self:
-        """Return these settings with any of three replaced.
-
-        Args:
-            backend: The new backend, or None to keep it.
-            workers: The new number of actors, or None to keep it.
-            address: The new cluster, which implies Ray, or None to keep it.
-        """
+        """Return these settings with any of three replaced."""
         given = {"backend": backend or (address and "ray"), "workers": workers, "address": address}
         try:
             return self.model_validate(self.model_dump() | {k: v for k, v in given.items() if v is not None})
@@ -211,11 +205,7 @@ class RunConfig(Record):
 
 
 def migrated(document: Document) -> Document:
-    """Return a config in today's format that means what it did when it was written.
-
-    Args:
-        document: A config, perhaps of format 1.
-    """
+    """Return a config in today's format that means what it did when it was written."""
     if check_format(document.get("format", FORMAT), "The config") == FORMAT:
         return document
     document = document | {"format": FORMAT}
@@ -247,23 +237,14 @@ def _scaled(preset: Preset, effort: float) -> Document:
 
 
 def default_generations(preset: Preset, effort: float) -> int | None:
-    """Return the generations that a run has unless it is told otherwise.
-
-    Args:
-        preset: The run's preset.
-        effort: Its effort.
-    """
+    """Return the generations that a run has unless it is told otherwise."""
     return SearchSettings(
         **merged({"search": {}}, preset.config, _scaled(preset, effort))["search"]
     ).generations
 
 
 def find_preset(document: Document) -> Preset:
-    """Return the preset that a config names.
-
-    Args:
-        document: The config.
-    """
+    """Return the preset that a config names."""
     presets = find_family(str(document.get("family", "causal"))).presets
     if (name := str(document.get("preset", "default"))) not in presets:
         raise UserError(f"There is no preset {name!r}. {suggest(name, presets)}")
@@ -271,13 +252,7 @@ def find_preset(document: Document) -> Preset:
 
 
 def read_section(record: type[R], document: Document, section: str) -> R:
-    """Return one section of a config, checked.
-
-    Args:
-        record: The section's class.
-        document: The config.
-        section: The section's name.
-    """
+    """Return one section of a config, checked."""
     try:
         return record.model_validate(document[section])
     except ValidationError as error:
@@ -285,12 +260,7 @@ def read_section(record: type[R], document: Document, section: str) -> R:
 
 
 def anchored(document: Document, folder: Path) -> Document:
-    """Return a config whose paths of data are absolute.
-
-    Args:
-        document: The config.
-        folder: Where relative paths start.
-    """
+    """Return a config whose paths of data are absolute."""
     for section, key in (("data", "source"), ("split", "test_source")):
         if isinstance(settings := document.get(section), dict) and isinstance(settings.get(key), str):
             document = merged(document, {section: {key: locate_source(settings[key], folder)}})
@@ -298,44 +268,26 @@ def anchored(document: Document, folder: Path) -> Document:
 
 
 def locate_source(source: str, folder: Path) -> str:
-    """Return a source's absolute path. A name such as `sklearn:iris`, or `-` for standard input, stays.
-
-    Args:
-        source: A path or a name.
-        folder: Where a relative path starts.
-    """
+    """Return a source's absolute path. A name such as `sklearn:iris`, or `-` for standard input, stays."""
     path = folder / user_path(source)
     is_name = source == "-" or (re.match(r"[a-z]{2,}:", source) and not path.exists())
     return source if is_name else str(path.absolute())
 
 
 def task_of(config: RunConfig) -> Task[Any, Any]:
-    """Return the part of a config that its family reads.
-
-    Args:
-        config: The run's settings.
-    """
+    """Return the part of a config that its family reads."""
     model = find_family(config.family).presets[config.preset].settings.model_validate(config.model)
     time_budget = None if config.search.generations else config.search.time_budget
     return Task(config.data, config.split, model, config.seed, config.search.effort, time_budget)
 
 
 def amended(config: RunConfig, **sections: Any) -> RunConfig:
-    """Return a config with some settings changed. What its effort has settled stays.
-
-    Args:
-        config: The settings to start from.
-        **sections: The changes.
-    """
+    """Return a config with some settings changed. What its effort has settled stays."""
     return RunConfig(**merged(config.model_dump(), sections))
 
 
 def decisive_settings(config: RunConfig) -> dict[str, JsonValue]:
-    """Return, by dotted key, the settings that decide a run's course: not where it runs, or when it stops.
-
-    Args:
-        config: The run's settings.
-    """
+    """Return, by dotted key, the settings that decide a run's course: not where it runs, or when it stops."""
     ignored: dict[str, Any] = {"search": {*STOP_RULES, "catch"}, "data": {"source"}, "split": {"test_source"}}
     flat: dict[str, JsonValue] = {}
     for key, value in config.model_dump(

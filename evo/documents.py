@@ -67,12 +67,7 @@ class _TextLoader(yaml.SafeLoader):
 
 
 def parse_yaml(content: bytes | str, where: str) -> Any:
-    """What some YAML holds, with every scalar but null as text.
-
-    Args:
-        content: The YAML.
-        where: What messages call it.
-    """
+    """What some YAML holds, with every scalar but null as text."""
     try:
         return yaml.load(content, _TextLoader)
     except yaml.MarkedYAMLError as error:
@@ -83,12 +78,7 @@ def parse_yaml(content: bytes | str, where: str) -> Any:
 
 
 def parse_document(content: bytes, where: str) -> Document:
-    """The settings in some YAML.
-
-    Args:
-        content: The YAML.
-        where: What messages call it.
-    """
+    """The settings in some YAML."""
     document = parse_yaml(content, where)
     if not isinstance(document, dict) or not all(isinstance(key, str) for key in document):
         raise UserError(f"{where} must hold settings, as lines of `key: value`.")
@@ -96,11 +86,7 @@ def parse_document(content: bytes, where: str) -> Document:
 
 
 def read_document(path: Path) -> Document:
-    """The settings in a YAML file.
-
-    Args:
-        path: The file.
-    """
+    """The settings in a YAML file."""
     try:
         return parse_document(path.read_bytes(), str(path))
     except OSError as error:
@@ -108,20 +94,12 @@ def read_document(path: Path) -> Document:
 
 
 def to_yaml(settings: BaseModel) -> bytes:
-    """Settings as YAML, in UTF-8.
-
-    Args:
-        settings: A config or one of its sections.
-    """
+    """Settings as YAML, in UTF-8."""
     return yaml.safe_dump(settings.model_dump(mode="json"), sort_keys=False, allow_unicode=True).encode()
 
 
 def merged(*layers: Mapping[str, Any]) -> Document:
-    """Documents as one. Later layers win, key by key; an empty section changes nothing.
-
-    Args:
-        *layers: The documents, from the defaults to the overrides.
-    """
+    """Documents as one. Later layers win, key by key; an empty section changes nothing."""
     result: Document = {}
     for layer in layers:
         for key, given in layer.items():
@@ -133,11 +111,7 @@ def merged(*layers: Mapping[str, Any]) -> Document:
 
 
 def from_dotted(settings: Mapping[str, Any]) -> Document:
-    """`{"search.population": 50}` as a document.
-
-    Args:
-        settings: Values by dotted key. A key may end in a column's name, dots and all.
-    """
+    """`{"search.population": 50}` as a document."""
     layers = []
     for path, value in settings.items():
         by_column = re.fullmatch(r"(.*?\.(?:types|missing|structure|acts_on))\.(.+)", path)
@@ -151,11 +125,7 @@ def from_dotted(settings: Mapping[str, Any]) -> Document:
 
 
 def from_assignments(assignments: Iterable[str]) -> Document:
-    """The values of `--set` as a document.
-
-    Args:
-        assignments: Each is `dotted.key=value`; a list, a mapping or null is read as YAML.
-    """
+    """The values of `--set` as a document."""
     settings = {}
     for assignment in assignments:
         path, equals, text = assignment.partition("=")
@@ -167,13 +137,7 @@ def from_assignments(assignments: Iterable[str]) -> Document:
 
 
 def explain(error: ValidationError, model: type[BaseModel], section: str = "") -> UserError:
-    """Pydantic's complaints as one error in plain words.
-
-    Args:
-        error: What validation raised.
-        model: The settings that were validated, for near matches of a misspelt key.
-        section: Their dotted key, if they are a config's section.
-    """
+    """Pydantic's complaints as one error in plain words."""
     sentences: dict[str, str] = {}
     for problem in error.errors():
         path = [str(part) for part in problem["loc"]]

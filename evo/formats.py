@@ -10,12 +10,7 @@ class NewerFormatError(UserError):
 
 
 def check_format(version: object, where: str) -> int:
-    """Return a file's format, if this evo reads it.
-
-    Args:
-        version: What the file gives as its format.
-        where: The file's name, for messages.
-    """
+    """Return a file's format, if this evo reads it."""
     if not str(version).isdecimal() or int(str(version)) < 1:
         raise UserError(f"{where} has no valid format version: {version!r}.")
     if int(str(version)) > FORMAT:

@@ -78,11 +78,7 @@ def load_trials(folder: Location) -> "pd.DataFrame":
 
 
 def trials_table(trials: Iterable[Trial]) -> "pd.DataFrame":
-    """Return trials as `load_trials` gives them.
-
-    Args:
-        trials: The trials.
-    """
+    """Return trials as `load_trials` gives them."""
     import pandas as pd
 
     rows, scores, genes = [], [], []

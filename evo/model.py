@@ -311,11 +311,7 @@ def _file_at(location: Location) -> tuple[str, str]:
 
 
 def open_model(location: Location) -> StoredModel:
-    """Return the model in a file, or a run's.
-
-    Args:
-        location: A model file under any name, or a run's folder, as a path or a URL.
-    """
+    """Return the model in a file, or a run's."""
     (parent, name), text = _file_at(location), os.fspath(location)
     if "://" in parent:
         is_file = bool(name) and not parent.endswith(":/") and not open_store(location).read(CONFIG)

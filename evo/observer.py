@@ -129,12 +129,7 @@ class _OnTrial(Callback):
 
 
 class Observer:
-    """Logs a search's progress. The command has a subclass that shows it.
-
-    Args:
-        logger: Where to log; by default to the logger `evo`.
-        callbacks: The user's callbacks.
-    """
+    """Logs a search's progress. The command has a subclass that shows it."""
 
     logger = logging.getLogger("evo")
     callbacks: Sequence[Callback] = ()
@@ -145,12 +140,7 @@ class Observer:
         self.callbacks = [each if isinstance(each, Callback) else _OnTrial(each) for each in given]
 
     def call_back(self, trials: Iterable[Trial], row: HistoryRow) -> bool:
-        """Show a generation to the callbacks, and return whether one of them asks to stop.
-
-        Args:
-            trials: Those that they have not seen.
-            row: The generation's row of the history.
-        """
+        """Show a generation to the callbacks, and return whether one of them asks to stop."""
         wishes = [callback.on_trial(trial) for trial in trials for callback in self.callbacks]
         wishes += [callback.on_generation(row) for callback in self.callbacks]
         return any(isinstance(wish, bool | np.bool_) and wish for wish in wishes)

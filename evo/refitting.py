@@ -59,14 +59,7 @@ def refit(
 
 
 def refit_run(folder: Location, out: Location, observer: Observer, *execution: Any) -> RunResult:
-    """Return what `refit` does.
-
-    Args:
-        folder: The run's folder.
-        out: A new folder.
-        observer: Hears of the workers.
-        *execution: The backend, the workers and the address, each None unless it is to change.
-    """
+    """Return what `refit` does."""
     source, target = RunFolder(open_store(folder)), RunFolder(open_store(out))
     config, manifest, result = source.config(), source.manifest(), source.result()
     family: Any = find_family(config.family)

@@ -20,13 +20,7 @@ from evo_core.families.interface import Family
 
 
 def steered(folder: RunFolder, observer: Observer, **given: Any) -> RunConfig:
-    """Return a run's config with the stopping rules of a resume, none of them silently cut by a stored one.
-
-    Args:
-        folder: The run's folder.
-        observer: Hears of a stored rule that is dropped.
-        **given: Settings of the section `search`. None leaves one as it is.
-    """
+    """Return a run's config with the stopping rules of a resume, none of them silently cut by a stored one."""
     config, changes = folder.config(), {key: value for key, value in given.items() if value is not None}
     if not {"generations", "time_budget"} & set(changes):
         return amended(config, search=changes)
@@ -53,10 +47,6 @@ def steered(folder: RunFolder, observer: Observer, **given: Any) -> RunConfig:
 def before_the_cut(cut: Checkpoint, folder: RunFolder) -> tuple[Checkpoint | None, dict[str, Cached]]:
     """Go back to before `search.evaluations` cut a generation short, to go on as a longer run would have.
 
-    Args:
-        cut: The newest checkpoint.
-        folder: The run's folder.
-
     Returns:
         The last checkpoint before the cut, if any, and the scores that were found since, by `cache_key`.
     """
@@ -67,13 +57,7 @@ def before_the_cut(cut: Checkpoint, folder: RunFolder) -> tuple[Checkpoint | Non
 
 
 def check_code(manifest: Manifest, family: Family, folder: RunFolder) -> None:
-    """Refuse to go on if the user's objective or family has changed.
-
-    Args:
-        manifest: The run's manifest.
-        family: The family as it is today.
-        folder: The run's folder.
-    """
+    """Refuse to go on if the user's objective or family has changed."""
     if manifest.code and (changed := manifest.changed_code(fingerprint(family))):
         raise UserError(
             f"Your code has changed since the run in {folder} began: {listed(changed)}. Its scores may no "
@@ -87,11 +71,6 @@ def following_code(manifest: Manifest, family: Family, folder: RunFolder) -> Ite
     """Keep the stored fingerprint to the code that runs, less what that code changes, such as a counter.
 
     It is brought up to date when the block ends, and by calling what the block is given.
-
-    Args:
-        manifest: The run's manifest.
-        family: The family as it is today.
-        folder: The run's folder, locked.
     """
     code = fingerprint(family)
     if not manifest.changed_code(code) and manifest.code:
@@ -112,13 +91,7 @@ def following_code(manifest: Manifest, family: Family, folder: RunFolder) -> Ite
 
 
 def check_not_past(checkpoint: Checkpoint | None, config: RunConfig, folder: RunFolder) -> None:
-    """Refuse stopping rules that the run is already past.
-
-    Args:
-        checkpoint: The newest.
-        config: The settings to go on with.
-        folder: The run's folder.
-    """
+    """Refuse stopping rules that the run is already past."""
     if checkpoint and checkpoint.generation > (config.search.generations or math.inf):
         raise UserError(
             f"{folder} is at generation {checkpoint.generation} already. Generations count from the start."
@@ -130,13 +103,7 @@ def check_not_past(checkpoint: Checkpoint | None, config: RunConfig, folder: Run
 
 
 def warn_of_changes(config: RunConfig, manifest: Manifest, observer: Observer) -> None:
-    """Warn of what has changed around a run without stopping it.
-
-    Args:
-        config: The settings to go on with.
-        manifest: The run's manifest.
-        observer: Hears the warnings.
-    """
+    """Warn of what has changed around a run without stopping it."""
     if manifest.source_checksum and source_checksum(config) not in (None, manifest.source_checksum):
         observer.warn(
             f"{config.data.source} has changed. The run keeps to its own copy of the original data."

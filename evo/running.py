@@ -133,15 +133,7 @@ def start_run(
     data: object = None,
     launch: Launch | None = None,
 ) -> RunResult:
-    """Return the result of a new run. Nothing is written until the data and the cluster have proved good.
-
-    Args:
-        config: The run's settings.
-        folder: A new folder.
-        observer: Hears of the progress.
-        data: What takes the place of `config.data.source`.
-        launch: Whatever else the caller brings.
-    """
+    """Return the result of a new run. Nothing is written until the data and the cluster have proved good."""
     launch = launch or Launch()
     folder.check_unused()
     config = amended(config, data={"source": None}) if data is not None else config
@@ -164,14 +156,7 @@ def start_run(
 def resume_run(
     config: RunConfig, folder: RunFolder, observer: Observer, launch: Launch | None = None
 ) -> RunResult:
-    """Return the result of a stored run, having taken it to its end.
-
-    Args:
-        config: The run's settings, perhaps with other stopping rules and execution.
-        folder: The run's folder.
-        observer: Hears of the progress.
-        launch: Whatever else the caller brings.
-    """
+    """Return the result of a stored run, having taken it to its end."""
     with folder.store.locked():
         steps = carry_on(config, folder, observer, launch or Launch())
         return drive([steps], evaluator_for(config.execution, relay(observer, folder.journals)))[0]
@@ -184,15 +169,7 @@ def run_in_memory(
     launch: Launch | None = None,
     trials: list[Trial] | None = None,
 ) -> tuple[Model, RunResult, list[HistoryRow]]:
-    """Return the model, the result and the history of a search without a folder.
-
-    Args:
-        config: The run's settings.
-        data: What takes the place of `config.data.source`, or None.
-        observer: Hears of the progress.
-        launch: Whatever else the caller brings.
-        trials: A list that is given every trial.
-    """
+    """Return the model, the result and the history of a search without a folder."""
     observer, launch, history = observer or Observer(), launch or Launch(), list[HistoryRow]()
     prepared, start = _set_up(config, data, observer, launch)
     search = Search(config, prepared.search, launch.family, start.meta["initial"] if start else ())
@@ -218,13 +195,7 @@ def run_in_memory(
 
 
 def prepare(config: RunConfig, data: object = None, family: Family | None = None) -> Prepared:
-    """Return a run's data, read and split, having refused any settings that do not fit it.
-
-    Args:
-        config: The run's settings.
-        data: What takes the place of `config.data.source`.
-        family: The family, if it is not the one that the config names.
-    """
+    """Return a run's data, read and split, having refused any settings that do not fit it."""
     family = family or find_family(config.family)
     prepared = family.prepare(task_of(config), data)
     if not all(isinstance(getattr(prepared, part, None), Bundle) for part in ("search", "test")):
@@ -236,14 +207,7 @@ def prepare(config: RunConfig, data: object = None, family: Family | None = None
 
 
 def carry_on(config: RunConfig, folder: RunFolder, observer: Observer, launch: Launch) -> Steps[RunResult]:
-    """Take a locked folder from wherever it stands to its result, and return that.
-
-    Args:
-        config: The run's settings, perhaps with other stopping rules and execution.
-        folder: The run's folder.
-        observer: Hears of the progress.
-        launch: Whatever else the caller brings.
-    """
+    """Take a locked folder from wherever it stands to its result, and return that."""
     family = launch.family or find_family(config.family)
     manifest = folder.manifest() or _complete_creation(config, folder, family, launch)
     manifest.check_settings(config, folder)
@@ -299,12 +263,7 @@ def carry_on(config: RunConfig, folder: RunFolder, observer: Observer, launch: L
 
 
 def relay(observer: Observer, journals: Journals | None) -> Callable[[PoolEvent], None]:
-    """Return what passes a pool's events on.
-
-    Args:
-        observer: It tells the user.
-        journals: They keep the events, if the run has a folder.
-    """
+    """Return what passes a pool's events on."""
 
     def on_event(event: PoolEvent) -> None:
         (observer.inform if event.kind == "resized" else observer.warn)(event.message)

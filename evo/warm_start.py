@@ -21,12 +21,7 @@ from evo_core.families.interface import Prepared, Space
 
 
 def start_bundle(initial: Iterable[str], trials: Iterable[Trial] = ()) -> Bundle | None:
-    """Return what a run begins with, in the form that its folder keeps, or None if that is nothing.
-
-    Args:
-        initial: Genomes to try first, as JSON.
-        trials: Trials whose scores hold.
-    """
+    """Return what a run begins with, in the form that its folder keeps, or None if that is nothing."""
     meta = {"initial": list(dict.fromkeys(initial)), "trials": [trial.dump() for trial in trials]}
     return Bundle({"format": FORMAT, **meta}) if any(meta.values()) else None
 
@@ -39,16 +34,7 @@ def inherit(
     code: Mapping[str, str],
     observer: Observer,
 ) -> tuple[list[str], list[Trial]]:
-    """Return another run's best genomes to score again or, if its scores still hold, all its trials.
-
-    Args:
-        source: The other run, which is only read.
-        config: The new run's settings.
-        prepared: Its data.
-        space: Its genomes.
-        code: The fingerprint of its objective or family.
-        observer: Hears what was taken.
-    """
+    """Return another run's best genomes to score again or, if its scores still hold, all its trials."""
     family, _ = source.outline()
     manifest, checkpoint = source.manifest(), source.checkpoints.newest(observer.warn)
     if family != config.family:

@@ -37,9 +37,6 @@ class Fix:
     def render(self, style: Style) -> str:
         """The advice as a sentence.
 
-        Args:
-            style: Where it will be read.
-
         Returns:
             The sentence, with each choice as a flag or as an argument.
         """
@@ -98,11 +95,7 @@ class DataWarning(UserWarning):
 
 @contextmanager
 def advice_as(style: Style) -> Iterator[None]:
-    """Word the fixes of a `UserError` that leaves the block, or the decorated function, for its caller.
-
-    Args:
-        style: How the caller gives settings.
-    """
+    """Word the fixes of a `UserError` that leaves the block, or the decorated function, for its caller."""
     try:
         yield
     except UserError as error:
@@ -111,12 +104,7 @@ def advice_as(style: Style) -> Iterator[None]:
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
-    """A sentence that names the near matches of a misspelt name, or else the first few choices.
-
-    Args:
-        name: What the user typed.
-        known: The valid names.
-    """
+    """A sentence that names the near matches of a misspelt name, or else the first few choices."""
     choices = list(known)
     by_folded = {choice.casefold(): choice for choice in choices}
     if near := get_close_matches(name.casefold(), by_folded, n=3):
@@ -126,32 +114,18 @@ def suggest(name: str, known: Iterable[str]) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    """A count with its noun, as in `1,200 rows`.
-
-    Args:
-        count: How many.
-        noun: The singular.
-    """
+    """A count with its noun, as in `1,200 rows`."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def quoted(value: object) -> str:
-    """A user's value in quotes, cut to 60 characters.
-
-    Args:
-        value: Anything that prints.
-    """
+    """A user's value in quotes, cut to 60 characters."""
     text = str(value)
     return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
 def listed(values: Iterable[object], limit: int = 5) -> str:
-    """Values in quotes, as in `'a', 'b' and 3 more`.
-
-    Args:
-        values: What to list.
-        limit: How many to show.
-    """
+    """Values in quotes, as in `'a', 'b' and 3 more`."""
     items = list(values)
     more = f" and {len(items) - limit:,} more" if len(items) > limit else ""
     return ", ".join(map(quoted, items[:limit])) + more

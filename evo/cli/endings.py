@@ -25,11 +25,7 @@ class Terminated(KeyboardInterrupt):
 
 @contextmanager
 def plain_endings(way_on: Callable[[], str] = str) -> Iterator[None]:
-    """Turn whatever ends a command into a message and an exit code, and warnings into notes.
-
-    Args:
-        way_on: Gives a line with the command that resumes the work, or nothing if there is none to resume.
-    """
+    """Turn whatever ends a command into a message and an exit code, and warnings into notes."""
     try:
         with _interruptible(), warnings.catch_warnings():
             warnings.simplefilter("always", DataWarning)
@@ -65,12 +61,7 @@ class _Progress(TerminalProgress):
 
 @contextmanager
 def watching(folder: str, flags: Mapping[str, object]) -> Iterator[TerminalProgress]:
-    """Show progress and, if the work breaks off, the command that resumes it.
-
-    Args:
-        folder: The run's folder.
-        flags: The options to repeat in that command.
-    """
+    """Show progress and, if the work breaks off, the command that resumes it."""
     progress = _Progress()
     with plain_endings(lambda: _way_to_resume(folder, flags, progress.has_begun)), progress:
         yield progress

@@ -61,11 +61,7 @@ def show_run(result: RunResult, folder: str) -> None:
 
 
 def show_scores(sections: Mapping[str, Any]) -> None:
-    """Print a model's measures beside the baseline's.
-
-    Args:
-        sections: `test` and `baseline`, and any of `headline`, `rows` and `decision`.
-    """
+    """Print a model's measures beside the baseline's."""
     test, baseline = sections["test"], sections["baseline"]
     if first := sections.get("headline"):
         show(

@@ -41,14 +41,7 @@ def sweep(
 def carry_out(
     config: "SweepConfig", out: str, progress: "Observer", allow_changes: bool = False
 ) -> Callable[[], None]:
-    """Run a sweep, and return what shows its outcome once the progress bar is gone.
-
-    Args:
-        config: The sweep's settings.
-        out: Its folder.
-        progress: Hears of the progress.
-        allow_changes: Go on although the code of a user's family has changed.
-    """
+    """Run a sweep, and return what shows its outcome once the progress bar is gone."""
     from evo.storage.store import open_store
     from evo.sweep.folder import SweepFolder
     from evo.sweep.running import run_sweep
@@ -64,12 +57,7 @@ def carry_out(
 
 
 def show_sweep(sections: "Sequence[Section]", folder: str) -> None:
-    """Print a sweep's summary.
-
-    Args:
-        sections: Its tables.
-        folder: Where the sweep is.
-    """
+    """Print a sweep's summary."""
     from evo.cli.terminal import show, show_table
 
     for section in sections:

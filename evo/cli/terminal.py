@@ -12,31 +12,19 @@ from rich.text import Text
 
 
 def printable(text: str) -> str:
-    """Text with escapes for control codes, and for whatever the console's encoding lacks.
-
-    Args:
-        text: Anything that may hold a user's words.
-    """
+    """Text with escapes for control codes, and for whatever the console's encoding lacks."""
     text = re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
     return text.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def say(message: str) -> None:
-    """Print progress or an error, on stderr.
-
-    Args:
-        message: One or more lines.
-    """
+    """Print progress or an error, on stderr."""
     print(printable(message), file=sys.stderr, flush=True)
 
 
 def note(text: str) -> None:
-    """Print a note on the data, with each setting that it offers as a flag.
-
-    Args:
-        text: The note, which writes a setting as `data.task: regression`, in backticks.
-    """
+    """Print a note on the data, with each setting that it offers as a flag."""
 
     def flag(setting: re.Match[str]) -> str:
         return f"{'use ' * bool(setting[1])}--set {shlex.quote(f'{setting[2]}={setting[3]}')}"
@@ -45,22 +33,12 @@ def note(text: str) -> None:
 
 
 def show(line: str = "") -> None:
-    """Print a result, on stdout.
-
-    Args:
-        line: One or more lines.
-    """
+    """Print a result, on stdout."""
     print(printable(line), flush=True)
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[str]], *, stderr: bool = False) -> None:
-    """Print a table.
-
-    Args:
-        header: The columns' titles.
-        rows: The cells.
-        stderr: It is progress, and no result.
-    """
+    """Print a table."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for title in header:
         table.add_column(Text(printable(title)), overflow="fold")

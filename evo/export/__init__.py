@@ -15,9 +15,6 @@ _FAMILIES = {"evo_core.families.crf": "`crf`", "evo_core.families.interventions"
 def why_not(model: Model) -> str | None:
     """Tell, without building anything, whether a model can be exported.
 
-    Args:
-        model: A family's own model.
-
     Returns:
         The reason why it cannot, as a message, or None if it can.
     """
@@ -39,9 +36,6 @@ def why_not(model: Model) -> str | None:
 
 def to_onnx(model: Model) -> bytes:
     """Export a model. docs/export.md describes the inputs and outputs.
-
-    Args:
-        model: A family's own model.
 
     Returns:
         The content of an `.onnx` file. Equal models give equal bytes.

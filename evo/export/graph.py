@@ -148,11 +148,7 @@ def element_type(dtype: DTypeLike) -> int:
 
 
 class Graph:
-    """The nodes and constants so far.
-
-    Args:
-        reserved: Names that no inner value may take.
-    """
+    """The nodes and constants so far."""
 
     def __init__(self, reserved: Collection[str]) -> None:
         self.opset, self.constant_bytes = OPSET, 0

@@ -15,13 +15,7 @@ __all__ = ["assets", "content_security_policy", "plot_json", "render_report", "t
 
 
 def render_report(store: Store, name: str | None = None, filenames: Mapping[str, str] | None = None) -> str:
-    """Return the report of a run or a sweep, as HTML.
-
-    Args:
-        store: Its folder.
-        name: The title; by default the folder's name.
-        filenames: What to call data files, by the names under which they are stored.
-    """
+    """Return the report of a run or a sweep, as HTML."""
     if is_sweep(store):
         from evo.report.sweep import sweep_page  # its statistics take SciPy a second to import
 

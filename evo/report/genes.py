@@ -27,11 +27,7 @@ class Gene:
 
 
 def varied_genes(trials: Sequence[Trial]) -> list[Gene]:
-    """Return the genes that took more than one value, in the genome's order.
-
-    Args:
-        trials: The trials.
-    """
+    """Return the genes that took more than one value, in the genome's order."""
     columns: dict[str, dict[int, Any]] = defaultdict(dict)
     for at, trial in enumerate(trials):
         for name, value in trial.genes.items():
@@ -57,10 +53,6 @@ def _gene(name: str, column: dict[int, Any], trials: int) -> Gene:
 
 def importances(genes: Sequence[Gene], losses: Floats) -> tuple[Floats, float]:
     """Return each gene's permutation importance (Breiman, 2001) to a forest that predicts the loss's rank.
-
-    Args:
-        genes: The genes.
-        losses: (trials,) infinite for a trial that failed.
 
     Returns:
         The genes' shares of the whole, and the share of the ranks' variance that the forest explains. Both

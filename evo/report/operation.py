@@ -22,12 +22,7 @@ UNITS = (("hours", 3600), ("minutes", 60), ("seconds", 1))
 
 
 def loss_against_time(history: pd.DataFrame, events: Events) -> list[Plot]:
-    """Return a chart of the best loss against the CPU time spent or, if that is unknown, the time.
-
-    Args:
-        history: A row for each generation.
-        events: The run's events.
-    """
+    """Return a chart of the best loss against the CPU time spent or, if that is unknown, the time."""
     for key, name in (("cpu_seconds", "CPU time"), ("seconds", "time")):
         spent = _by_generation(events, key).reindex(history.index).cumsum(skipna=False)
         if len(spent) > 1 and spent.notna().all():
@@ -55,12 +50,7 @@ def _by_generation(events: Events, key: str) -> "pd.Series[float]":
 
 
 def throughput(history: pd.DataFrame, events: Events) -> list[Plot]:
-    """Return how many genomes were trained a second.
-
-    Args:
-        history: A row for each generation.
-        events: The run's events.
-    """
+    """Return how many genomes were trained a second."""
     before = history["evaluations"].rename(lambda generation: generation + 1)  # unknown after a lost row
     trained = history["evaluations"] - before.reindex(history.index).mask(history.index == 1, 0)
     timed = (
@@ -87,11 +77,7 @@ def throughput(history: pd.DataFrame, events: Events) -> list[Plot]:
 
 
 def faults(events: Events) -> list[Plot]:
-    """Return the faults by kind, and the latest messages.
-
-    Args:
-        events: A run's or a sweep's events.
-    """
+    """Return the faults by kind, and the latest messages."""
     kinds = Counter(event["kind"] for event in events)
     counts: list[tuple[str, int]] = [(label, kinds[kind]) for kind, label in FAULTS.items()]
     if kinds["started"]:

@@ -68,11 +68,7 @@ def content_security_policy() -> str:
 
 
 def to_html(page: Page) -> str:
-    """Return a report as one HTML document.
-
-    Args:
-        page: What it holds.
-    """
+    """Return a report as one HTML document."""
     templates = Environment(
         loader=PackageLoader("evo.report"),
         autoescape=True,

@@ -115,9 +115,6 @@ class _Run:
 def trial_plots(store: Store) -> list[Plot]:
     """Return the plots of a run's trials so far. The family need not be registered.
 
-    Args:
-        store: The run's folder.
-
     Returns:
         The loss over the search and against time, which genes mattered, the genes against the loss, and any
         Pareto front. A run of format 1 kept no trials, and has its loss by generation instead.
@@ -127,11 +124,7 @@ def trial_plots(store: Store) -> list[Plot]:
 
 
 def run_page(folder: RunFolder) -> Page:
-    """Return what a run's report holds.
-
-    Args:
-        folder: The run's folder.
-    """
+    """Return what a run's report holds."""
     config, run = folder.config(), _Run(folder)
     result, best, notices, is_function = run.result, run.best(), run.notices, run.family == OBJECTIVE
     own: Sequence[Topic] = ()

@@ -19,11 +19,7 @@ def in_steps(history: pd.DataFrame) -> tuple[Indices, str]:
 
 
 def progress(history: pd.DataFrame) -> list[Plot]:
-    """Return the loss, the diversity and any diverged genomes, in that order.
-
-    Args:
-        history: A row for each generation.
-    """
+    """Return the loss, the diversity and any diverged genomes, in that order."""
     if history.empty:
         return []
     if len(history) == 1:

@@ -24,11 +24,7 @@ LEAST_EXPLAINED = 0.1
 
 
 def losses(trials: Sequence[Trial]) -> list[Plot]:
-    """Return a chart of each trial's loss, with the best so far.
-
-    Args:
-        trials: The trials, in the order of their numbers.
-    """
+    """Return a chart of each trial's loss, with the best so far."""
     if not trials:
         return []
     records: list[Trial] = []
@@ -51,11 +47,7 @@ def losses(trials: Sequence[Trial]) -> list[Plot]:
 
 
 def gene_plots(trials: Sequence[Trial]) -> list[Plot]:
-    """Return which genes mattered, and each gene against the loss.
-
-    Args:
-        trials: The trials.
-    """
+    """Return which genes mattered, and each gene against the loss."""
     if not trials:
         return []
     # Budgets do not compare. The commonest is a race's first, at which nothing has been weeded out yet.
@@ -106,13 +98,7 @@ def _against_loss(gene: Gene, trials: Sequence[Trial], places: list[int]) -> Cha
 
 
 def pareto(front: Sequence[Found], objective: str, trials: Sequence[Trial]) -> list[Plot]:
-    """Return a chart and a table of the Pareto front.
-
-    Args:
-        front: Its genomes.
-        objective: What their `size` measures.
-        trials: All trials. With several scores, they are drawn behind the front.
-    """
+    """Return a chart and a table of the Pareto front."""
     if not front:
         return []
     caption = "No genome that was tried beats one on the front in every respect."
@@ -153,11 +139,7 @@ def pareto(front: Sequence[Found], objective: str, trials: Sequence[Trial]) -> l
 
 
 def genes_of(found: Found) -> list[tuple[str, str]]:
-    """Return a genome's genes by their flat names, but for any that is too long for a line.
-
-    Args:
-        found: The genome.
-    """
+    """Return a genome's genes by their flat names, but for any that is too long for a line."""
     genes = Trial(None, to_json(found.genome).decode(), found.fitness).genes
     written = (
         (name, f"{value:.6g}" if type(value) is float else str(value)) for name, value in genes.items()
@@ -166,11 +148,7 @@ def genes_of(found: Found) -> list[tuple[str, str]]:
 
 
 def failures(trials: Sequence[Trial]) -> list[Plot]:
-    """Return a table of why trials failed, the commonest cause first.
-
-    Args:
-        trials: The trials.
-    """
+    """Return a table of why trials failed, the commonest cause first."""
     causes = Counter(gist(trial.failure) for trial in trials if trial.failure)
     caption = f"The {MOST_CAUSES} commonest of {len(causes):,} causes." * (len(causes) > MOST_CAUSES)
     table = Table("Failed trials", ["cause", "trials"], causes.most_common(MOST_CAUSES), caption=caption)

@@ -17,27 +17,13 @@ OPTIMISM = (0.3, 1.0, 2.5)  # standard deviations; by turns, so that a generatio
 
 
 def tournaments(entrants: int, shape: tuple[int, int], rng: Generator) -> Indices:
-    """Return the winners of tournaments of three.
-
-    Args:
-        entrants: How many there are. They are sorted, so the lowest place drawn wins.
-        shape: That of the result.
-        rng: The source of randomness.
-    """
+    """Return the winners of tournaments of three."""
     winners: Indices = rng.integers(entrants, size=(*shape, 3)).min(axis=2)
     return winners
 
 
 class Acquisition:
-    """Breeds rows of coordinates, and chooses among them by the surrogate's lower confidence bound.
-
-    Args:
-        axes: The space's axes.
-        rows: The trials' coordinates, best first, (trials, axes).
-        targets: Their warped losses, (trials, objectives).
-        parameters: The kernel's parameters.
-        rng: The source of randomness.
-    """
+    """Breeds rows of coordinates, and chooses among them by the surrogate's lower confidence bound."""
 
     def __init__(
         self, axes: Sequence[Axis], rows: Floats, targets: Floats, parameters: Floats, rng: Generator
@@ -53,10 +39,6 @@ class Acquisition:
 
     def climb(self, elite: int, count: int) -> tuple[Floats, Indices]:
         """Breed a few broods, each from the most promising rows so far.
-
-        Args:
-            elite: How many of the best trials breed first.
-            count: How many places there are to fill.
 
         Returns:
             Eight new rows for each place, and for each row the two trials that it descends from.
@@ -85,11 +67,6 @@ class Acquisition:
 
         Each counts as observed once it is chosen, so that they spread out. This is GP-BUCB (Desautels,
         Krause and Burdick, 2014).
-
-        Args:
-            rows: The coordinates to choose from.
-            count: The most to choose.
-            running: The coordinates of genomes that are chosen already, and have no score yet.
         """
         if not len(rows):
             return []

@@ -43,21 +43,13 @@ class Overlap:
         self._cpu_seconds = 0.0
 
     def start(self, steps: Steps[T]) -> Strand[T]:
-        """Return a new strand, whose first requests go out with the next wait.
-
-        Args:
-            steps: What it does.
-        """
+        """Return a new strand, whose first requests go out with the next wait."""
         strand = Strand(steps)
         self._advance(strand, None)
         return strand
 
     def wait(self, strand: Strand[T]) -> Steps[T]:
-        """Return what a strand returns, or raise what it raises.
-
-        Args:
-            strand: One of this overlap's.
-        """
+        """Return what a strand returns, or raise what it raises."""
         while strand.ending is None:
             unsent, self._unsent = self._unsent, []
             answer = yield unsent
@@ -86,12 +78,7 @@ class Overlap:
 def evaluator_for(
     execution: ExecutionSettings, on_event: Callable[[PoolEvent], None]
 ) -> AbstractContextManager[Evaluator]:
-    """Return an evaluator that is yet to be opened.
-
-    Args:
-        execution: The section `execution` of a config.
-        on_event: Hears of the pool's size and its faults.
-    """
+    """Return an evaluator that is yet to be opened."""
     options = {
         name: getattr(execution, name) for name in ("workers", "address", "genome_timeout", "resources")
     }
@@ -99,12 +86,7 @@ def evaluator_for(
 
 
 def drive(searches: Iterable[Steps[T]], pool: AbstractContextManager[Evaluator]) -> list[T]:
-    """Return what the searches return, in the order in which they end.
-
-    Args:
-        searches: They are started as the workers have room.
-        pool: It is opened at the first request, so a refusal or a finished run starts no cluster.
-    """
+    """Return what the searches return, in the order in which they end."""
     pending, outcomes = iter(searches), []
     waiting: dict[Request, Steps[T]] = {}
     # They hold locks, which a kept traceback would otherwise keep too.

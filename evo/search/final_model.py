@@ -27,12 +27,7 @@ class NoModelError(UserError):
 
 
 def fit(scorer: Scorer, state: State) -> Steps[Model]:
-    """Return the final model of a search that ends here.
-
-    Args:
-        scorer: The search's scorer.
-        state: The search so far.
-    """
+    """Return the final model of a search that ends here."""
     fitted: list[Bundle | None] = []
     if state.finalists:
         selection = yield from scorer.select(state)
@@ -50,14 +45,7 @@ def fit(scorer: Scorer, state: State) -> Steps[Model]:
 def conclude(
     scorer: Scorer, state: State, test: Bundle, stopped_by: StopRule | None
 ) -> Steps[tuple[Model, RunResult]]:
-    """Return the final model and the run's result.
-
-    Args:
-        scorer: The search's scorer.
-        state: Where the search ended.
-        test: The test data.
-        stopped_by: The rule that ended it.
-    """
+    """Return the final model and the run's result."""
     model = yield from fit(scorer, state)
     fitted = scorer.fitted
     failed_late = [job for job, result in fitted.items() if not isinstance(result, Bundle | None)]
@@ -84,11 +72,6 @@ def conclude(
 def try_out(scorer: Scorer, state: State, test: Bundle) -> Steps[bool]:
     """Make, store, load and discard a model of the best genome, so that a family's mistakes show early.
 
-    Args:
-        scorer: The search's scorer.
-        state: The search so far.
-        test: The test data.
-
     Returns:
         False if the fit diverged, which proves nothing.
     """
@@ -107,11 +90,7 @@ def try_out(scorer: Scorer, state: State, test: Bundle) -> Steps[bool]:
 
 
 def best_only(state: State) -> State:
-    """Return a state whose final model is made of the best trial alone.
-
-    Args:
-        state: The search so far.
-    """
+    """Return a state whose final model is made of the best trial alone."""
     return replace(state, finalists=state.finalists[:1], kept=state.kept[:1])
 
 

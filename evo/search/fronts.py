@@ -13,12 +13,7 @@ LARGEST_FRONT = 256  # real-valued scores can make a front of any size, and a ch
 
 
 def objectives(trial: Trial, space: Space[Any]) -> tuple[float, ...]:
-    """Return all that is minimised: the trial's scores, or its fitness with any second objective.
-
-    Args:
-        trial: The trial.
-        space: Its genome's space.
-    """
+    """Return all that is minimised: the trial's scores, or its fitness with any second objective."""
     return trial.scores or (trial.fitness, *([space.size(trial.genome)] if space.second_objective else []))
 
 
@@ -26,10 +21,6 @@ def layers(trials: Iterable[Trial], space: Space[Any]) -> list[list[Trial]]:
     """Return the Pareto front, then the front of the rest, and so on, each ordered by the last objective.
 
     A trial without a finite fitness is in none. Of two equal trials, the later falls to the next layer.
-
-    Args:
-        trials: Trials of one budget.
-        space: Their genomes' space.
     """
     points = [(objectives(trial, space), trial) for trial in trials if trial.is_finite]
     points.sort(key=lambda point: point[0][::-1])  # now only an earlier point can dominate a later one
@@ -50,10 +41,6 @@ def best_first(trials: Sequence[Trial], space: Space[Any]) -> list[Trial]:
     """Return trials from the best to the worst, for any number of objectives and budgets.
 
     Higher budgets come first. Within one, it goes by fitness or by Pareto layer. The failed come last.
-
-    Args:
-        trials: Any trials. With one objective, the earlier wins a tie.
-        space: Their genomes' space.
     """
     if not space.second_objective and not any(trial.scores for trial in trials):
         return sorted(trials, key=rank)
@@ -65,12 +52,7 @@ def best_first(trials: Sequence[Trial], space: Space[Any]) -> list[Trial]:
 
 
 def front_of(trials: Iterable[Trial], space: Space[Any]) -> tuple[Trial, ...]:
-    """Return the Pareto front of the trials at the full budget, thinned if large. One objective has none.
-
-    Args:
-        trials: Any trials.
-        space: Their genomes' space.
-    """
+    """Return the Pareto front of the trials at the full budget, thinned if large. One objective has none."""
     full = [trial for trial in trials if trial.budget == 1 and (trial.scores or space.second_objective)]
     front = next(iter(layers(distinct(full), space)), [])
     if len(front) > LARGEST_FRONT and front[0].scores:

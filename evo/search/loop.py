@@ -48,15 +48,7 @@ class Generation:
 
 
 class Search:
-    """The search that a config describes.
-
-    Args:
-        config: The run's settings.
-        data: The family's data for the search.
-        family: The family, if it is not the one that the config names.
-        initial: Genomes to try first, as JSON, beside the space's own.
-        predictions: Where out-of-fold predictions are kept; by default in memory.
-    """
+    """The search that a config describes."""
 
     def __init__(
         self,
@@ -88,11 +80,7 @@ class Search:
         self._cache: Mapping[str, Cached] = {}  # the newest state's
 
     def inherit(self, trials: Sequence[Trial]) -> State:
-        """Return the state of a search that begins with another run's trials.
-
-        Args:
-            trials: Trials whose scores still hold, numbered from 1.
-        """
+        """Return the state of a search that begins with another run's trials."""
         if not trials:
             return State()
         best_last = sorted(trials, key=rank, reverse=True)  # the cache forgets from its start
@@ -107,14 +95,7 @@ class Search:
         test: Bundle | None = None,
         since: float | None = None,
     ) -> Steps[State]:
-        """Return the state at which a stopping rule holds, and note the rule in `stopped_by`.
-
-        Args:
-            state: Where to go on from.
-            on_generation: Hears of each generation, and may return True to stop the search.
-            test: The test data, with which a family from outside is tried out after one generation.
-            since: When the time budget began, by `time.monotonic`; by default now.
-        """
+        """Return the state at which a stopping rule holds, and note the rule in `stopped_by`."""
         pace = Pace(self.scorer, self.settings.time_budget, since or time.monotonic())
         overlap, races = Overlap(), deque[Strand[list[Trial]]]()
         while (rule := stop_rule(state, self.settings)) is None:
@@ -142,12 +123,7 @@ class Search:
         return state
 
     def conclude(self, state: State, test: Bundle) -> Steps[tuple[Model, RunResult]]:
-        """Return the final model and the run's result.
-
-        Args:
-            state: Where the search ended.
-            test: The test data.
-        """
+        """Return the final model and the run's result."""
         return conclude(self.scorer, state, test, self.stopped_by)
 
     def _ask_ahead(self, state: State) -> State:

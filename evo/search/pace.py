@@ -17,13 +17,7 @@ PLANNING_SHARE = 0.03  # of the time, at most, goes to planning final models onl
 
 
 class Pace:
-    """The clock of one call of `run` or `resume`.
-
-    Args:
-        scorer: The search's scorer.
-        budget: The seconds to spend, or None for any number.
-        since: When the call began, by `time.monotonic`.
-    """
+    """The clock of one call of `run` or `resume`."""
 
     def __init__(self, scorer: Scorer, budget: float | None, since: float) -> None:
         self._scorer, self._budget, self._since = scorer, budget, since
@@ -40,11 +34,7 @@ class Pace:
         return self._recent[-1][0]
 
     def has_time_for(self, generations: int) -> bool:
-        """Return whether the run ends nearer to its budget with so many more generations than with one less.
-
-        Args:
-            generations: Those under way, and a new one.
-        """
+        """Return whether the run ends nearer to its budget with so many more generations than with one less."""
         if self._budget is None:
             return True
         if not self._recent:
@@ -53,11 +43,7 @@ class Pace:
         return self._spent() + (generations - 0.5) * seconds + self._reserve() < AIM * self._budget
 
     def plan(self, state: State) -> Steps[None]:
-        """Learn what the final model would cost now, unless that was learnt lately and the end is far.
-
-        Args:
-            state: The search so far.
-        """
+        """Learn what the final model would cost now, unless that was learnt lately and the end is far."""
         is_due = time.monotonic() - self._planned_at > self._planning / PLANNING_SHARE
         if self._budget is not None and state.finalists and (is_due or not self.has_time_for(3)):
             began = time.monotonic()
@@ -66,11 +52,7 @@ class Pace:
             self._planning = self._planned_at - began
 
     def fit_and_see(self, state: State) -> Steps[bool]:
-        """Fit the final model, and return whether that was so quick that the search should go on after all.
-
-        Args:
-            state: The search so far.
-        """
+        """Fit the final model, and return whether that was so quick that the search should go on after all."""
         if self._budget is None or not state.finalists:
             return False
         self._selection = yield from self._scorer.select(state)

@@ -28,12 +28,7 @@ class Lineup(NamedTuple):
 
 
 def by_turns(ranked: Sequence[Trial], kind: Callable[[Any], str]) -> list[Trial]:
-    """Return the best trial of each kind, then the second best of each, and so on.
-
-    Args:
-        ranked: Trials, best first.
-        kind: Gives a genome's kind.
-    """
+    """Return the best trial of each kind, then the second best of each, and so on."""
     seen, turns = Counter[str](), []
     for trial in ranked:
         seen[name := kind(trial.genome)] += 1
@@ -59,13 +54,7 @@ class Race:
 
     @classmethod
     def of(cls, settings: SearchSettings, space: Space[Any], kind: Callable[[Any], str]) -> "Race":
-        """Return the race that the settings ask for.
-
-        Args:
-            settings: The section `search` of a config.
-            space: The genomes.
-            kind: Gives a genome's kind.
-        """
+        """Return the race that the settings ask for."""
         rungs = 1 if settings.method == "none" else settings.rungs
         budgets = tuple(1 / settings.reduction**below for below in reversed(range(rungs)))
         return cls(budgets, settings.reduction, space, kind)
@@ -73,12 +62,7 @@ class Race:
     def run(
         self, lineup: Lineup, score: Callable[[Sequence[Candidate], float], Steps[list[Trial]]]
     ) -> Steps[list[Trial]]:
-        """Return each candidate's first trial, and then those of the promoted, rung by rung.
-
-        Args:
-            lineup: The generation.
-            score: Gives a trial for each of some distinct candidates, at a budget.
-        """
+        """Return each candidate's first trial, and then those of the promoted, rung by rung."""
         everyone, first, later = _distinct(lineup.candidates), dict[str, Trial](), list[Trial]()
         rivals = {candidate.text for candidate in everyone} - lineup.exempt
         for budget in self.budgets:
@@ -93,12 +77,7 @@ class Race:
         return [first[candidate.text] for candidate in lineup.candidates] + later
 
     def most_trials(self, lineup: Lineup, is_known: Callable[[str, float], bool] = lambda *_: False) -> int:
-        """Return how many new trials a race can take.
-
-        Args:
-            lineup: The generation.
-            is_known: Tells whether a text has a score at a budget already.
-        """
+        """Return how many new trials a race can take."""
         texts = {candidate.text for candidate in lineup.candidates}
         count = sum(not is_known(text, 1.0 if text in lineup.exempt else self.budgets[0]) for text in texts)
         rivals = len(texts - lineup.exempt)

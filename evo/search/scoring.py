@@ -36,40 +36,20 @@ class Predictions:
         self._bundles: dict[str, Bundle] = {}
 
     def get(self, key: str) -> Bundle | None:
-        """Return a trial's predictions, or None if they are missing or damaged.
-
-        Args:
-            key: The trial.
-        """
+        """Return a trial's predictions, or None if they are missing or damaged."""
         return self._bundles.get(key)
 
     def put(self, key: str, bundle: Bundle) -> None:
-        """Keep a trial's predictions.
-
-        Args:
-            key: The trial.
-            bundle: The predictions.
-        """
+        """Keep a trial's predictions."""
         self._bundles[key] = bundle
 
     def prune(self, keys: Collection[str]) -> None:
-        """Drop the predictions of all other trials.
-
-        Args:
-            keys: The trials that stay.
-        """
+        """Drop the predictions of all other trials."""
         self._bundles = {key: bundle for key, bundle in self._bundles.items() if key in keys}
 
 
 class Scorer(ABC):
-    """Has one family's genomes scored, and its final model fitted.
-
-    Args:
-        family: The family.
-        space: Its genomes.
-        data: The search's data.
-        settings: The section `search` of the config.
-    """
+    """Has one family's genomes scored, and its final model fitted."""
 
     fit_factor: float  # until one is timed: the most that a unit of cost takes in a fit, over one in a score
 
@@ -82,62 +62,31 @@ class Scorer(ABC):
         self._workers = 1
 
     def kind(self, genome: Any) -> str:
-        """Return a genome's kind.
-
-        Args:
-            genome: The genome.
-        """
+        """Return a genome's kind."""
         return ""
 
     @abstractmethod
     def score(self, candidates: Sequence[Candidate], budget: float) -> Steps[list[Cached]]:
-        """Return each candidate's scores.
-
-        Args:
-            candidates: Distinct candidates.
-            budget: Their share of the full work.
-        """
+        """Return each candidate's scores."""
 
     def keep(self, kept: Sequence[Trial], trials: Sequence[Trial]) -> tuple[Trial, ...]:
-        """Return the trials whose predictions are kept from now on, having stored the new ones'.
-
-        Args:
-            kept: Those kept so far.
-            trials: A generation's.
-        """
+        """Return the trials whose predictions are kept from now on, having stored the new ones'."""
         return ()
 
     @abstractmethod
     def select(self, state: State) -> Steps[Selection]:
-        """Return the plan of the final model.
-
-        Args:
-            state: A state with finalists.
-        """
+        """Return the plan of the final model."""
 
     @abstractmethod
     def fit(self, selection: Selection) -> Steps[None]:
-        """Put every job's result into `fitted`.
-
-        Args:
-            selection: The plan.
-        """
+        """Put every job's result into `fitted`."""
 
     @abstractmethod
     def assemble(self, selection: Selection, fitted: Sequence[Bundle | None]) -> Model:
-        """Return the final model.
-
-        Args:
-            selection: The plan.
-            fitted: Each job's bundle, or None.
-        """
+        """Return the final model."""
 
     def span(self, costs: Sequence[float]) -> float:
-        """Return the cost that the busiest worker bears.
-
-        Args:
-            costs: The items' costs.
-        """
+        """Return the cost that the busiest worker bears."""
         return max(sum(costs) / self._workers, *costs, 0.0)
 
     def _ask(
@@ -312,11 +261,7 @@ class FoldScorer(Scorer):
 
 
 def key_of(trial: Trial) -> str:
-    """Return a trial's `cache_key`.
-
-    Args:
-        trial: The trial.
-    """
+    """Return a trial's `cache_key`."""
     return cache_key(trial.text, trial.budget)
 
 

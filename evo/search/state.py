@@ -29,12 +29,7 @@ class Cached(NamedTuple):
 
 
 def cache_key(text: str, budget: float) -> str:
-    """Return a short name for a trial, which also serves as a file's.
-
-    Args:
-        text: The genome as JSON.
-        budget: The trial's budget.
-    """
+    """Return a short name for a trial, which also serves as a file's."""
     return hashlib.blake2b(
         (text if budget == 1 else f"{text} {budget!r}").encode(), digest_size=10
     ).hexdigest()
@@ -74,12 +69,7 @@ class Progress(Protocol):
 
 
 def stop_rule(reached: Progress, settings: SearchSettings) -> StopRule | None:
-    """Return the stopping rule that holds, of those that time has no part in.
-
-    Args:
-        reached: How far the search has come.
-        settings: The section `search` of its config.
-    """
+    """Return the stopping rule that holds, of those that time has no part in."""
     counts: dict[StopRule, tuple[int, int | None]] = {
         "generations": (reached.generation, settings.last_generation),
         "evaluations": (reached.evaluations, settings.evaluations),

@@ -64,11 +64,7 @@ class Strategy(ABC, Generic[S]):
     seed: int
 
     def rng(self, turn: Turn) -> Generator:
-        """Return a generation's own random generator, so that no state needs to hold one.
-
-        Args:
-            turn: The generation.
-        """
+        """Return a generation's own random generator, so that no state needs to hold one."""
         return stream(self.seed, "generation", turn.generation)
 
     @abstractmethod
@@ -77,49 +73,26 @@ class Strategy(ABC, Generic[S]):
 
     @abstractmethod
     def ask(self, state: S, turn: Turn) -> list[Candidate]:
-        """Return a generation of `settings.population` candidates. One that was tried before costs nothing.
-
-        Args:
-            state: What has been told. It may be nothing yet at any generation, or much at the first.
-            turn: Which generation this is, and what it must include or avoid.
-        """
+        """Return a generation of `settings.population` candidates. One that was tried before costs nothing."""
 
     @abstractmethod
     def tell(self, state: S, trials: Sequence[Trial]) -> S:
         """Return the state that also knows these trials. Its size must stay bounded over a long run.
 
-        Args:
-            state: What has been told before.
-            trials: The first trial of each candidate of the oldest open generation, in order, and then
-                those of the promoted. Initial genomes have a trial at the full budget only. A genome that
-                was tried before comes as its earlier trial. A run that starts from another is first told
-                that one's trials.
+        They come in the candidates' order, each one's first trial and then those of the promoted. A genome
+        that was tried before comes as its earlier trial.
         """
 
     @abstractmethod
     def dump(self, state: S) -> Any:
-        """Return a state as JSON values, in which infinity and NaN may stand.
-
-        Args:
-            state: The state to store.
-        """
+        """Return a state as JSON values, in which infinity and NaN may stand."""
 
     @abstractmethod
     def load(self, stored: Any) -> S:
-        """Return the state that `dump` wrote, which goes on exactly as the original would.
-
-        Args:
-            stored: The JSON values.
-        """
+        """Return the state that `dump` wrote, which goes on exactly as the original would."""
 
 
 def find_strategy(space: Space[Any], settings: "SearchSettings", seed: int) -> Strategy[Any]:
-    """Return the strategy that the settings name.
-
-    Args:
-        space: The genomes.
-        settings: The section `search` of the config.
-        seed: The run's seed.
-    """
+    """Return the strategy that the settings name."""
     kind: type[Strategy[Any]] = resolve_name(STRATEGIES[settings.method])
     return kind(space, settings, seed)

@@ -31,9 +31,6 @@ def warped(losses: Floats) -> Floats:
     The worse ones become the normal quantiles of their ranks, which makes outliers and failures harmless.
     The better ones keep their gaps, since ranks would turn a smooth minimum into a spike. This is close to
     the half-rank warping of Vizier (Song and others, 2024).
-
-    Args:
-        losses: Any numbers but NaN. Equal ones share a rank.
     """
     levels, level, counts = np.unique(losses, return_inverse=True, return_counts=True)
     scores: Floats = ndtri((np.cumsum(counts) - counts / 2) / len(losses))[level]
@@ -60,10 +57,6 @@ class Kernel:
 
     Its parameters are logarithms: each axis's weight in the distance, each axis's own variance, the
     variance of the Matérn part, and that of the noise.
-
-    Args:
-        axes: The space's axes.
-        rows: The coordinates of the trials, which show the categories and which genes can be inactive.
     """
 
     def __init__(self, axes: Sequence[Axis], rows: Floats) -> None:
@@ -84,11 +77,7 @@ class Kernel:
         self.prior[self._ordered] += np.log(3)  # random values lie closer on a line than in categories
 
     def features(self, rows: Floats) -> Features:
-        """Return the unweighted features of genomes.
-
-        Args:
-            rows: Their coordinates, (genomes, axes).
-        """
+        """Return the unweighted features of genomes."""
         ordered = rows[:, self._ordered]
         active = ~np.isnan(ordered)
         ordered = np.where(active, ordered - 0.5, 0)
@@ -102,26 +91,14 @@ class Kernel:
         )
 
     def weighted(self, features: Features, parameters: Floats) -> Features:
-        """Return features scaled so that `covariance` can take them.
-
-        Args:
-            features: As `features` gives them.
-            parameters: The kernel's parameters.
-        """
+        """Return features scaled so that `covariance` can take them."""
         roots = np.exp(parameters / 2)
         return Features(
             features.places * roots[self.place_axes], features.effects * roots[self.size + self.effect_axes]
         )
 
     def tuned(self, rows: Floats, targets: Floats, start: Floats, steps: int) -> Floats:
-        """Return parameters that explain the trials better, by steps up the posterior's gradient.
-
-        Args:
-            rows: The trials' coordinates, (trials, axes).
-            targets: Their warped losses, (trials, objectives).
-            start: The parameters to start from.
-            steps: How many steps to take.
-        """
+        """Return parameters that explain the trials better, by steps up the posterior's gradient."""
         features, parameters = self.features(rows), start
         rates, last = np.full(len(start), 0.3), np.zeros(len(start))
         precision = np.r_[np.ones(len(start) - 1), 0.25]  # of the normal prior; least is known of the noise
@@ -132,13 +109,7 @@ class Kernel:
         return parameters
 
     def gradient(self, features: Features, targets: Floats, parameters: Floats) -> Floats:
-        """Return the log likelihood's gradient: half the trace of (aa' − K⁻¹) dK, with a = K⁻¹y.
-
-        Args:
-            features: The trials' unweighted features.
-            targets: Their warped losses, (trials, objectives). The objectives share the kernel.
-            parameters: Where to take it.
-        """
+        """Return the log likelihood's gradient: half the trace of (aa' − K⁻¹) dK, with a = K⁻¹y."""
         places, effects = self.weighted(features, parameters)
         variance, noise = np.exp(parameters[-2:])
         distances = _distances(places, places)
@@ -170,14 +141,7 @@ class Forecast(NamedTuple):
 
 
 class Surrogate:
-    """The Gaussian process, given the trials.
-
-    Args:
-        kernel: The kernel.
-        parameters: Its parameters.
-        rows: The trials' coordinates, (trials, axes).
-        targets: Their warped losses, (trials, objectives).
-    """
+    """The Gaussian process, given the trials."""
 
     def __init__(self, kernel: Kernel, parameters: Floats, rows: Floats, targets: Floats) -> None:
         self._kernel, self._parameters = kernel, parameters
@@ -188,11 +152,7 @@ class Surrogate:
         self._whitened = self._whitener @ (targets - UNTRIED)
 
     def forecast(self, rows: Floats) -> Forecast:
-        """Return the posterior of some genomes.
-
-        Args:
-            rows: Their coordinates, (genomes, axes).
-        """
+        """Return the posterior of some genomes."""
         features = self._kernel.weighted(self._kernel.features(rows), self._parameters)
         covariance = self._covariance(features, self._known)
         explained = blas.dtrmm(1.0, self._whitener, covariance.T, lower=True, overwrite_b=True).T
@@ -200,11 +160,7 @@ class Surrogate:
         return Forecast(explained @ self._whitened + UNTRIED, np.maximum(variances, 0), features, explained)
 
     def covariances(self, forecast: Forecast) -> Floats:
-        """Return the posterior covariance of each pair of genomes.
-
-        Args:
-            forecast: The genomes' forecast.
-        """
+        """Return the posterior covariance of each pair of genomes."""
         prior = self._covariance(forecast.features, forecast.features)
         return prior - forecast.explained @ forecast.explained.T
 
@@ -245,10 +201,6 @@ def gene_importances(genes: "pd.DataFrame", fitness: Sequence[float]) -> "pd.Ser
     A gene counts for as much as the predictions change when its values are shuffled among the trials,
     which includes its interactions. The shares sum to 1. With under ten trials, or if their scores
     are all equal, there are none.
-
-    Args:
-        genes: A row for each trial and a column for each gene, with missing values where one is inactive.
-        fitness: The trials' scores, at one budget. A failed trial's is infinite or NaN.
 
     Example:
         >>> import pandas as pd

@@ -26,13 +26,7 @@ class Candidate(NamedTuple):
 
     @classmethod
     def of(cls, space: Space[Any], genome: Any, *parents: "Trial") -> Self:
-        """Return the candidate for a genome.
-
-        Args:
-            space: The genome's space.
-            genome: The genome.
-            parents: The trials that it was bred from.
-        """
+        """Return the candidate for a genome."""
         return cls(genome, space.dump(genome), tuple(dict.fromkeys(p.number for p in parents if p.number)))
 
 
@@ -101,20 +95,12 @@ def _flattened(value: Any, path: str) -> Iterator[tuple[str, Any]]:
 
 
 def rank(trial: Trial) -> tuple[bool, float, Fitness]:
-    """Return a key that sorts the best first. Budgets do not compare, so a higher one comes before a lower.
-
-    Args:
-        trial: The trial to place.
-    """
+    """Return a key that sorts the best first. Budgets do not compare, so a higher one comes before a lower."""
     return not trial.is_finite, -trial.budget, trial.fitness
 
 
 def distinct(trials: Iterable[Trial]) -> list[Trial]:
-    """Return each genome once, at its highest budget, in the order in which the genomes first appear.
-
-    Args:
-        trials: Any trials.
-    """
+    """Return each genome once, at its highest budget, in the order in which the genomes first appear."""
     highest: dict[str, Trial] = {}
     for trial in trials:
         if trial.text not in highest or trial.budget > highest[trial.text].budget:

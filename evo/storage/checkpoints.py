@@ -45,11 +45,7 @@ class Checkpoint(Record):
     is_cut: bool = False
 
     def restore(self, strategy: Strategy[Any]) -> State:
-        """Return the state.
-
-        Args:
-            strategy: The run's strategy, which has its space.
-        """
+        """Return the state."""
         space, fields = strategy.space, dict(self)
         try:
             fields |= {name: tuple(Trial.load(trial, space) for trial in fields[name]) for name in TRIALS}
@@ -106,23 +102,13 @@ def _parse(content: bytes, where: str) -> Checkpoint:
 
 
 class Checkpoints:
-    """A run's newest checkpoints.
-
-    Args:
-        store: Their folder.
-    """
+    """A run's newest checkpoints."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
 
     def save(self, state: State, strategy: Strategy[Any], keep: int) -> None:
-        """Store a state, and remove the checkpoints that are no longer needed.
-
-        Args:
-            state: The state after a generation.
-            strategy: The run's strategy.
-            keep: How many stay.
-        """
+        """Store a state, and remove the checkpoints that are no longer needed."""
         body = _dumped(state, strategy)
         header = json.dumps({"format": FORMAT, "sha256": hashlib.sha256(body).hexdigest()}).encode()
         self._store.write(f"{state.generation:08d}.jsonl", b"%s\n%s\n" % (header, body))
@@ -132,12 +118,7 @@ class Checkpoints:
                 self._store.remove(name)
 
     def newest(self, warn: Callable[[str], None], *, uncut: bool = False) -> Checkpoint | None:
-        """Return the newest checkpoint that is whole, or None.
-
-        Args:
-            warn: Hears of each damaged one.
-            uncut: Pass over those from after a generation was cut short to fit `search.evaluations`.
-        """
+        """Return the newest checkpoint that is whole, or None."""
         for _, name in reversed(listed := self._by_generation()):
             where = f"{self._store}/{name}"
             if (content := self._store.read(name)) is None and self._by_generation() != listed:
@@ -161,12 +142,7 @@ class Checkpoints:
 
 
 class StoredPredictions(Predictions):
-    """Each kept trial's predictions as a file, written once.
-
-    Args:
-        store: Their folder.
-        writable: If not, what is missing is computed and not stored.
-    """
+    """Each kept trial's predictions as a file, written once."""
 
     def __init__(self, store: Store, *, writable: bool) -> None:
         self._store, self._writable = store, writable

@@ -30,11 +30,7 @@ DEEPEST = 8  # levels of containers and attributes
 
 
 def fingerprint(family: Family) -> dict[str, str]:
-    """Return a digest for each name that the scores depend on. A built-in family has none.
-
-    Args:
-        family: The run's family.
-    """
+    """Return a digest for each name that the scores depend on. A built-in family has none."""
     if isinstance(family, ObjectiveFamily):
         genome = {GENOME + name: digest for name, digest in _Walk("class", family.genome).digests.items()}
         return _Walk("the objective", family.objective, family.genome).digests | genome

@@ -24,20 +24,12 @@ TRIAL_FACTS = ("trial", "generation", "budget", "fitness", "scores", "parents", 
 
 
 def gene_column(name: str) -> str:
-    """Return the name of a gene's column, which is the gene's unless that is taken.
-
-    Args:
-        name: The gene's name.
-    """
+    """Return the name of a gene's column, which is the gene's unless that is taken."""
     return f"genome.{name}" if name in (*TRIAL_FACTS, "genome") or re.fullmatch(r"score_\d+", name) else name
 
 
 class Journals:
-    """A folder's journals.
-
-    Args:
-        store: The folder.
-    """
+    """A folder's journals."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -45,11 +37,7 @@ class Journals:
         self._genes: Sequence[str] = ()
 
     def record(self, generation: Generation) -> None:
-        """Add a generation to the history, the traits and the trials.
-
-        Args:
-            generation: The generation.
-        """
+        """Add a generation to the history, the traits and the trials."""
         row = generation.row
         self._store.append(HISTORY, ",".join(repr(value) for _, value in row).encode() + b"\n")
         self._store.append(
@@ -58,34 +46,19 @@ class Journals:
         self.record_trials(generation.trials)
 
     def record_trials(self, trials: Sequence[Trial]) -> None:
-        """Add rows to the trials.
-
-        Args:
-            trials: New trials, in the order of their numbers.
-        """
+        """Add rows to the trials."""
         if trials:
             self._store.append(TRIALS, _csv_lines(_trial_row(trial, self._genes) for trial in trials))
 
     def log(self, kind: str, **facts: object) -> None:
-        """Add an event. What depends on time or machine goes here and nowhere else. It never stops a run.
-
-        Args:
-            kind: The kind of event.
-            **facts: Its details, as JSON values.
-        """
+        """Add an event. What depends on time or machine goes here and nowhere else. It never stops a run."""
         with suppress(StorageError):
             if self._is_open:
                 event = {"time": round(time.time(), 3), "kind": kind, **facts}
                 self._store.append(EVENTS, _json_line(event), durable=False)
 
     def rewind(self, generation: int, trials: int, genes: Sequence[str]) -> None:
-        """Cut off what a driver wrote after its last checkpoint, so that no row is doubled.
-
-        Args:
-            generation: The last generation that stays.
-            trials: The number of the last trial that stays.
-            genes: The keys in a genome's JSON, each of which gets a column.
-        """
+        """Cut off what a driver wrote after its last checkpoint, so that no row is doubled."""
         self._genes = genes
         header = _csv_lines([[*TRIAL_FACTS, *map(gene_column, genes), "genome"]]).strip()
         for name, first, last in ((HISTORY, HISTORY_HEADER, generation), (TRIALS, header, trials)):
@@ -102,12 +75,7 @@ class Journals:
         self._is_open = True
 
     def losses(self, generation: int, trials: range) -> list[str]:
-        """Return a warning for each journal that lacks rows.
-
-        Args:
-            generation: The last generation that they should have.
-            trials: The numbers of the trials that they should have.
-        """
+        """Return a warning for each journal that lacks rows."""
         lacking = {
             HISTORY: generation - len(self.history(generation)),
             TRAITS: generation - len(self.traits(generation)),
@@ -120,11 +88,7 @@ class Journals:
         ]
 
     def history(self, last: int) -> list[HistoryRow]:
-        """Return the history's rows.
-
-        Args:
-            last: The last generation to include.
-        """
+        """Return the history's rows."""
         rows = []
         for line in self._rows(HISTORY, last).values():
             with suppress(ValueError):
@@ -133,20 +97,12 @@ class Journals:
         return rows
 
     def traits(self, last: int) -> dict[int, Mapping[str, Sequence[int]]]:
-        """Return the surveys' traits, by generation.
-
-        Args:
-            last: The last generation to include.
-        """
+        """Return the surveys' traits, by generation."""
         records = self._records(TRAITS, "generation", int)
         return {r["generation"]: r["traits"] for r in records if r["generation"] <= last and "traits" in r}
 
     def trials(self, last: int) -> Iterator[Trial]:
-        """Yield the trials. Each one's genome is a dictionary, so this needs no family.
-
-        Args:
-            last: The number of the last trial to include.
-        """
+        """Yield the trials. Each one's genome is a dictionary, so this needs no family."""
         rows = self._rows(TRIALS, last).values()
         csv.field_size_limit(max(csv.field_size_limit(), *map(len, rows), 0))
         for line in rows:

@@ -31,12 +31,7 @@ class Manifest(Record):
     notes: list[str]
 
     def check_settings(self, config: RunConfig, where: object) -> None:
-        """Refuse a config that would change the run's course. A setting that is newer than the run is free.
-
-        Args:
-            config: The settings to go on with.
-            where: The run's folder, for the message.
-        """
+        """Refuse a config that would change the run's course. A setting that is newer than the run is free."""
         began, settings = self.settings, decisive_settings(config)
         if self.format == 1:
             preset = migrated({"format": 1, "family": began["family"], "preset": began["preset"]})["preset"]
@@ -50,21 +45,13 @@ class Manifest(Record):
                 )
 
     def changed_code(self, code: Mapping[str, str]) -> list[str]:
-        """Return the names of what has changed in a user's code. Another Python's bytecode does not compare.
-
-        Args:
-            code: Today's fingerprint.
-        """
+        """Return the names of what has changed in a user's code. Another Python's bytecode does not compare."""
         is_comparable = self.environment.get("python") == environment()["python"]
         return [name for name, was in self.code.items() if is_comparable and code.get(name) != was]
 
 
 def source_checksum(config: RunConfig) -> str | None:
-    """Return a checksum of a run's data files, or None unless the data is in files that can all be read.
-
-    Args:
-        config: The run's settings.
-    """
+    """Return a checksum of a run's data files, or None unless the data is in files that can all be read."""
     if config.data.source is None:
         return None
     with suppress(OSError, UserError):

@@ -8,24 +8,13 @@ from evo_core.families.registry import find_family
 
 
 def model_to_bytes(family: str, model: Model) -> bytes:
-    """Return the content of a model file. Equal models give equal bytes.
-
-    Args:
-        family: The name of the model's family.
-        model: The model.
-    """
+    """Return the content of a model file. Equal models give equal bytes."""
     bundle = model.to_bundle()
     return Bundle({"format": FORMAT, "family": family, "model": bundle.meta}, bundle.arrays).to_bytes()
 
 
 def open_model_file(content: bytes, where: str, advice: str = "") -> tuple[str, Bundle]:
-    """Return the family's name and its bundle, having checked the file. The family need not be registered.
-
-    Args:
-        content: The file's content, in any format so far.
-        where: The file's name, for messages.
-        advice: What to do if it is damaged.
-    """
+    """Return the family's name and its bundle, having checked the file. The family need not be registered."""
     try:
         bundle = Bundle.from_bytes(content)
         version = bundle.meta["format"]
@@ -36,12 +25,6 @@ def open_model_file(content: bytes, where: str, advice: str = "") -> tuple[str, 
 
 
 def model_from_bytes(content: bytes, where: str, advice: str = "") -> tuple[str, Model]:
-    """Return the family's name and the model.
-
-    Args:
-        content: The file's content, in any format so far.
-        where: The file's name, for messages.
-        advice: What to do if it is damaged.
-    """
+    """Return the family's name and the model."""
     family, bundle = open_model_file(content, where, advice)
     return family, find_family(family).load(bundle)

@@ -16,25 +16,12 @@ class DamagedError(UserError):
 
 
 def write_record(store: Store, name: str, record: Record) -> None:
-    """Write a record, whole or not at all.
-
-    Args:
-        store: The folder.
-        name: The file.
-        record: What to write. It has a field `format`.
-    """
+    """Write a record, whole or not at all."""
     store.write(name, record.model_dump_json(indent=2).encode() + b"\n")
 
 
 def read_record(store: Store, name: str, record: type[R], advice: str) -> R | None:
-    """Return a stored record, or None if there is no such file.
-
-    Args:
-        store: The folder.
-        name: The file.
-        record: The record's class.
-        advice: What to do if the file is damaged.
-    """
+    """Return a stored record, or None if there is no such file."""
     if (content := store.read(name)) is None:
         return None
     try:

@@ -40,11 +40,7 @@ class StoredModel(NamedTuple):
 
 
 class RunFolder:
-    """The files of one run.
-
-    Args:
-        store: Where they are.
-    """
+    """The files of one run."""
 
     def __init__(self, store: Store) -> None:
         self.store = store
@@ -67,14 +63,7 @@ class RunFolder:
     def create(
         self, config: RunConfig, prepared: Prepared, code: Mapping[str, str], start: Bundle | None = None
     ) -> Manifest:
-        """Write a run's first files and return its manifest. It never swaps the data under a search.
-
-        Args:
-            config: The run's settings.
-            prepared: Its data.
-            code: The fingerprint of the user's own code.
-            start: The genomes and the trials that it begins with, if any.
-        """
+        """Write a run's first files and return its manifest. It never swaps the data under a search."""
         data, has_begun = self.store.child("data"), self.checkpoints.exist()
         if start:  # first, since it alone cannot be made again from the config
             data.write(START, start.to_bytes())
@@ -105,11 +94,7 @@ class RunFolder:
         return manifest
 
     def write_config(self, config: RunConfig) -> None:
-        """Store a config, without what belongs to today's cluster.
-
-        Args:
-            config: The run's settings.
-        """
+        """Store a config, without what belongs to today's cluster."""
         self.store.write(
             CONFIG, to_yaml(config.model_copy(update={"execution": config.execution.portable()}))
         )
@@ -128,12 +113,7 @@ class RunFolder:
         return read_record(self.store, MANIFEST, Manifest, REMAKE)
 
     def data(self, name: str, manifest: Manifest) -> Bundle:
-        """Return one of the run's data files, checked.
-
-        Args:
-            name: The file.
-            manifest: The run's manifest.
-        """
+        """Return one of the run's data files, checked."""
         content = self.store.child("data").read(name)
         if content is None or _sha256(content) != manifest.checksums[name]:
             fate = "is missing" if content is None else "has changed"
@@ -141,30 +121,18 @@ class RunFolder:
         return Bundle.from_bytes(content)
 
     def predictions(self, *, writable: bool) -> StoredPredictions:
-        """Return the kept trials' out-of-fold predictions.
-
-        Args:
-            writable: Whether the caller holds the folder's lock.
-        """
+        """Return the kept trials' out-of-fold predictions."""
         return StoredPredictions(self.store.child("predictions"), writable=writable)
 
     def losses(self, checkpoint: Checkpoint | None) -> list[str]:
-        """Return a warning for each journal that lacks rows.
-
-        Args:
-            checkpoint: How far the journals should reach.
-        """
+        """Return a warning for each journal that lacks rows."""
         if checkpoint is None:
             return []
         trials = range(checkpoint.unrecorded + 1, checkpoint.inherited + checkpoint.evaluations + 1)
         return self.journals.losses(checkpoint.generation, trials)
 
     def trials(self, warn: Callable[[str], None]) -> list[Trial]:
-        """Return the trials up to the newest checkpoint. Each one's genome is a dictionary.
-
-        Args:
-            warn: Hears of any that are lost.
-        """
+        """Return the trials up to the newest checkpoint. Each one's genome is a dictionary."""
         self._document()
         if (checkpoint := self.checkpoints.newest(warn)) is None:
             return []
@@ -176,13 +144,7 @@ class RunFolder:
         return trials
 
     def finish(self, family: str, model: Model, result: RunResult) -> None:
-        """Store what came of the run.
-
-        Args:
-            family: The family's name.
-            model: The final model.
-            result: The result.
-        """
+        """Store what came of the run."""
         self.store.remove(RESULT)  # or a crash could leave an earlier result beside the new model
         self.store.write(MODEL, model_to_bytes(family, model))
         write_record(self.store, RESULT, result)

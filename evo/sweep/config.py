@@ -90,11 +90,7 @@ class SweepConfig(Record):
 
     @classmethod
     def parse(cls, document: Document) -> Self:
-        """Return a sweep's settings, checked. No estimator is imported.
-
-        Args:
-            document: The settings as a dictionary.
-        """
+        """Return a sweep's settings, checked. No estimator is imported."""
         check_format(document.get("format", FORMAT), "The sweep's config")
         try:
             return cls.model_validate(document)
@@ -103,22 +99,11 @@ class SweepConfig(Record):
 
     @classmethod
     def load(cls, path: Path, data: Path | None, overrides: Document) -> Self:
-        """Return the sweep in a YAML file.
-
-        Args:
-            path: The file. Relative paths start at its folder.
-            data: As for `located`.
-            overrides: Settings that win over the file's.
-        """
+        """Return the sweep in a YAML file."""
         return cls.parse(merged(read_document(path), overrides)).located(path.parent, data)
 
     def located(self, folder: Path, data: Path | None) -> Self:
-        """Return this sweep with the paths of its data sets made absolute.
-
-        Args:
-            folder: Where relative paths start.
-            data: If given, they start here instead, and each data set's `local` section applies.
-        """
+        """Return this sweep with the paths of its data sets made absolute."""
         if data is not None and not data.is_dir():
             raise UserError(f"--data must be a folder, and {data} is none.")
         datasets = {}

@@ -36,9 +36,6 @@ AXIS, LEAD, LETTER, LINE, BAR = 170.0, 10.0, 5.2, 13.0, 6.0
 def latex_text(text: str) -> str:
     r"""Return LaTeX that prints a text as it is.
 
-    Args:
-        text: Anything that may hold a user's words.
-
     Example:
         >>> print(latex_text("k_nn & 5%"))
         k\_nn \& 5\%
@@ -47,11 +44,7 @@ def latex_text(text: str) -> str:
 
 
 def to_latex(sections: Sequence[Section]) -> str:
-    """Return a `table` for each table of means or tests, with the rules of `booktabs` if that is loaded.
-
-    Args:
-        sections: A sweep's summary. Its notices and failures become comments.
-    """
+    """Return a `table` for each table of means or tests, with the rules of `booktabs` if that is loaded."""
 
     def line(cells: Sequence[str], bold: Sequence[int] = ()) -> str:
         texts = [re.sub(r"^-(?=\d)", "$-$", latex_text(cell)) for cell in cells]
@@ -141,11 +134,7 @@ def _draw(diagram: CriticalDifference) -> _Drawing:
 
 
 def diagram_svg(diagram: CriticalDifference) -> str:
-    """Return a critical-difference diagram as an SVG file.
-
-    Args:
-        diagram: What it shows.
-    """
+    """Return a critical-difference diagram as an SVG file."""
     drawing = _draw(diagram)
     width, height = f"{drawing.width:.0f}", f"{drawing.height:.0f}"
     lines = [
@@ -163,11 +152,7 @@ def diagram_svg(diagram: CriticalDifference) -> str:
 
 
 def diagram_latex(diagram: CriticalDifference) -> str:
-    """Return a critical-difference diagram as a LaTeX `figure`, which takes the paper's own font.
-
-    Args:
-        diagram: What it shows.
-    """
+    """Return a critical-difference diagram as a LaTeX `figure`, which takes the paper's own font."""
     drawing, sides = _draw(diagram), {"start": "[l]", "middle": "", "end": "[r]"}
     lines = [FIT, r"\begin{figure}", r"\centering\setlength{\unitlength}{1pt}\evofit{%"]
     lines.append(rf"\begin{{picture}}({drawing.width:.0f},{drawing.height:.0f})\small")

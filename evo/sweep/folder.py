@@ -41,13 +41,7 @@ class CellState(Record):
 
 
 def split_fingerprint(test: Bundle, family: str, is_blanked: bool) -> str | None:
-    """Return a digest that two cells share only if their scores can be paired; None without test data.
-
-    Args:
-        test: A cell's test data.
-        family: Its family. The test data of one that is not of tables compares only with its own.
-        is_blanked: Whether cells were blanked. If not, methods may drop different columns.
-    """
+    """Return a digest that two cells share only if their scores can be paired; None without test data."""
     rows, values = test.arrays.get("rows"), test.arrays.get("values")
     if rows is not None and values is not None and values.ndim == 2 and values.dtype.kind in "fiu":
         target = np.nan_to_num(values[:, -1].astype(np.float32))
@@ -66,11 +60,7 @@ def is_sweep(store: Store) -> bool:
 
 
 class SweepFolder:
-    """The files of one sweep.
-
-    Args:
-        store: Where they are.
-    """
+    """The files of one sweep."""
 
     def __init__(self, store: Store) -> None:
         self.store, self.journals = store, Journals(store)
@@ -103,12 +93,7 @@ class SweepFolder:
         return RunFolder(self.store.child(f"cells/{name}"))
 
     def final_result(self, name: str, search: SearchSettings | None) -> RunResult | None:
-        """Return a cell's result, or None while it has work to do, as after a change of its stopping rules.
-
-        Args:
-            name: The cell's name.
-            search: Its search settings; by default those that it last ran with.
-        """
+        """Return a cell's result, or None while it has work to do, as after a change of its stopping rules."""
         folder = self.run_of(name)
         if (result := folder.result()) is None or folder.model_fault():
             return None

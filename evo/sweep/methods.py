@@ -21,11 +21,7 @@ ESTIMATOR_KEYS = ("estimator", "params", "space", "inputs", "scale_target")
 
 
 def read_methods(given: object) -> object:
-    """Return the setting `methods` with each method spelt out as JSON.
-
-    Args:
-        given: Names, or by name each one's settings, an estimator, or None for a built-in method.
-    """
+    """Return the setting `methods` with each method spelt out as JSON."""
     methods = dict.fromkeys(map(str, given)) if isinstance(given, list | tuple) else given
     if not isinstance(methods, Mapping):
         return given
@@ -60,12 +56,7 @@ def _each_written(given: Any) -> object:
 
 
 def estimator_run(method: Mapping[str, Any], base: Mapping[str, Any]) -> tuple[Document, Document]:
-    """Return what an estimator takes of the base config, and its own settings as a run's.
-
-    Args:
-        method: A method with the key `estimator`.
-        base: The sweep's `base`.
-    """
+    """Return what an estimator takes of the base config, and its own settings as a run's."""
     if clash := {"family", "preset"} & set(method):
         raise UserError(f"A method has an `estimator` or a `{min(clash)}`, not both.")
     model = {key: method[key] for key in ESTIMATOR_KEYS if key in method}
@@ -85,11 +76,7 @@ def ready_methods() -> list[str]:
 
 
 def check_ready(config: "SweepConfig") -> None:
-    """Refuse every estimator but the ready ones as they are, since a config could name any class to import.
-
-    Args:
-        config: A sweep from someone who may not run code here.
-    """
+    """Refuse every estimator but the ready ones as they are, since a config could name any class to import."""
     ready = ready_methods()
     for name, method in config.methods.items():
         is_changed = "model" in method or any(key in method for key in ESTIMATOR_KEYS[1:])

@@ -18,14 +18,7 @@ def results_table(
     failures: Mapping[str, str],
     splits: Mapping[str, str | None] | None = None,
 ) -> pd.DataFrame:
-    """Return a row for each cell. The columns are KEYS, FACTS, and every test measure that some cell has.
-
-    Args:
-        cells: The sweep's cells.
-        results: Those of the finished cells, by name.
-        failures: The causes of the failed ones, by name.
-        splits: The finished cells' fingerprints, by name. A cell without one pairs with no other.
-    """
+    """Return a row for each cell. The columns are KEYS, FACTS, and every test measure that some cell has."""
     rows = []
     for cell in cells:
         row: dict[str, object] = {key: getattr(cell, key) for key in KEYS} | dict.fromkeys(FACTS)
@@ -42,10 +35,5 @@ def results_table(
 
 
 def results_csv(table: pd.DataFrame, version: int) -> str:
-    """Return the text of `results.csv`.
-
-    Args:
-        table: From `results_table`.
-        version: The sweep's format. One that began in format 1 keeps that one's columns.
-    """
+    """Return the text of `results.csv`."""
     return to_csv(table.drop(columns="split") if version == 1 else table)

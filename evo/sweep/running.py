@@ -49,14 +49,7 @@ class _CellObserver(Observer):
 def run_sweep(
     config: SweepConfig, folder: SweepFolder, observer: Observer, allow_changes: bool = False
 ) -> SweepOutcome:
-    """Run every cell that has work to do, and return the summary and the failures.
-
-    Args:
-        config: The sweep's settings.
-        folder: A new folder, or this sweep's own.
-        observer: Hears of the progress.
-        allow_changes: Go on although the code of a user's family has changed.
-    """
+    """Run every cell that has work to do, and return the summary and the failures."""
     if is_sweep(folder.store):  # a sweep keeps the defaults of the format that it began in
         config = config.model_copy(update={"format": min(config.format, folder.config().format)})
     cells = config.cells()

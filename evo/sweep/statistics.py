@@ -68,49 +68,29 @@ class CriticalDifference:
 
 
 def ranks_of(scores: pd.DataFrame) -> pd.DataFrame:
-    """Return the methods' ranks in each complete row. Ties share a rank.
-
-    Args:
-        scores: A row for each data set, and a column for each method.
-    """
+    """Return the methods' ranks in each complete row. Ties share a rank."""
     return scores.dropna().round(12).rank(axis=1)
 
 
 def mean_ranks(scores: pd.DataFrame) -> pd.Series:
-    """Return each method's mean rank over the complete rows.
-
-    Args:
-        scores: A row for each data set, and a column for each method.
-    """
+    """Return each method's mean rank over the complete rows."""
     return ranks_of(scores).mean()
 
 
 def holm(p_values: Floats) -> Floats:
-    """Return p-values adjusted for their number, by Holm's (1979) method.
-
-    Args:
-        p_values: (tests,)
-    """
+    """Return p-values adjusted for their number, by Holm's (1979) method."""
     order = np.argsort(p_values, kind="stable")
     stepped = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
     return np.asarray(np.minimum(stepped, 1)[np.argsort(order)])
 
 
 def compare(scores: pd.DataFrame) -> list[Comparison]:
-    """Return a test for each pair of methods, on the rows that both have.
-
-    Args:
-        scores: A row for each data set, and a column for each method.
-    """
+    """Return a test for each pair of methods, on the rows that both have."""
     return compare_gaps({(a, b): scores[a] - scores[b] for a, b in combinations(scores.columns, 2)})
 
 
 def compare_gaps(gaps: Mapping[tuple[str, str], pd.Series]) -> list[Comparison]:
-    """Return a test for each pair of methods.
-
-    Args:
-        gaps: By pair, the first one's score minus the second's on each data set.
-    """
+    """Return a test for each pair of methods."""
     known = [gap.dropna().round(12).to_numpy() for gap in gaps.values()]
     p_values = np.array([wilcoxon(gap[gap != 0]).pvalue if gap.any() else 1.0 for gap in known])
     return [
@@ -120,12 +100,7 @@ def compare_gaps(gaps: Mapping[tuple[str, str], pd.Series]) -> list[Comparison]:
 
 
 def critical_difference(scores: pd.DataFrame, measure: str) -> CriticalDifference:
-    """Return the outcome of Friedman's test and, if that finds a difference, of Nemenyi's.
-
-    Args:
-        scores: A row for each data set, and a column for each method; at least two of each.
-        measure: The scores' name.
-    """
+    """Return the outcome of Friedman's test and, if that finds a difference, of Nemenyi's."""
     ranks = ranks_of(scores)
     (n, k), means = ranks.shape, ranks.mean().sort_values(kind="stable")
     centred = ranks.to_numpy() - (k + 1) / 2

@@ -70,13 +70,7 @@ class _Scores:
 
 
 def summarise(table: pd.DataFrame, measure: str | None, maximised: Collection[str] = ()) -> list[Section]:
-    """Return the means and the tests for each measure that is compared, and what is left out of them.
-
-    Args:
-        table: From `results_table`.
-        measure: What to compare. A data set that lacks it is compared on its first measure.
-        maximised: The measures of which more is better.
-    """
+    """Return the means and the tests for each measure that is compared, and what is left out of them."""
     measures, sections = _measures(table), []
     if measure and measures and measure not in measures:
         sections.append(Section(f"No cell has the measure {measure!r}", [], [], suggest(measure, measures)))
@@ -93,13 +87,7 @@ def summarise(table: pd.DataFrame, measure: str | None, maximised: Collection[st
 def critical_differences(
     table: pd.DataFrame, measure: str | None, maximised: Collection[str] = ()
 ) -> list[CriticalDifference]:
-    """Return a diagram for each measure on which two or more methods share two or more data sets.
-
-    Args:
-        table: From `results_table`.
-        measure: What to compare, as for `summarise`.
-        maximised: The measures of which more is better.
-    """
+    """Return a diagram for each measure on which two or more methods share two or more data sets."""
     diagrams = []
     for name, cells in _by_measure(table, measure):
         scores = _Scores(cells, name, name in maximised)
@@ -109,13 +97,7 @@ def critical_differences(
 
 
 def compare_methods(table: pd.DataFrame, measure: str, is_maximised: bool = False) -> list[Section]:
-    """Return the table of means and, with several methods, that of the paired tests.
-
-    Args:
-        table: Finished cells, with the columns KEYS, the measure and perhaps `split`.
-        measure: What to compare.
-        is_maximised: Whether more of it is better.
-    """
+    """Return the table of means and, with several methods, that of the paired tests."""
     scores = _Scores(table, measure, is_maximised)
     return [_means(scores), *([_tests(scores)] if len(scores.methods) > 1 else [])]
 
@@ -202,11 +184,7 @@ def _figure(value: float, like: float | None = None) -> str:
 
 
 def to_markdown(sections: Sequence[Section]) -> str:
-    """Return tables as Markdown, in which users' names stay text.
-
-    Args:
-        sections: The tables.
-    """
+    """Return tables as Markdown, in which users' names stay text."""
 
     def line(cells: Sequence[str]) -> str:
         return "| " + " | ".join(map(_as_text, cells)) + " |"

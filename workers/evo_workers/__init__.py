@@ -52,14 +52,6 @@ def open_evaluator(
 ) -> Iterator[Evaluator]:
     """An evaluator that lasts for the `with` block.
 
-    Args:
-        backend: "ray" for actors, or "local" for this process.
-        workers: The most actors to use; by default as many as fit.
-        address: A cluster to join; by default a private Ray starts on this machine.
-        genome_timeout: Seconds for each item, after which a batch on Ray counts as hung.
-        resources: What each actor reserves; by default one CPU.
-        on_event: Hears of the pool's size and its faults, on the caller's thread.
-
     Yields:
         The evaluator.
     """

@@ -44,20 +44,11 @@ class Origin(ReadOptions):
 
     @classmethod
     def of(cls, frame: pd.DataFrame) -> "Origin":
-        """What is known of a frame's file; the defaults if it has none.
-
-        Args:
-            frame: Any frame.
-        """
+        """What is known of a frame's file; the defaults if it has none."""
         return cls.model_validate(frame.attrs["evo"]) if "evo" in frame.attrs else _UNKNOWN
 
     def stamp(self, frame: pd.DataFrame, **changes: object) -> pd.DataFrame:
-        """Attach this to a frame, and return the frame.
-
-        Args:
-            frame: The cells that were read.
-            **changes: Fields to set first.
-        """
+        """Attach this to a frame, and return the frame."""
         frame.attrs["evo"] = self.model_copy(update=changes).model_dump(mode="json", exclude_defaults=True)
         return frame
 
@@ -66,11 +57,7 @@ _UNKNOWN = Origin()
 
 
 def spell(cell: object) -> str:
-    """A typed cell as a clean CSV file would hold it.
-
-    Args:
-        cell: A number, a timestamp or anything else.
-    """
+    """A typed cell as a clean CSV file would hold it."""
     if isinstance(cell, float | np.floating):
         return str(cell).removesuffix(".0")
     if isinstance(cell, datetime.datetime):
@@ -123,21 +110,13 @@ class Cells:
         return pd.api.types.infer_dtype(self.series) == "string"
 
     def spread(self, read: Sequence[float | None]) -> tuple[Floats, Mask]:
-        """Each row's value, and which rows could not be read; both (rows,).
-
-        Args:
-            read: A value for each of `texts`, or None if it could not be read.
-        """
+        """Each row's value, and which rows could not be read; both (rows,)."""
         return np.array(read, float)[self.codes], np.array([value is None for value in read], bool)[
             self.codes
         ]
 
     def bare_numbers(self, decimal: DecimalMark) -> Floats | None:
-        """The fast way to read a column of nothing but plain numbers and missing values; else None.
-
-        Args:
-            decimal: The decimal mark.
-        """
+        """The fast way to read a column of nothing but plain numbers and missing values; else None."""
         series, values = self.series, None
         if series.dtype.kind == "m":
             return np.asarray(series.to_numpy(dtype="timedelta64[us]") / np.timedelta64(1, "D"))
@@ -151,11 +130,7 @@ class Cells:
         return np.where(np.isin(values, missing_codes(self.missing)), np.nan, values)
 
     def point_at(self, rows: Mask) -> str:
-        """Words for the first of some cells, to start an error message with.
-
-        Args:
-            rows: Which cells, (rows,).
-        """
+        """Words for the first of some cells, to start an error message with."""
         row = int(rows.argmax())
         text = quoted(self.texts.iloc[self.codes[row]])
         return f"Row {self.series.index[row] + 1} of column {self.name!r} holds {text}"
@@ -176,11 +151,7 @@ def _to_floats(texts: pd.Series, decimal: DecimalMark) -> Floats:
 
 
 def missing_codes(missing: Sequence[str]) -> list[float]:
-    """The numbers among the user's spellings of a missing value, so that -999.0 counts as -999.
-
-    Args:
-        missing: The spellings.
-    """
+    """The numbers among the user's spellings of a missing value, so that -999.0 counts as -999."""
     codes = []
     for text in missing:
         with suppress(ValueError):
@@ -189,15 +160,7 @@ def missing_codes(missing: Sequence[str]) -> list[float]:
 
 
 def cells_at(frame: pd.DataFrame, position: int, name: str, origin: Origin, missing: Missing = ()) -> Cells:
-    """One column of a frame.
-
-    Args:
-        frame: The table.
-        position: The column's index.
-        name: What messages call it.
-        origin: How its file was written.
-        missing: The user's own spellings of a missing value.
-    """
+    """One column of a frame."""
     series = frame.iloc[:, position].reset_index(drop=True)
     if isinstance(series.dtype, pd.SparseDtype):
         series = pd.Series(series.to_numpy())
@@ -206,21 +169,12 @@ def cells_at(frame: pd.DataFrame, position: int, name: str, origin: Origin, miss
 
 
 def matches(texts: pd.Series, pattern: str) -> Mask:
-    """Which texts match a pattern as a whole.
-
-    Args:
-        texts: Strings.
-        pattern: A regular expression.
-    """
+    """Which texts match a pattern as a whole."""
     return texts.str.fullmatch(f"(?:{pattern})").to_numpy(dtype=bool)
 
 
 def identity(text: str) -> str:
-    """Equal for spellings that nobody means to differ: `1` and `1.0`, but not `01`, nor `a` and `A`.
-
-    Args:
-        text: A cell.
-    """
+    """Equal for spellings that nobody means to differ: `1` and `1.0`, but not `01`, nor `a` and `A`."""
     text = " ".join(unicodedata.normalize("NFC", text).translate(_PLAIN_FORMS).split())
     if whole := _WHOLE.fullmatch(text):
         return whole[1] or whole[2]
@@ -228,11 +182,7 @@ def identity(text: str) -> str:
 
 
 def likeness(text: str) -> Decimal | str:
-    """Equal also for what a spreadsheet or a typist may turn a category into.
-
-    Args:
-        text: A cell.
-    """
+    """Equal also for what a spreadsheet or a typist may turn a category into."""
     if _NUMBER.fullmatch(text := identity(text)):
         return Decimal(text.replace(",", "."))
     if clock := _ON_THE_MINUTE.fullmatch(text):
@@ -242,12 +192,7 @@ def likeness(text: str) -> Decimal | str:
 
 
 def find_categories(cells: Cells, not_missing: Collection[str] = ()) -> tuple[str, ...]:
-    """Each category in its most frequent spelling: numbers by value, then text.
-
-    Args:
-        cells: A column's cells.
-        not_missing: Usual spellings of a missing value that are categories here.
-    """
+    """Each category in its most frequent spelling: numbers by value, then text."""
     markers = MARKERS - set(not_missing)
     if isinstance(cells.series.dtype, pd.CategoricalDtype) or _na_is_a_code(cells):
         markers -= {"NA"}
@@ -261,12 +206,7 @@ def find_categories(cells: Cells, not_missing: Collection[str] = ()) -> tuple[st
 
 
 def find_slips(categories: Sequence[str], counts: Sequence[int]) -> dict[str, str]:
-    """Rare spellings such as `Yes.` among many `yes`, each with the usual one. Short codes are left alone.
-
-    Args:
-        categories: A column's categories.
-        counts: How many rows hold each.
-    """
+    """Rare spellings such as `Yes.` among many `yes`, each with the usual one. Short codes are left alone."""
     groups: defaultdict[str, list[tuple[int, str]]] = defaultdict(list)
     for category, count in zip(categories, counts, strict=True):
         if isinstance(like := likeness(category), str) and (len(like) > 2 or like == "no"):
@@ -286,25 +226,14 @@ def _na_is_a_code(cells: Cells) -> bool:
 
 
 def index_categories(cells: Cells, categories: Sequence[str]) -> tuple[Floats, Mask]:
-    """Each row's index among some categories or NaN, and which rows hold another category; both (rows,).
-
-    Args:
-        cells: A column's cells.
-        categories: The known ones.
-    """
+    """Each row's index among some categories or NaN, and which rows hold another category; both (rows,)."""
     return cells.spread(category_indices(cells.texts.tolist(), tuple(categories), cells.missing))
 
 
 def category_indices(
     texts: Sequence[str], categories: tuple[str, ...], missing: tuple[str, ...]
 ) -> list[float | None]:
-    """Each text's index among some categories: NaN if it is missing, and None if it is another category.
-
-    Args:
-        texts: Stripped cells.
-        categories: The known ones.
-        missing: The user's own spellings of a missing value.
-    """
+    """Each text's index among some categories: NaN if it is missing, and None if it is another category."""
     exact, alike = (_lookups if len(categories) <= 10_000 else _lookups.__wrapped__)(categories)
     markers = MARKERS.union(map(identity, missing)) if missing else MARKERS
 

@@ -42,22 +42,12 @@ class Reading:
     notes: tuple[str, ...] = ()
 
     def noting(self, *notes: str) -> "Reading":
-        """The same with more notes.
-
-        Args:
-            *notes: Sentences for the user.
-        """
+        """The same with more notes."""
         return replace(self, notes=(*self.notes, *notes))
 
 
 def infer_column(cells: Cells, kind: Kind | None, not_missing: tuple[str, ...] = ()) -> Reading:
-    """Read a column in the way that fits it.
-
-    Args:
-        cells: Its cells.
-        kind: The type that the user gave it, if any.
-        not_missing: Usual spellings of a missing value that are categories here.
-    """
+    """Read a column in the way that fits it."""
     declared = isinstance(cells.series.dtype, pd.CategoricalDtype) or cells.series.dtype.kind == "b"
     if kind == "categorical" or (kind is None and declared and cells.series.notna().any()):
         return as_categories(cells, not_missing, exact=True)
@@ -112,12 +102,7 @@ def _measured(reading: Reading) -> Reading:
 
 
 def read_quantities(cells: Cells, surely: bool = False) -> Reading:
-    """A column as numbers, dates or durations, whichever fits most cells.
-
-    Args:
-        cells: Its cells.
-        surely: It is known to hold quantities, so that `<5` or `5K` is no name of a level.
-    """
+    """A column as numbers, dates or durations, whichever fits most cells."""
     decimal, kind = cells.origin.decimal or ".", cells.series.dtype.kind
     if kind == "M":
         days = to_days(cells.series)
@@ -214,13 +199,7 @@ def _as_durations(cells: Cells, texts: list[str]) -> Reading:
 
 
 def as_categories(cells: Cells, not_missing: tuple[str, ...] = (), exact: bool = False) -> Reading:
-    """A column as categories.
-
-    Args:
-        cells: Its cells.
-        not_missing: Usual spellings of a missing value that are categories here.
-        exact: Keep a rare slip in the spelling of a category apart from that category.
-    """
+    """A column as categories."""
     name, notes = cells.name, []
     not_missing += tuple(level for column, level in cells.origin.levels if column == name)
     categories = find_categories(cells, not_missing)
@@ -257,13 +236,7 @@ def as_categories(cells: Cells, not_missing: tuple[str, ...] = (), exact: bool =
 def infer_targets(
     targets: Sequence[Cells], types: Mapping[str, Kind], settings: TableSettings
 ) -> list[Reading]:
-    """Read the targets as classes or as numbers.
-
-    Args:
-        targets: Each one's cells.
-        types: The types that the user gave, by column.
-        settings: The `data` section.
-    """
+    """Read the targets as classes or as numbers."""
     if settings.task == "completion" and targets:
         raise UserError("Name a target or ask for none (`data.task: completion`), not both.")
     if settings.task in _KIND_OF_TASK and not targets:
@@ -312,12 +285,7 @@ def _target(cells: Cells, kind: Kind | None, settings: TableSettings, alone: boo
 
 
 def check_target(target: Reading, tidy: bool) -> list[str]:
-    """Refuse a target that cannot be learned, and return notes on rare classes.
-
-    Args:
-        target: The target, on the labelled rows.
-        tidy: Also refuse one that is constant, or that has a class for each row.
-    """
+    """Refuse a target that cannot be learned, and return notes on rare classes."""
     name, classes = target.column.name, target.column.categories
     if target.column.kind == "numeric":
         if tidy and target.values.min() == target.values.max():

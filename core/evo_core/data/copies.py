@@ -10,11 +10,7 @@ COMPARISONS = 50_000_000  # of cells, to estimate how many rows are nearly equal
 
 
 def equal_rows(values: Floats) -> Indices:
-    """A number for each row, (rows,), that equal rows share.
-
-    Args:
-        values: A parsed table, (rows, columns).
-    """
+    """A number for each row, (rows,), that equal rows share."""
     hashes = np.zeros(len(values), np.uint64)
     for start in range(0, len(values), 8192):
         block = values[start : start + 8192] + 0.0  # -0.0 is 0.0
@@ -24,12 +20,7 @@ def equal_rows(values: Floats) -> Indices:
 
 
 def find_copies(values: Floats, beyond_chance: bool = True) -> Indices | None:
-    """Each row's set of copies, (rows,), or None if there are no copies.
-
-    Args:
-        values: The columns in use, targets included, (rows, columns).
-        beyond_chance: Count equal rows as copies only if chance does not explain them.
-    """
+    """Each row's set of copies, (rows,), or None if there are no copies."""
     sets = equal_rows(values)
     sizes = np.bincount(sets)
     if not beyond_chance:

@@ -56,12 +56,7 @@ class Date(NamedTuple):
         return self.form.startswith(("%d/%m", "%d-%m"))
 
     def days(self, day_first: bool, last_year: int) -> float | None:
-        """Days since 1970, or None if there is no such date.
-
-        Args:
-            day_first: Whether 01/02/2024 is in February.
-            last_year: The latest year that two digits stand for.
-        """
+        """Days since 1970, or None if there is no such date."""
         year = last_year - (last_year - self.year) % 100 if self.form.endswith("%y") else self.year
         month, day = (self.month, self.day) if day_first or not self.is_unordered else (self.day, self.month)
         try:
@@ -73,9 +68,6 @@ class Date(NamedTuple):
 
 def split_date(text: str) -> Date | None:
     """A cell's parts, or None if it has not the shape of a date.
-
-    Args:
-        text: The cell, stripped.
 
     Example:
         >>> split_date("02/01/70 12:00").days(day_first=True, last_year=2025)
@@ -113,12 +105,6 @@ def find_order(
 ) -> bool | None:
     """Whether the day comes first: the order under which more cells are dates, or else the usual one.
 
-    Args:
-        name: The column's name.
-        texts: Its distinct cells.
-        dates: Their parts.
-        usual: The order in training, if it is known.
-
     Raises:
         UserError: If nothing tells, and it matters.
     """
@@ -139,9 +125,6 @@ def find_last_year(dates: Sequence[Date]) -> int:
 
     The years form one stretch, cut at their widest gap. It lies nearest to the column's four-digit years or,
     without any, as late as it can without ending far in the future.
-
-    Args:
-        dates: The column's distinct dates.
     """
     now = dt.date.today().year
     full = [date.year for date in dates if not date.form.endswith("%y")]
@@ -161,21 +144,12 @@ def find_last_year(dates: Sequence[Date]) -> int:
 
 
 def to_days(stamps: pd.Series) -> Floats:
-    """Timestamps as days since 1970 in UTC, (rows,).
-
-    Args:
-        stamps: A column of a datetime type.
-    """
+    """Timestamps as days since 1970 in UTC, (rows,)."""
     naive = pd.to_datetime(stamps, utc=True).dt.tz_localize(None).to_numpy(dtype="datetime64[us]")
     return np.where(np.isnat(naive), np.nan, naive.astype(np.int64) / MICROSECONDS_A_DAY)
 
 
 def to_timestamps(days: Floats, whole_days: bool) -> pd.DatetimeIndex:
-    """The inverse of `to_days`, to the second.
-
-    Args:
-        days: Days since 1970, (rows,).
-        whole_days: Round to midnight.
-    """
+    """The inverse of `to_days`, to the second."""
     seconds = np.round(days) * 86_400 if whole_days else np.round(days * 86_400)
     return pd.DatetimeIndex(seconds.astype(np.int64).astype("datetime64[s]"))

@@ -71,45 +71,24 @@ class EncodedSchema:
         return self.classes or len(self.schema.targets) or len(self.owners)
 
     def labels(self, rows: Floats) -> Indices:
-        """Each row's class index.
-
-        Args:
-            rows: Encoded rows, (rows, units).
-        """
+        """Each row's class index."""
         return self.encoder.codings[-1].decode(rows[:, self.targets]).astype(np.intp)
 
     def unscale(self, targets: Floats) -> Floats:
-        """Numeric targets in the table's own units.
-
-        Args:
-            targets: Encoded values, (..., targets, rows).
-        """
+        """Numeric targets in the table's own units."""
         return np.asarray(targets * self.scales[self.targets, None] + self.centres[self.targets, None])
 
     def truth(self, rows: Floats) -> Indices | Floats:
-        """The targets as the metrics take them: class indices (rows,), or values (targets, rows).
-
-        Args:
-            rows: Encoded rows, (rows, units).
-        """
+        """The targets as the metrics take them: class indices (rows,), or values (targets, rows)."""
         return self.labels(rows) if self.classes else self.unscale(rows[:, self.targets].T)
 
     def indicator_units(self, rows: Floats) -> Indices:
-        """The units that need a missing-value indicator: the first of each feature that is ever missing.
-
-        Args:
-            rows: Encoded training rows, (rows, units).
-        """
+        """The units that need a missing-value indicator: the first of each feature that is ever missing."""
         return np.flatnonzero(self.is_first & ~self.is_target & np.isnan(rows).any(axis=0))
 
 
 def with_indicators(rows: Floats, watched: Indices, fill: Floats | float = 0.0) -> Floats:
     """Fill in missing values, and append indicators that are 1 where a value was missing.
-
-    Args:
-        rows: Encoded rows, (..., units).
-        watched: The units that get an indicator, from `EncodedSchema.indicator_units`.
-        fill: What takes the place of a missing value: a number, or one for each unit.
 
     Returns:
         (..., units + indicators)

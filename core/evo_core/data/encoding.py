@@ -32,19 +32,11 @@ class Coding(Record):
     degenerate: Literal["constant", "flag", "empty"] | None = None
 
     def encode(self, cells: Floats) -> Floats:
-        """One column's units, (rows, units).
-
-        Args:
-            cells: Its values, (rows,).
-        """
+        """One column's units, (rows, units)."""
         return _Kernel([self])(cells[:, None])
 
     def decode(self, units: Floats) -> Floats:
-        """Each row's number or likeliest category, (rows,).
-
-        Args:
-            units: One column's units, (rows, units).
-        """
+        """Each row's number or likeliest category, (rows,)."""
         units = SQUASH * np.sinh(units / SQUASH, dtype=float) if self.squashed else units.astype(float)
         values = units * self.scale + np.array(self.centres)
         if not self.categories:
@@ -106,14 +98,7 @@ class Encoder(Record):
 
     @classmethod
     def learn(cls, schema: Schema, values: Floats, rows: Indices, scaling: Scaling) -> Self:
-        """Fit an encoder.
-
-        Args:
-            schema: The table's columns.
-            values: The parsed table, (rows, columns).
-            rows: The training rows; no other is looked at.
-            scaling: By mean and deviation, to -1..1, or by winsorised moments with squashed tails.
-        """
+        """Fit an encoder."""
         columns = [*schema.features, *schema.targets]
         codings = []
         for index, column in enumerate(columns):
@@ -136,11 +121,7 @@ class Encoder(Record):
         return np.repeat(np.arange(len(self.codings)), [len(coding.centres) for coding in self.codings])
 
     def encode(self, values: Floats) -> Floats:
-        """The units of parsed rows: float32, (rows, units).
-
-        Args:
-            values: (rows, columns). Columns that it lacks at the end, the targets, count as missing.
-        """
+        """The units of parsed rows: float32, (rows, units)."""
         kernel, width = self._kernel, len(self.codings)
         units = np.empty((len(values), len(kernel.owners)), np.float32)
         step = max(64, 100_000 // len(kernel.owners))  # blocks that stay in the cache
@@ -153,11 +134,7 @@ class Encoder(Record):
         return units
 
     def decode(self, units: Floats) -> Floats:
-        """The values that units stand for, (rows, columns).
-
-        Args:
-            units: (rows, units).
-        """
+        """The values that units stand for, (rows, columns)."""
         pairs = zip(self.codings, self.spans(), strict=True)
         return np.column_stack([coding.decode(units[:, span]) for coding, span in pairs])
 

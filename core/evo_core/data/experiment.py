@@ -26,11 +26,7 @@ class World:
 
     @classmethod
     def draw(cls, rng: Generator) -> Self:
-        """A random world.
-
-        Args:
-            rng: Draws the graph and its tables.
-        """
+        """A random world."""
         order, parents = rng.permutation(VARIABLES), {}
         for place, child in enumerate(order.tolist()):
             parents[child] = rng.permutation(order[:place][rng.random(place) < EDGE_CHANCE])[:MOST_PARENTS]
@@ -45,11 +41,7 @@ class World:
         return cls(np.array([factor(child) for child in range(VARIABLES)]), replaced)
 
     def distribution(self, regime: tuple[str, ...]) -> Floats:  # (joint states,)
-        """The chance of each joint state.
-
-        Args:
-            regime: The actions that are taken.
-        """
+        """The chance of each joint state."""
         factors = dict(enumerate(self.factors))
         for action in regime:
             factors |= self.replaced[action]
@@ -57,23 +49,13 @@ class World:
 
 
 def state_frame(states: Indices, regime: tuple[str, ...]) -> pd.DataFrame:
-    """Joint states as rows of a table.
-
-    Args:
-        states: (rows, variables).
-        regime: The actions under which they were seen.
-    """
+    """Joint states as rows of a table."""
     frame = pd.DataFrame(states, columns=[f"x{number + 1}" for number in range(VARIABLES)])
     return frame.assign(condition="+".join(regime) or "none")
 
 
 def experiment(rows: int, rng: Generator) -> pd.DataFrame:
-    """Equally many rows under no action, each action and each pair.
-
-    Args:
-        rows: How many in all.
-        rng: Draws the world first, and then the rows.
-    """
+    """Equally many rows under no action, each action and each pair."""
     world, sizes = World.draw(rng), map(len, np.array_split(np.arange(rows), len(REGIMES)))
     parts = [
         state_frame(rng.choice(STATES, size, p=world.distribution(regime)), regime)

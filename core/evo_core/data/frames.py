@@ -14,11 +14,7 @@ from evo_core.types import Floats
 
 
 def to_pandas(table: object) -> pd.DataFrame | None:
-    """A pandas, Polars or Arrow table as a pandas DataFrame; None for anything else, such as an array.
-
-    Args:
-        table: What the user passed.
-    """
+    """A pandas, Polars or Arrow table as a pandas DataFrame; None for anything else, such as an array."""
     if isinstance(table, pd.DataFrame):
         return table
     if type(table).__module__.startswith("polars") and hasattr(table, "collect"):
@@ -39,13 +35,7 @@ def to_pandas(table: object) -> pd.DataFrame | None:
 def prediction_frame(
     schema: Schema, table: pd.DataFrame, predict: Callable[[Floats], Floats]
 ) -> pd.DataFrame:
-    """A row for each row of a table: a column for each target, then `p_<class>` for each class.
-
-    Args:
-        schema: The model's columns.
-        table: The rows to predict.
-        predict: Takes parsed features (rows, features) to (classes or targets, rows).
-    """
+    """A row for each row of a table: a column for each target, then `p_<class>` for each class."""
     if not schema.targets:
         raise UserError("This model was trained without a target. It can fill missing values: use impute.")
     predicted = predict(parsed(table, schema.features))
@@ -62,26 +52,14 @@ def prediction_frame(
 
 
 def filled_frame(schema: Schema, table: pd.DataFrame, complete: Callable[[Floats], Floats]) -> pd.DataFrame:
-    """A copy of a table with its missing values filled.
-
-    Args:
-        schema: The model's columns.
-        table: The rows to fill. It may lack the targets.
-        complete: Guesses every cell of parsed rows, (rows, columns).
-    """
+    """A copy of a table with its missing values filled."""
     return filled_frames(schema, table, lambda values: [complete(values)])[0]
 
 
 def filled_frames(
     schema: Schema, table: pd.DataFrame, draw: Callable[[Floats], Sequence[Floats]]
 ) -> list[pd.DataFrame]:
-    """Like `filled_frame`, for several completions.
-
-    Args:
-        schema: The model's columns.
-        table: The rows to fill. It may lack the targets.
-        draw: Gives the completions of parsed rows, each (rows, columns).
-    """
+    """Like `filled_frame`, for several completions."""
     given = [target for target in schema.targets if _holds(table, [*schema.features, target])]
     columns = [*schema.features, *given]
     places = {column.name: place for place, column in enumerate(schema.columns)}
@@ -92,12 +70,7 @@ def filled_frames(
 
 
 def parsed(table: pd.DataFrame, columns: Sequence[Column]) -> Floats:
-    """A table's values, (rows, columns). Each note on them is a `DataWarning`.
-
-    Args:
-        table: New rows.
-        columns: What a model needs.
-    """
+    """A table's values, (rows, columns). Each note on them is a `DataWarning`."""
     values, notes = parse_rows(table, columns)
     for note in notes:
         warnings.warn(note, DataWarning, stacklevel=4)

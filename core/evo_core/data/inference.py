@@ -40,13 +40,6 @@ def infer_schema(
 ) -> Table:
     """Decide what each column holds, and read it.
 
-    Args:
-        frame: The table, from `read_source` or from the user. It is not changed.
-        settings: The `data` section.
-        aside: Group or time columns, which are ranked and are no features.
-        tidy: Leave out useless columns and rows of totals, and refuse too few rows.
-        keep_columns: Keep useless columns all the same, as an image's constant pixels need.
-
     Returns:
         The labelled rows as numbers, with their schema and its notes.
 
@@ -195,9 +188,6 @@ class _Source:
 def read_weights(cells: Cells) -> Floats:
     """A column of row weights, (rows,).
 
-    Args:
-        cells: Its cells.
-
     Raises:
         UserError: If one is missing, negative, infinite or no number.
     """
@@ -217,11 +207,7 @@ def _marked_if_constant(feature: Reading) -> Reading:
 
 
 def describe(schema: Schema) -> list[tuple[str, str]]:
-    """Each column's name, and what it was found to hold.
-
-    Args:
-        schema: From `infer_schema`.
-    """
+    """Each column's name, and what it was found to hold."""
     features = [(column.name, _describe(column, "categories")) for column in schema.features]
     return features + [(column.name, f"target, {_describe(column, 'classes')}") for column in schema.targets]
 

@@ -36,13 +36,7 @@ _UNIT = re.compile(
 
 
 def to_frame(lines: Iterable[Line], header: bool | None, header_likely: bool = True) -> pd.DataFrame:
-    """The table among some rows, with every cell as it was spelt.
-
-    Args:
-        lines: The rows, each with its line number.
-        header: Whether the table has one; None to work it out.
-        header_likely: The answer where nothing else tells.
-    """
+    """The table among some rows, with every cell as it was spelt."""
     lines = iter(lines)
     sample = _take_sample(lines)
     widths = [len(row) for _, row in sample if _filled(row)]

@@ -16,12 +16,7 @@ FEW_VALUES = 10  # whole numbers with no more values than this may be classes or
 
 
 def check_size(rows: int, columns: int) -> None:
-    """Refuse a table that is too large.
-
-    Args:
-        rows: How many rows it has, at least.
-        columns: How many columns.
-    """
+    """Refuse a table that is too large."""
     for count, limit, what, fix in (
         (rows, MAX_ROWS, "rows", "Use a sample of the rows."),
         (columns, MAX_COLUMNS, "columns", "Save it with fewer columns."),
@@ -32,12 +27,7 @@ def check_size(rows: int, columns: int) -> None:
 
 
 def check_coded_size(rows: int, units: int) -> None:
-    """Refuse a table that is too large once it is one-hot encoded.
-
-    Args:
-        rows: How many rows it has.
-        units: How many encoded columns.
-    """
+    """Refuse a table that is too large once it is one-hot encoded."""
     if units > MAX_UNITS or rows * units > MAX_CODED_CELLS:
         raise UserError(
             f"With a unit for each category, the table has {rows:,} rows of {units:,} units; the limits are "

@@ -8,38 +8,22 @@ from evo_core.errors import Fix, UserError, suggest
 
 
 def generated_name(position: int) -> str:
-    """The name of a column in a file without a header.
-
-    Args:
-        position: Its index, from 0.
-    """
+    """The name of a column in a file without a header."""
     return f"c{position + 1}"
 
 
 def tidy_name(label: object) -> str:
-    """A column's label as text, in one Unicode form and with single spaces.
-
-    Args:
-        label: As the table has it.
-    """
+    """A column's label as text, in one Unicode form and with single spaces."""
     return " ".join(unicodedata.normalize("NFC", str(label)).split())
 
 
 def loose_name(name: str) -> str:
-    """What `Blood Pressure` and `blood_pressure` have in common.
-
-    Args:
-        name: A column's name.
-    """
+    """What `Blood Pressure` and `blood_pressure` have in common."""
     return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def unique_names(labels: Iterable[object]) -> tuple[list[str], list[str]]:
-    """A name for every column, and notes on those that had to be changed.
-
-    Args:
-        labels: As the table has them.
-    """
+    """A name for every column, and notes on those that had to be changed."""
     wanted = [tidy_name(label) for label in labels]
     names: list[str] = []
     notes, taken, seen = [], set(wanted), {""}
@@ -60,13 +44,7 @@ def unique_names(labels: Iterable[object]) -> tuple[list[str], list[str]]:
 
 
 def resolve(wanted: Iterable[str], names: Sequence[str], setting: str) -> list[str]:
-    """The columns that a setting names, each once.
-
-    Args:
-        wanted: The names that the user gave.
-        names: The table's columns.
-        setting: Where they were given, for the message if one is absent.
-    """
+    """The columns that a setting names, each once."""
     found = []
     for name in map(tidy_name, wanted):
         if name not in names and name.isdecimal() and f"c{name}" in names:

@@ -77,12 +77,7 @@ class Number(NamedTuple):
     bounded: bool = False  # as in <0.45 or 90+
 
     def value(self, decimal: DecimalMark, unit: str = "") -> float | None:
-        """The number, or None if the cell is none under that mark and unit. A bound stands for its limit.
-
-        Args:
-            decimal: The decimal mark.
-            unit: The column's unit, which a cell may leave out.
-        """
+        """The number, or None if the cell is none under that mark and unit. A bound stands for its limit."""
         digits = self.point if decimal == "." else self.comma
         if digits is None or self.unit not in ("", unit):
             return None
@@ -94,9 +89,6 @@ class Number(NamedTuple):
 
 def split_number(text: str) -> Number | None:
     """A cell's parts, or None if it holds no number.
-
-    Args:
-        text: The cell, stripped.
 
     Example:
         >>> split_number("USD 1,23,456.50").value(".", "USD"), split_number("1,2K").value(",")
@@ -119,12 +111,7 @@ def split_number(text: str) -> Number | None:
 
 
 def find_unit(texts: Sequence[str], numbers: Sequence[Number | None]) -> str:
-    """The unit that a column's cells share, or nothing.
-
-    Args:
-        texts: Its distinct cells, without the missing ones.
-        numbers: Their parts.
-    """
+    """The unit that a column's cells share, or nothing."""
     units = Counter(number.unit or number.scale * number.spaced for number in numbers if number)
     del units[""]
     if len(texts) < 2 or not units:
@@ -138,11 +125,7 @@ def find_unit(texts: Sequence[str], numbers: Sequence[Number | None]) -> str:
 
 
 def plain_marks(sample: Iterable[str]) -> tuple[set[DecimalMark], str | None]:
-    """The decimal marks that some cells show beyond doubt, and a cell such as 1.234 that shows none.
-
-    Args:
-        sample: Cells of any kind.
-    """
+    """The decimal marks that some cells show beyond doubt, and a cell such as 1.234 that shows none."""
     marks: set[DecimalMark] = set()
     unclear = None
     for text in dict.fromkeys(sample):
@@ -169,10 +152,6 @@ _ISO_DURATION = re.compile(r"-?P(?:[0-9.]+[WD])*(?:T(?:[0-9.]+[HMS])+)?")
 
 def read_duration(text: str, clock: Clock) -> float | None:
     """A duration or a time of day, in days; None if the cell is neither.
-
-    Args:
-        text: The cell, stripped.
-        clock: What a time of two parts holds.
 
     Example:
         >>> [read_duration(text, "h:m") for text in ("6:00 PM", "1 days 12:00:00", "1h 30m", "PT6H")]
@@ -202,11 +181,7 @@ def read_duration(text: str, clock: Clock) -> float | None:
 
 
 def find_clock(texts: Iterable[str]) -> Clock:
-    """Beside 1:02:03, a stopwatch's 59:10 holds minutes and seconds. Otherwise it holds hours and minutes.
-
-    Args:
-        texts: A column's distinct cells.
-    """
+    """Beside 1:02:03, a stopwatch's 59:10 holds minutes and seconds. Otherwise it holds hours and minutes."""
     times = [found for text in texts if (found := _CLOCK.fullmatch(text)) and not found[2]]
     short, long = ([found for found in times if bool(found[5]) == is_long] for is_long in (False, True))
     if any(found[6] for found in short):

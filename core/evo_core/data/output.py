@@ -27,9 +27,6 @@ def typed_labels(column: Column) -> NDArray[Any]:
 
     A text file has no types, so there `0` and `1` are integers and `True` is a boolean, but `01` is text.
 
-    Args:
-        column: A categorical column.
-
     Example:
         >>> typed_labels(Column(name="ill", kind="categorical", categories=("0", "1")))
         array([0, 1])
@@ -46,24 +43,13 @@ def typed_labels(column: Column) -> NDArray[Any]:
 
 
 def possible_values(column: Column, guesses: Floats) -> Floats:
-    """The nearest values that a numeric column can hold: within its training range, and whole if it was.
-
-    Args:
-        column: The column.
-        guesses: A model's values for it, of any shape.
-    """
+    """The nearest values that a numeric column can hold: within its training range, and whole if it was."""
     values = np.clip(guesses, *column.range) if column.range else guesses
     return np.round(values) + 0.0 if column.whole else values
 
 
 def fill_holes(frame: pd.DataFrame, columns: Sequence[Column], values: Floats) -> pd.DataFrame:
-    """A copy of a frame with its missing values filled, each in its column's own type or spelling.
-
-    Args:
-        frame: The user's rows.
-        columns: Those to fill.
-        values: A guess for every cell, (rows, columns).
-    """
+    """A copy of a frame with its missing values filled, each in its column's own type or spelling."""
     filled = frame.copy()
     for (column, position, cells), guesses in zip(locate(frame, columns), values.T, strict=True):
         if len(column.categories) == 1 and not column.constant:  # filling a tick box would tick every row
@@ -170,11 +156,7 @@ def _put(series: pd.Series, gaps: Mask, fillings: Sequence[object]) -> pd.Series
 
 
 def to_csv(frame: pd.DataFrame) -> str:
-    """A frame as CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe.
-
-    Args:
-        frame: What to write; its index is left out.
-    """
+    """A frame as CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     safe = frame.copy(deep=False)
     for position, dtype in enumerate(frame.dtypes):
         if dtype.kind == "b" and (spelt := frame.attrs.get(SPELLINGS, {}).get(frame.columns[position])):

@@ -34,11 +34,6 @@ def parse_rows(
 ) -> tuple[Floats, list[str]]:
     """Read new rows.
 
-    Args:
-        frame: The rows. Its columns match by name.
-        columns: What a model needs, from its schema.
-        strict: Refuse a word among numbers; otherwise it counts as missing.
-
     Returns:
         The values, (rows, columns), and notes for the user.
 
@@ -134,11 +129,7 @@ def _is_bare(column: Column) -> bool:
 
 
 def only_value(column: Column) -> float:
-    """What stands for every cell of a column that had at most one value in training.
-
-    Args:
-        column: The column.
-    """
+    """What stands for every cell of a column that had at most one value in training."""
     return column.range[0] if column.range else 0 if column.categories else math.nan
 
 
@@ -172,13 +163,7 @@ def _read_few(cells: list[object], column: Column, origin: Origin, notes: list[s
 def locate(
     frame: pd.DataFrame, columns: Sequence[Column], fix: str = _ADD_COLUMNS
 ) -> Iterator[tuple[Column, int, Cells]]:
-    """Each column with its position in a frame, and its cells.
-
-    Args:
-        frame: New rows.
-        columns: What to look for.
-        fix: The advice if some are absent.
-    """
+    """Each column with its position in a frame, and its cells."""
     headerless = Origin.of(frame).headerless
     positions = _by_position(frame.shape[1], columns) if headerless else _by_name(frame, columns, fix)
     origin = _origin(frame, columns)

@@ -26,11 +26,6 @@ FEWEST_GROUPS = 10  # joining the groups that share a copy must leave this many,
 def split_table(task: TableTask, given: object = None, *, keep_columns: bool = False) -> tuple[Table, Fold]:
     """Read a run's table and set its test rows aside.
 
-    Args:
-        task: The run's settings.
-        given: A DataFrame or a `Table`, in place of `data.source`.
-        keep_columns: Keep constant columns too, as an image's pixels need.
-
     Returns:
         The table, with `data.blank` applied, and its rows for the search (`train`) and the test
         (`validation`). The rows of `split.test_source` come last.
@@ -48,12 +43,7 @@ def split_table(task: TableTask, given: object = None, *, keep_columns: bool = F
 
 
 def split_keys(table: Table, task: TableTask) -> Indices:
-    """What `positions` needs to split any of a table's rows, (rows,). Keys are not class labels.
-
-    Args:
-        table: From `split_table`.
-        task: The run's settings.
-    """
+    """What `positions` needs to split any of a table's rows, (rows,). Keys are not class labels."""
     if column := task.split.group or task.split.time:
         return table.aside[column]
     keys = np.zeros(len(table.values), np.intp)
@@ -63,11 +53,7 @@ def split_keys(table: Table, task: TableTask) -> Indices:
 
 
 def too_few(task: TableTask) -> str:
-    """The message for a table that cannot fill every part of a split.
-
-    Args:
-        task: The run's settings.
-    """
+    """The message for a table that cannot fill every part of a split."""
     column = task.split.group or task.split.time
     what = f"distinct values in {column!r}" if column else "rows"
     return f"There are too few {what} to fill the training, validation and test parts. See split.test."

@@ -28,13 +28,7 @@ _SEPARATORS = "\t;|,"  # the comma loses a tie, as it may be a decimal mark
 
 
 def read_delimited(path: Path, options: ReadOptions, like: ReadOptions | None) -> pd.DataFrame:
-    """CSV, TSV and their relatives.
-
-    Args:
-        path: The file.
-        options: What the user said of it.
-        like: How the training file was written, which settles what this one leaves open.
-    """
+    """CSV, TSV and their relatives."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
     with path.open(encoding=options.encoding) as file:
         head = list(islice(file, SAMPLE_ROWS)) or [""]
@@ -110,13 +104,7 @@ def _refuse_if_huge(path: Path, head: list[str], separator: str) -> None:
 
 
 def read_json(path: Path, options: ReadOptions, like: ReadOptions | None) -> pd.DataFrame:
-    """JSON lines, or one list of objects. A nested object gives columns such as `address.city`.
-
-    Args:
-        path: The file.
-        options: Its encoding.
-        like: Not needed, as JSON has one way to write a number.
-    """
+    """JSON lines, or one list of objects. A nested object gives columns such as `address.city`."""
     _refuse_if_huge(path, [""], ",")
     text, records, line = path.read_text(options.encoding).removeprefix("\ufeff"), [], 0
     try:
@@ -145,11 +133,7 @@ def _flattened(record: dict[str, object], prefix: str = "") -> Iterator[tuple[st
 
 
 def parquet_parts(folder: Path) -> list[Path]:
-    """The Parquet files in a folder and in its partitions, with part 2 before part 10.
-
-    Args:
-        folder: As Spark, Dask or Arrow writes it.
-    """
+    """The Parquet files in a folder and in its partitions, with part 2 before part 10."""
     parts = []
     for path in sorted(
         folder.iterdir(), key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(20), path.name)
@@ -164,13 +148,7 @@ def parquet_parts(folder: Path) -> list[Path]:
 
 
 def read_parquet(path: Path, options: ReadOptions, like: ReadOptions | None) -> pd.DataFrame:
-    """A Parquet file, or a folder of parts, where a subfolder `year=2024` gives a column.
-
-    Args:
-        path: The file or folder.
-        options: Not needed, as Parquet has types.
-        like: Nor is this.
-    """
+    """A Parquet file, or a folder of parts, where a subfolder `year=2024` gives a column."""
     import pyarrow as pa
     import pyarrow.dataset as ds
 
@@ -223,13 +201,7 @@ _BEFORE_COMMENT = re.compile(rf"(?:{_QUOTED}|[^%]|(?<=\S)%)*")
 
 
 def read_arff(path: Path, options: ReadOptions, like: ReadOptions | None) -> pd.DataFrame:
-    """An ARFF file, dense or sparse. Row weights become a last column.
-
-    Args:
-        path: The file.
-        options: Its encoding.
-        like: Not needed, as ARFF declares its types.
-    """
+    """An ARFF file, dense or sparse. Row weights become a last column."""
     with path.open(encoding=options.encoding) as file:
         stripped = enumerate((_strip(line) for line in file), 1)
         lines = ((number, line) for number, line in stripped if line)
@@ -262,11 +234,7 @@ def read_arff(path: Path, options: ReadOptions, like: ReadOptions | None) -> pd.
 
 
 def marker_levels(nominal: dict[str, list[str]]) -> tuple[tuple[str, str], ...]:
-    """The declared levels that would pass for missing values, such as `N/A`, each with its column.
-
-    Args:
-        nominal: The levels of each nominal column.
-    """
+    """The declared levels that would pass for missing values, such as `N/A`, each with its column."""
     return tuple(
         (name, level) for name, levels in nominal.items() for level in levels if level in MARKERS - BLANKS
     )

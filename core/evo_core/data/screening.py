@@ -22,12 +22,7 @@ WILD = 10  # times the spread of the middle 90% of a target's values
 
 
 def reason_to_ignore(feature: Reading, chosen: bool) -> str | None:
-    """Why a feature is of no use, or None.
-
-    Args:
-        feature: The column as it was read.
-        chosen: The user gave it a type, and so wants it even if it looks like an ID.
-    """
+    """Why a feature is of no use, or None."""
     column, known = feature.column, feature.values[~np.isnan(feature.values)]
     if not len(known):
         return "it is empty"
@@ -72,13 +67,7 @@ def _counts_rows(feature: Reading) -> bool:
 
 
 def feature_cautions(feature: Reading, cells: Cells, chosen: bool) -> list[str]:
-    """Notes on a feature that is used.
-
-    Args:
-        feature: The column as it was read.
-        cells: Its cells.
-        chosen: The user gave it a type.
-    """
+    """Notes on a feature that is used."""
     column, name = feature.column, feature.column.name
     if (count := len(column.categories)) > MAX_CATEGORIES:
         return [
@@ -98,13 +87,7 @@ def feature_cautions(feature: Reading, cells: Cells, chosen: bool) -> list[str]:
 
 
 def target_cautions(name: str, values: Floats, rows: Indices) -> list[str]:
-    """Notes on a numeric target that wants a log scale, or that has wild values.
-
-    Args:
-        name: Its name.
-        values: Its known values, (rows,).
-        rows: Their positions in the user's table, (rows,).
-    """
+    """Notes on a numeric target that wants a log scale, or that has wild values."""
     notes, scaled = [], values
     low, middle, high = np.quantile(values, [0.05, 0.5, 0.95])
     if low > 0 and values.min() > 0 and high > 30 * low and high > 5 * middle:

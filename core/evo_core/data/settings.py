@@ -33,21 +33,12 @@ Missing = Texts | dict[Text, Texts]
 
 
 def missing_in(missing: Missing, name: str) -> tuple[str, ...]:
-    """The spellings of a missing value that apply to one column.
-
-    Args:
-        missing: The setting `data.missing`.
-        name: The column's name.
-    """
+    """The spellings of a missing value that apply to one column."""
     return (*missing.get("*", ()), *missing.get(name, ())) if isinstance(missing, Mapping) else missing
 
 
 def user_path(typed: str | os.PathLike[str]) -> Path:
-    """A path with `~` expanded. Unlike `Path.expanduser`, it leaves a name such as `~$book.xlsx` alone.
-
-    Args:
-        typed: The path as the user gave it.
-    """
+    """A path with `~` expanded. Unlike `Path.expanduser`, it leaves a name such as `~$book.xlsx` alone."""
     return Path(os.path.expanduser(typed))  # noqa: PTH111
 
 

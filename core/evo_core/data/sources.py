@@ -56,11 +56,7 @@ _NO_TABLES = {
 
 
 def is_named(source: str) -> bool:
-    """Whether a source is a name such as `sklearn:iris`, and not a path.
-
-    Args:
-        source: As in `data.source`.
-    """
+    """Whether a source is a name such as `sklearn:iris`, and not a path."""
     scheme, colon, _ = source.partition(":")
     return bool(colon) and scheme in NAMED_SOURCES
 
@@ -73,13 +69,6 @@ def read_source(
     like: ReadOptions | None = None,
 ) -> pd.DataFrame:
     """Read a table.
-
-    Args:
-        source: A path, `-` for standard input, or a name such as `sklearn:iris`.
-        options: What the user said of the file.
-        seed: For a generator.
-        targets: Columns that OpenML must not hide.
-        like: A schema's `dialect`, to read the file as the training file was unless it plainly differs.
 
     Returns:
         The cells. Those of text files and workbooks stay text, exactly as they were spelt.
@@ -100,12 +89,7 @@ def read_source(
 
 
 def default_targets(source: str, frame: pd.DataFrame) -> tuple[str, ...]:
-    """The targets that a named source comes with.
-
-    Args:
-        source: As in `data.source`.
-        frame: What `read_source` made of it.
-    """
+    """The targets that a named source comes with."""
     return Origin.of(frame).targets if is_named(source) else ()
 
 

@@ -52,11 +52,6 @@ class Fold:
 def positions(keys: Indices, settings: SplitSettings, rng: np.random.Generator) -> Floats:
     """Each row's position in [0, 1), (rows,). Rows of one group, time or set of copies share theirs.
 
-    Args:
-        keys: (rows,) from `split_keys`: each row's group, its rank in time, or else its class and copies.
-        settings: The kind of split.
-        rng: Draws the order.
-
     Example:
         >>> position = positions(np.array([0, 0, 1, 1]), SplitSettings(group="g"), np.random.default_rng(0))
         >>> hold_out(position, 0.5).validation
@@ -92,25 +87,14 @@ def _positions_of_copies(keys: Indices, stratify: bool, rng: np.random.Generator
 
 
 def hold_out(position: Floats, share: float) -> Fold:
-    """One split. With a few large groups the share cannot be met, but each part gets at least one.
-
-    Args:
-        position: (rows,) from `positions`.
-        share: How much to hold out.
-    """
+    """One split. With a few large groups the share cannot be met, but each part gets at least one."""
     held = position >= min(1 - share, position.max()) if share else np.zeros(len(position), bool)
     held &= position > position.min()
     return Fold(np.flatnonzero(~held), np.flatnonzero(held))
 
 
 def folds(position: Floats, count: int, in_time: bool) -> list[Fold]:
-    """The folds of a cross-validation, without any that has an empty part.
-
-    Args:
-        position: (rows,) from `positions`.
-        count: How many folds.
-        in_time: Predict each block of the later half from all rows before it.
-    """
+    """The folds of a cross-validation, without any that has an empty part."""
     if in_time:
         block = np.floor((position - 0.5) * 2 * count)
         parts = [Fold(np.flatnonzero(block < k), np.flatnonzero(block == k)) for k in range(count)]

@@ -16,9 +16,6 @@ MISMATCH = 1.5  # bits that a column costs in which the row holds neither the su
 def find_totals(values: Floats) -> Indices:
     """The rows that sum up others: all of them, or the block above or below.
 
-    Args:
-        values: Some numeric columns, (rows, columns), with NaN for anything that is no number.
-
     Example:
         >>> sales = np.random.default_rng(0).integers(100, 999, (30, 2))
         >>> find_totals(np.vstack([sales, sales.sum(axis=0)]).astype(float))

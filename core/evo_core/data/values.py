@@ -22,33 +22,18 @@ _ISO_STAMP = (
 
 
 def missing_markers(column: Column, origin: Origin) -> tuple[str, ...]:
-    """The spellings of a missing cell that the user gave, in training or for this file.
-
-    Args:
-        column: The column.
-        origin: How the new file was read.
-    """
+    """The spellings of a missing cell that the user gave, in training or for this file."""
     return column.missing + missing_in(origin.missing, column.name)
 
 
 def usual_bounds(column: Column) -> tuple[float, float]:
-    """A value is far outside if it lies further from the training range than that is wide.
-
-    Args:
-        column: The column.
-    """
+    """A value is far outside if it lies further from the training range than that is wide."""
     low, high = column.range or (0, 0)
     return (low - (high - low), high + (high - low)) if low < high else (-math.inf, math.inf)
 
 
 def read_column(cells: Cells, column: Column, notes: list[str]) -> tuple[Floats, Mask]:
-    """One column's values, (rows,), and which rows hold something that it cannot take; those are NaN.
-
-    Args:
-        cells: The new cells.
-        column: How they were written in training.
-        notes: Gains what the user should know.
-    """
+    """One column's values, (rows,), and which rows hold something that it cannot take; those are NaN."""
     kind, values = cells.series.dtype.kind, None
     if column.is_date:
         values = to_days(cells.series) if kind == "M" else _iso_days(cells)
@@ -68,12 +53,7 @@ def read_column(cells: Cells, column: Column, notes: list[str]) -> tuple[Floats,
 
 
 def decimal_mark(column: Column, origin: Origin) -> DecimalMark:
-    """The mark that settles a cell such as 7.500: the file's, if that is beyond doubt, or else training's.
-
-    Args:
-        column: The column in training.
-        origin: The new file.
-    """
+    """The mark that settles a cell such as 7.500: the file's, if that is beyond doubt, or else training's."""
     return (origin.decimal if origin.decimal_is_sure else column.decimal or origin.decimal) or "."
 
 
@@ -93,15 +73,7 @@ def _iso_days(cells: Cells) -> Floats | None:
 def read_texts(
     texts: list[str], column: Column, origin: Origin, is_text: bool, notes: list[str]
 ) -> list[float | None]:
-    """A value for each text: NaN for a missing one, and None for one that the column cannot take.
-
-    Args:
-        texts: Cells as text.
-        column: How they were written in training.
-        origin: How their file was read.
-        is_text: Whether the cells were text there, and not typed numbers.
-        notes: Gains what the user should know.
-    """
+    """A value for each text: NaN for a missing one, and None for one that the column cannot take."""
     missing = missing_markers(column, origin)
     if column.kind == "categorical":
         return category_indices(texts, column.categories, missing)
@@ -122,11 +94,7 @@ def read_texts(
 
 
 def usual_day_first(column: Column) -> bool | None:
-    """Whether the day came first in training; None if nothing showed it.
-
-    Args:
-        column: A column of dates.
-    """
+    """Whether the day came first in training; None if nothing showed it."""
     if column.last_year:
         return column.day_first
     # Format 1 tells only by its format.
@@ -207,13 +175,7 @@ def _doubt_percent(column: Column, bare: Floats) -> list[str]:
 
 
 def finite_values(name: str, values: Floats, notes: list[str]) -> Floats:
-    """The values with NaN in place of infinities.
-
-    Args:
-        name: The column's name.
-        values: Its values, (rows,).
-        notes: Gains a note if there are any.
-    """
+    """The values with NaN in place of infinities."""
     if not (infinite := np.isinf(values)).any():
         return values
     notes.append(f"Column {name!r} has {counted(int(infinite.sum()), 'infinite value')}, counted as missing.")
@@ -221,14 +183,7 @@ def finite_values(name: str, values: Floats, notes: list[str]) -> Floats:
 
 
 def stray_error(cells: Cells, column: Column, stray: Mask, *other_fixes: Fix) -> UserError:
-    """The error for cells that a numeric column cannot take.
-
-    Args:
-        cells: The column's cells.
-        column: What they should be.
-        stray: Which rows are not, (rows,).
-        *other_fixes: Ways out, beside counting them as missing.
-    """
+    """The error for cells that a numeric column cannot take."""
     count, word = int(stray.sum()), cells.texts.iloc[cells.codes[stray.argmax()]]
     what = "date" if column.is_date else "duration" if column.clock else "number"
     if what == "number" and (number := split_number(word)) and number.unit not in ("", column.unit):
@@ -242,14 +197,7 @@ def stray_error(cells: Cells, column: Column, stray: Mask, *other_fixes: Fix) ->
 
 
 def report_strays(cells: Cells, column: Column, stray: Mask, notes: list[str]) -> None:
-    """Refuse text among numbers, and note new categories.
-
-    Args:
-        cells: The new cells.
-        column: How they were written in training.
-        stray: (rows,) which of them the column cannot take.
-        notes: Gains what the user should know.
-    """
+    """Refuse text among numbers, and note new categories."""
     if column.kind == "numeric":
         raise stray_error(cells, column, stray)
     new, rows = (

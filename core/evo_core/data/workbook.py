@@ -21,13 +21,7 @@ _OFFICE, _TABLE = (f"{{urn:oasis:names:tc:opendocument:xmlns:{name}:1.0}}" for n
 
 
 def read_workbook(path: Path, options: ReadOptions, like: ReadOptions | None) -> pd.DataFrame:
-    """One sheet, with each cell as a CSV file of it would have it.
-
-    Args:
-        path: The file.
-        options: What the user said of it.
-        like: How the training file was written, if there was one.
-    """
+    """One sheet, with each cell as a CSV file of it would have it."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
     try:

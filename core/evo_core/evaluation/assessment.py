@@ -22,11 +22,6 @@ RESAMPLES, RESAMPLED_CELLS = (100, 500), 2_000_000  # a large table gets fewer r
 def assess(model: TableModel[Any], dataset: Dataset[Any], test: Bundle) -> dict[str, Any]:
     """Measure a run's model and its best base estimator on the test rows.
 
-    Args:
-        model: The final model.
-        dataset: The rows of the search.
-        test: What `bundle_test_rows` made.
-
     Returns:
         Sections of `result.json`. Without test rows or a target, `test` and `baseline` are empty.
     """
@@ -43,12 +38,7 @@ def assess(model: TableModel[Any], dataset: Dataset[Any], test: Bundle) -> dict[
 
 
 def features_and_truth(model: TableModel[Any], values: Floats) -> tuple[Floats, Any]:
-    """Parsed rows as the model's input (rows, features), and as the truth that the metrics take.
-
-    Args:
-        model: A model with a target.
-        values: (rows, features + targets)
-    """
+    """Parsed rows as the model's input (rows, features), and as the truth that the metrics take."""
     features, targets = np.hsplit(values, [len(model.schema.features)])
     return features, targets[:, 0].astype(np.intp) if model.encoded.classes else targets.T
 
@@ -57,12 +47,6 @@ def measured(
     model: TableModel[Any], values: Floats, weights: Floats | None, groups: Indices | None = None
 ) -> dict[str, Any]:
     """Measure a model, and a baseline that knows only the targets of its training rows.
-
-    Args:
-        model: A model with a target. One of format 1 has forgotten those targets, so these rows' stand in.
-        values: Parsed rows, (rows, features + targets).
-        weights: (rows,)
-        groups: (rows,) equal for rows that are not independent.
 
     Returns:
         `rows`, `test`, `baseline` and `headline`; `decision` for two classes, and

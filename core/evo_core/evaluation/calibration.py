@@ -9,31 +9,18 @@ INVERSE_TEMPERATURES = (0.01, 30.0)
 
 
 def softmax(logits: Floats) -> Floats:
-    """Probabilities that sum to 1 over the classes.
-
-    Args:
-        logits: (..., classes, rows)
-    """
+    """Probabilities that sum to 1 over the classes."""
     odds = np.exp(logits - logits.max(axis=-2, keepdims=True))
     return np.asarray(odds / odds.sum(axis=-2, keepdims=True))
 
 
 def logarithm(probabilities: Floats) -> Floats:
-    """Logarithms, kept finite.
-
-    Args:
-        probabilities: Of any shape.
-    """
+    """Logarithms, kept finite."""
     return np.log(np.maximum(probabilities, LEAST_PROBABILITY))
 
 
 def tempered(probabilities: Floats, inverse_temperature: float) -> Floats:
-    """Probabilities made more or less sure.
-
-    Args:
-        probabilities: (classes, rows)
-        inverse_temperature: Above 1 makes them surer.
-    """
+    """Probabilities made more or less sure."""
     return softmax(inverse_temperature * logarithm(probabilities))
 
 
@@ -43,12 +30,6 @@ def fit_inverse_temperature(
     """The factor s for which softmax(s scores + offset) has the least log loss.
 
     The labels are smoothed by one row's worth, so that a perfect separation gives no certainty (Platt, 1999).
-
-    Args:
-        scores: (classes, rows), from networks that did not train on these rows.
-        labels: (rows,) the true class indices.
-        offset: (classes, 1), such as a log prior.
-        weights: (rows,)
     """
     doubt = 1 / (len(labels) + 2)
     counted = scores if weights is None else scores * weights

@@ -44,28 +44,14 @@ class Conformal:
 
     @classmethod
     def of_classes(cls, probabilities: Floats, labels: Indices, weights: Floats | None) -> Self:
-        """Calibrate prediction sets.
-
-        Args:
-            probabilities: Out of fold, (classes, rows).
-            labels: (rows,) the true class indices.
-            weights: (rows,)
-        """
+        """Calibrate prediction sets."""
         return cls(_ranked(-true_probability(probabilities, labels), weights)[None])
 
     @classmethod
     def of_values(
         cls, units: Floats, predicted: Floats, truth: Floats, weights: Floats | None, rng: Generator
     ) -> Self:
-        """Calibrate prediction intervals.
-
-        Args:
-            units: The encoded features, (rows, units).
-            predicted: Out of fold, (targets, rows).
-            truth: (targets, rows)
-            weights: (rows,)
-            rng: Draws the folds of the model of the errors.
-        """
+        """Calibrate prediction intervals."""
         clues, errors = _clues(units, predicted), np.abs(truth - predicted)
         places = np.arange(1, BINS)[:, None] * (~np.isnan(clues)).sum(axis=0) // BINS
         cuts = np.take_along_axis(np.sort(clues, axis=0), places, axis=0).T
@@ -78,32 +64,17 @@ class Conformal:
         return cls(np.array(scores), used, cuts[used], steps[:, used])
 
     def sets(self, probabilities: Floats, coverage: float) -> Mask:
-        """Which classes each row's set holds, (classes, rows).
-
-        Args:
-            probabilities: (classes, rows)
-            coverage: The share of rows whose set is to hold the truth.
-        """
+        """Which classes each row's set holds, (classes, rows)."""
         return np.asarray(-probabilities <= self.quantile(coverage))
 
     def half_widths(self, units: Floats, predicted: Floats, coverage: float) -> Floats:
-        """How far each interval reaches to either side, (targets, rows).
-
-        Args:
-            units: The encoded features, (rows, units).
-            predicted: (targets, rows)
-            coverage: The share of rows whose interval is to hold the truth.
-        """
+        """How far each interval reaches to either side, (targets, rows)."""
         codes = _binned(_clues(units, predicted)[:, self.clues], self.clue_cuts)
         logs = self.clue_steps[:, np.arange(len(self.clues)), codes].sum(axis=2)
         return np.asarray(self.quantile(coverage) * np.exp(logs))
 
     def quantile(self, coverage: float) -> Floats:
-        """The score (1 or targets, 1) that a new row stays within.
-
-        Args:
-            coverage: With this probability.
-        """
+        """The score (1 or targets, 1) that a new row stays within."""
         if not isinstance(coverage, Real) or not 0 < coverage < 1:
             raise UserError(f"The coverage is a share between 0 and 1, such as 0.9, not {coverage!r}.")
         count = self.conformal_scores.shape[1]

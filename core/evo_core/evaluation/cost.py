@@ -11,11 +11,6 @@ class CostModel(ABC, Generic[Genome]):
     """A genome's allowance, which grows with the square root of the table's size.
 
     A subclass estimates the time that its own kernels take.
-
-    Args:
-        seconds_per_genome: The allowance at 1,000 rows of 100 inputs, on a nominal core.
-        rows: The table's rows. Fewer than 500 count as 500.
-        inputs: Its encoded features. Fewer than 100 count as 100.
     """
 
     def __init__(self, seconds_per_genome: float, rows: int, inputs: int) -> None:
@@ -24,16 +19,8 @@ class CostModel(ABC, Generic[Genome]):
 
     @abstractmethod
     def seconds(self, genome: Genome) -> float:
-        """The time that scoring takes on a nominal core.
-
-        Args:
-            genome: The genome to score, on all folds.
-        """
+        """The time that scoring takes on a nominal core."""
 
     def excess(self, genome: Genome) -> float:
-        """The time that scoring takes, over the allowance.
-
-        Args:
-            genome: It is too costly if the result exceeds 1.
-        """
+        """The time that scoring takes, over the allowance."""
         return self.seconds(genome) / self.allowance

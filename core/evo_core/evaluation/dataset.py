@@ -39,24 +39,14 @@ class Dataset(Generic[Settings]):
     format: int = field(default=2, kw_only=True)  # a search of format 1 goes on scoring as it began
 
     def weighted(self, table: Table, searched: Indices, column: str | None) -> Self:
-        """Take the rows' weights from their table, and refuse class settings that do not suit it.
-
-        Args:
-            table: The parsed table.
-            searched: Which of its rows this dataset holds.
-            column: The value of `data.weight`.
-        """
+        """Take the rows' weights from their table, and refuse class settings that do not suit it."""
         self.decision_settings.check_classes(table.schema)
         if table.weights is None:
             return self
         return replace(self, row_weights=table.weights[searched], weight_column=column)
 
     def with_test_rows(self, test: Bundle) -> Self:
-        """The dataset of a refit, which has the test rows in front of its own.
-
-        Args:
-            test: What `bundle_test_rows` made.
-        """
+        """The dataset of a refit, which has the test rows in front of its own."""
         rows = self.encoded.encoder.encode(test.arrays["values"].astype(float))
         if (keys := test.arrays.get("keys")) is None:  # format 1 did not keep them
             is_ranked = self.split.group or self.split.time
@@ -114,37 +104,19 @@ class Dataset(Generic[Settings]):
         return np.asarray(np.maximum(weights / weights.mean(), LEAST_WEIGHT), np.float32)
 
     def weights_of(self, chosen: Indices) -> Floats | None:
-        """What training and validation weigh some rows by, or None if all weigh alike.
-
-        Args:
-            chosen: The rows.
-        """
+        """What training and validation weigh some rows by, or None if all weigh alike."""
         return self.weights[chosen] if len(self.weights) else None
 
     def given_weights(self, chosen: Indices) -> Floats | None:
-        """Like `weights_of`, without the classes' weights: how much of the world each row stands for.
-
-        Args:
-            chosen: The rows.
-        """
+        """Like `weights_of`, without the classes' weights: how much of the world each row stands for."""
         return self.row_weights[chosen] / self.row_weights.max() if len(self.row_weights) else None
 
     def network_input(self, chosen: Indices) -> tuple[Floats, Indices]:
-        """Some rows as base estimators read them (rows, units), and the column of each unit.
-
-        Args:
-            chosen: The rows.
-        """
+        """Some rows as base estimators read them (rows, units), and the column of each unit."""
         return self.rows[chosen], self.encoded.owners
 
     def shuffled_losses(self, predict: Predict, held_out: Indices, predictions: int) -> Floats:
-        """The loss with each feature shuffled in turn, and last with none: (features + 1,).
-
-        Args:
-            predict: A base estimator's `predict`.
-            held_out: Rows that it did not train on.
-            predictions: About how many rows it may be asked for.
-        """
+        """The loss with each feature shuffled in turn, and last with none: (features + 1,)."""
         encoded, columns = self.encoded, len(self.encoded.schema.features)
         chosen = rows_to_shuffle(held_out, columns, predictions, stream(self.seed, "importances"))
         decoded = predict if encoded.classes else lambda rows: encoded.unscale(predict(rows))
@@ -153,19 +125,11 @@ class Dataset(Generic[Settings]):
             return shuffled_losses(decoded, *self.network_input(chosen), columns, truth, weights, predictions)
 
     def folds(self, count: int | None, final: bool = False) -> list[Fold]:
-        """Draw folds, which depend on the run's seed alone.
-
-        Args:
-            count: The number of folds; 1 or None is a holdout set.
-            final: Whether they are the finalists', which differ from the search's.
-        """
+        """Draw folds, which depend on the run's seed alone."""
         return draw_folds(self.keys, count or 1, self.split, fold_stream(self.seed, final), final)
 
     def truth(self, folds: Sequence[Fold]) -> Floats | Indices:
         """The answers that out-of-fold predictions are measured against.
-
-        Args:
-            folds: Their validation rows are taken in turn.
 
         Returns:
             Class indices (rows,), or values (targets, rows).
@@ -173,45 +137,25 @@ class Dataset(Generic[Settings]):
         return self.answers[..., np.concatenate([fold.validation for fold in folds])]
 
     def cross_validation(self, count: int | None, final: bool = False) -> CrossValidation:
-        """Folds with their true answers.
-
-        Args:
-            count: The number of folds; 1 or None is a holdout set.
-            final: Whether they are the finalists', which differ from the search's.
-        """
+        """Folds with their true answers."""
         folds = self.folds(count, final)
         rows = np.concatenate([fold.validation for fold in folds])
         weights = self.weights_of(rows) if self.encoded.schema.targets else None
         return CrossValidation(self.encoded, folds, self.truth(folds), weights, self.positive)
 
     def to_bundle(self, **meta: object) -> Bundle:
-        """The stored form.
-
-        Args:
-            **meta: Further JSON values to store.
-        """
+        """The stored form."""
         bundle = pack(self)
         return Bundle({**meta, **bundle.meta}, bundle.arrays)
 
     @classmethod
     def from_bundle(cls, bundle: Bundle, settings: type[Record]) -> Self:
-        """Open a stored dataset.
-
-        Args:
-            bundle: What `to_bundle` returned.
-            settings: The class of its settings.
-        """
+        """Open a stored dataset."""
         stored = settings.model_validate(bundle.meta["settings"])
         return unpack(cls, bundle, settings=stored, format=bundle.meta.get("format", 1))
 
 
 def bundle_test_rows(table: Table, tested: Indices, keys: Indices) -> Bundle:
-    """The test rows as a run stores them: parsed, with their positions, split keys and any weights.
-
-    Args:
-        table: The parsed table.
-        tested: Which of its rows they are.
-        keys: The split keys of all its rows.
-    """
+    """The test rows as a run stores them: parsed, with their positions, split keys and any weights."""
     arrays = {"values": table.values, "rows": table.rows, "keys": keys, "weights": table.weights}
     return Bundle({}, {name: array[tested] for name, array in arrays.items() if array is not None})

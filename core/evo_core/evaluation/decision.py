@@ -52,11 +52,7 @@ class DecisionSettings(Record):
     )
 
     def check_classes(self, schema: Schema) -> None:
-        """Raise a UserError unless these settings suit the table's target.
-
-        Args:
-            schema: The table's columns.
-        """
+        """Raise a UserError unless these settings suit the table's target."""
         classes = schema.targets[0].categories if schema.task == "classification" else ()
         if self.class_weight is not None and not classes:
             raise UserError(f"model.class_weight needs classes, and the task is {schema.task}.")
@@ -69,12 +65,7 @@ class DecisionSettings(Record):
             positive_class(classes, np.ones(len(classes)), self.positive)
 
     def class_weights(self, classes: Sequence[str], totals: Floats) -> Floats:
-        """Each class's weight, (classes,).
-
-        Args:
-            classes: Their labels.
-            totals: (classes,) the weight of each one's training rows.
-        """
+        """Each class's weight, (classes,)."""
         if self.class_weight == "balanced":
             return np.asarray(totals.mean() / np.where(totals > 0, totals, 1))
         weights = np.ones(len(classes))
@@ -84,25 +75,13 @@ class DecisionSettings(Record):
 
 
 def drawn_by_weight(weights: Floats, count: int, rng: np.random.Generator) -> Indices:
-    """Rows (count,) in a random order, each as often as its weight asks, give or take one time.
-
-    Args:
-        weights: (rows,)
-        count: How many to draw.
-        rng: The source of randomness.
-    """
+    """Rows (count,) in a random order, each as often as its weight asks, give or take one time."""
     totals = weights.cumsum(dtype=float)
     return rng.permutation(np.searchsorted(totals, (np.arange(count) + rng.random()) / count * totals[-1]))
 
 
 def class_index(label: str, classes: Sequence[str], asked_by: str) -> int:
-    """The position of a class. YAML and Python respell labels, so `True` finds `yes`, and `1.0` finds `1`.
-
-    Args:
-        label: As the user gave it.
-        classes: As the table has them.
-        asked_by: The setting or argument, for the message if there is no such class.
-    """
+    """The position of a class. YAML and Python respell labels, so `True` finds `yes`, and `1.0` finds `1`."""
     if label in classes:
         return classes.index(label)
     alike = [at for at, each in enumerate(classes) if _meaning(each) == _meaning(label)]
@@ -120,11 +99,6 @@ def _meaning(label: str) -> float | str:
 def positive_class(classes: Sequence[str], totals: Floats, asked: str | None) -> int:
     """Which of two classes is looked for.
 
-    Args:
-        classes: Their labels.
-        totals: (classes,) how common each is in training.
-        asked: The value of `model.positive`.
-
     Example:
         >>> positive_class(["ill", "well"], np.array([12, 88]), None)
         0
@@ -140,14 +114,7 @@ def positive_class(classes: Sequence[str], totals: Floats, asked: str | None) ->
 def choose_threshold(
     goal: float | str | ThresholdGoal, scores: Floats, is_positive: np.ndarray, weights: Floats | None
 ) -> float | None:
-    """The threshold that serves a goal best, or None if the rows are all of one class.
-
-    Args:
-        goal: The value of `model.threshold`.
-        scores: (rows,) out-of-fold probabilities of the positive class.
-        is_positive: (rows,) the truth.
-        weights: (rows,)
-    """
+    """The threshold that serves a goal best, or None if the rows are all of one class."""
     if isinstance(goal, float):
         return goal
     if not (curve := Curve.of(scores.astype(float), is_positive, weights)).is_defined:
@@ -175,15 +142,7 @@ def choose_threshold(
 def loss(
     metric: str, predicted: Floats, truth: Floats | Indices, weights: Floats | None, positive: int
 ) -> float:
-    """A metric as a fitness, of which less is better: 1 minus one that is maximised.
-
-    Args:
-        metric: The value of `model.metric`.
-        predicted: Out of fold, (classes or targets, rows).
-        truth: Class indices (rows,), or values (targets, rows).
-        weights: (rows,)
-        positive: Of two classes, the one that is looked for.
-    """
+    """A metric as a fitness, of which less is better: 1 minus one that is maximised."""
     threshold = None
     if metric in AT_BEST_THRESHOLD and len(predicted) == 2:
         predicted = predicted.astype(float)

@@ -24,12 +24,7 @@ Genome = TypeVar("Genome")
 
 
 def best_of_each(ranked: Sequence[Genome], kind: Callable[[Genome], Hashable]) -> list[int]:
-    """The position of the best genome of each kind, in rising order.
-
-    Args:
-        ranked: Genomes, best first.
-        kind: Gives equal values for genomes that are alike.
-    """
+    """The position of the best genome of each kind, in rising order."""
     firsts: dict[Hashable, int] = {}
     for position, genome in enumerate(ranked):
         firsts.setdefault(kind(genome), position)
@@ -40,12 +35,6 @@ def shortlist(
     ranked: Sequence[Genome], most: int, *kinds: Callable[[Genome], Hashable], first: Iterable[int] = (0,)
 ) -> list[int]:
     """Choose finalists. An ensemble gains from variety, so the best of each kind goes before the rest.
-
-    Args:
-        ranked: Genomes, best first.
-        most: The number of places.
-        *kinds: Ways to sort genomes into kinds, from the broadest to the narrowest.
-        first: Positions that get a place before all others.
 
     Returns:
         Positions in `ranked`, in rising order.
@@ -66,11 +55,7 @@ class Blend(NamedTuple):
     inverse_temperature: float  # calibrates the weighted mean of their probabilities
 
     def predict(self, out_of_fold: Sequence[Floats]) -> Floats:
-        """The ensemble's own out-of-fold predictions, (classes or targets, rows).
-
-        Args:
-            out_of_fold: What `blend` was given.
-        """
+        """The ensemble's own out-of-fold predictions, (classes or targets, rows)."""
         average = np.einsum("e,eor->or", self.weights, np.array([out_of_fold[at] for at in self.kept]))
         return np.asarray(
             average if self.inverse_temperature == 1 else tempered(average, self.inverse_temperature)
@@ -80,14 +65,7 @@ class Blend(NamedTuple):
 def blend(
     out_of_fold: Sequence[Floats], truth: Floats | Indices, seed: int, row_weights: Floats | None = None
 ) -> Blend:
-    """Weigh the finalists, and calibrate their average.
-
-    Args:
-        out_of_fold: Each finalist's predictions (classes or targets, rows), the best one's first.
-        truth: Class indices (rows,), or values (targets, rows).
-        seed: The run's seed.
-        row_weights: (rows,)
-    """
+    """Weigh the finalists, and calibrate their average."""
     held_out = np.array(out_of_fold)
     weights = weigh(held_out, truth, stream(seed, "ensemble"), row_weights=row_weights)
     kept = [0, *(np.flatnonzero(weights[1:]) + 1).tolist()]
@@ -97,11 +75,6 @@ def blend(
 
 def calibrate(average: Floats, truth: Floats | Indices, row_weights: Floats | None) -> float:
     """An average of calibrated estimators is less sure than it should be.
-
-    Args:
-        average: Out of fold, (classes or targets, rows).
-        truth: Class indices (rows,), or values (targets, rows).
-        row_weights: (rows,)
 
     Returns:
         The inverse temperature that mends it, which is 1 for values.
@@ -123,14 +96,6 @@ def weigh(
 
     Each bag sees a bootstrap sample of the rows and half of the estimators. On a small table the bags
     disagree and the weights come out nearly even; on a large one they follow the evidence.
-
-    Args:
-        held_out: Out-of-fold predictions, (estimators, classes or targets, rows).
-        truth: Class indices (rows,), or values (targets, rows).
-        rng: Draws the bags.
-        thorough: Offer each bag more of the estimators the more rows there are, and pick more often, so that
-            one which is clearly the best can take over half of the weight.
-        row_weights: (rows,) a bag draws the rows in proportion to these.
 
     Returns:
         (estimators,) weights that sum to 1.

@@ -22,14 +22,7 @@ GRID_POINTS, MOST_CATEGORIES = 20, 12
 
 
 def rows_to_shuffle(held_out: Indices, columns: int, predictions: int, rng: Generator) -> Indices:
-    """As many of the held-out rows as can be afforded, in a random order.
-
-    Args:
-        held_out: (rows,)
-        columns: The number of features.
-        predictions: About how many rows may be predicted.
-        rng: Draws them.
-    """
+    """As many of the held-out rows as can be afforded, in a random order."""
     return rng.permutation(held_out)[: max(LEAST_SHUFFLED_ROWS, predictions // columns)]
 
 
@@ -43,15 +36,6 @@ def shuffled_losses(
     predictions: int,
 ) -> Floats:
     """The log loss or squared error with each column shuffled in turn (Breiman, 2001), and last with none.
-
-    Args:
-        predict: A model that did not train on these rows.
-        rows: (rows, units) in a random order, so that rotating a column shuffles it.
-        owners: (units,) the column of each.
-        columns: The number of features.
-        truth: Class indices (rows,), or values (targets, rows).
-        weights: (rows,)
-        predictions: About how many rows may be predicted. What is left over buys further shuffles.
 
     Returns:
         (columns + 1,)
@@ -75,13 +59,7 @@ def shuffled_losses(
 
 
 def loss_rises(losses: Sequence[Floats], shares: Sequence[float], has_classes: bool) -> Floats:
-    """Importances (columns,): by how much shuffling raises the log loss or the RMSE.
-
-    Args:
-        losses: What `shuffled_losses` gave for several models or sets of rows.
-        shares: How much each of those counts.
-        has_classes: Whether they are log losses.
-    """
+    """Importances (columns,): by how much shuffling raises the log loss or the RMSE."""
     pooled = np.average(losses, axis=0, weights=shares) ** (1 if has_classes else 0.5)
     rises: Floats = np.nan_to_num(pooled[:-1] - pooled[-1], posinf=0, neginf=0)
     return rises
@@ -91,10 +69,7 @@ def made_up_rows(values: Floats, rng: Generator) -> Floats:
     """A background that stands for a table, and holds none of its rows.
 
     Each group of rows gives every column's quantiles, missing values among them, in an order of its own.
-
-    Args:
-        values: Parsed features (rows, features), sorted by the target so that a group's rows are alike.
-        rng: Draws the orders.
+    `values` come sorted by the target, so that a group's rows are alike.
     """
     groups = np.array_split(values, min(BACKGROUND_GROUPS, len(values)))
     shares = (np.arange(GROUP_ROWS) + 0.5) / GROUP_ROWS
@@ -108,11 +83,6 @@ def shapley_values(predict: Callable[[Floats], Floats], row: Floats, background:
     A column that is left out takes its value from a background row (Lundberg and Lee, 2017). With few columns
     every subset is tried. With more, the columns are switched on in random orders and in their reverses
     (Štrumbelj and Kononenko, 2010), which is exact as long as no three columns interact.
-
-    Args:
-        predict: Parsed rows -> (rows,)
-        row: (features,)
-        background: (rows, features)
 
     Example:
         >>> shapley_values(lambda x: x[:, 0] * x[:, 1] + x[:, 2], np.array([2.0, 3, 1]), np.zeros((1, 3)))
@@ -142,12 +112,6 @@ def shapley_values(predict: Callable[[Floats], Floats], row: Floats, background:
 
 def mean_effect(predict: Predict, background: Floats, at: int, column: Column) -> tuple[Floats, Floats]:
     """The mean prediction as one column is set to each of its usual values (Friedman, 2001).
-
-    Args:
-        predict: The model.
-        background: Parsed rows, (rows, features).
-        at: The column's position.
-        column: What it holds.
 
     Returns:
         The values (points,), and the predictions (outputs, points).

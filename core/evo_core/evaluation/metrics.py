@@ -29,23 +29,14 @@ class Decision:
     threshold: float | None = None  # it is said from this probability up; None says the likeliest class
 
     def decide(self, probabilities: Floats) -> Indices:
-        """Each row's class index.
-
-        Args:
-            probabilities: (classes, rows)
-        """
+        """Each row's class index."""
         if self.threshold is None:
             return np.asarray(probabilities.argmax(axis=0))
         return np.where(probabilities[self.positive] >= self.threshold, self.positive, 1 - self.positive)
 
 
 def true_probability(probabilities: Floats, labels: Indices) -> Floats:
-    """The probability (..., rows) given to each row's class, kept above zero.
-
-    Args:
-        probabilities: (..., classes, rows)
-        labels: (rows,) the true class indices.
-    """
+    """The probability (..., rows) given to each row's class, kept above zero."""
     return np.maximum(probabilities[..., labels, np.arange(len(labels))], LEAST_PROBABILITY)
 
 
@@ -104,13 +95,7 @@ class Curve(NamedTuple):
 
     @classmethod
     def of(cls, scores: Floats, is_positive: Mask, weights: Floats | None = None) -> "Curve":
-        """Count the rows at each threshold.
-
-        Args:
-            scores: (rows,) higher for a likelier positive.
-            is_positive: (rows,) the truth.
-            weights: (rows,)
-        """
+        """Count the rows at each threshold."""
         distinct, rank = np.unique(-scores, return_inverse=True)
         sides = (side * (1.0 if weights is None else weights) for side in (is_positive, ~is_positive))
         return cls(-distinct, *(np.bincount(rank, side).cumsum() for side in sides))
@@ -171,13 +156,6 @@ def measure(
     Of two classes, `auc`, `average_precision` and `f1` are those of the positive one. Of more, they are the
     mean over the classes, each against the rest.
 
-    Args:
-        name: A `ClassMeasure` or a `ValueMeasure`.
-        predicted: (classes or targets, rows)
-        truth: Class indices (rows,), or values (targets, rows).
-        weights: (rows,)
-        decision: How probabilities become a class; by default the likeliest is said.
-
     Example:
         >>> ill = np.array([0.1, 0.4, 0.35, 0.8])
         >>> measure("auc", np.array([1 - ill, ill]), np.array([0, 0, 1, 1]))
@@ -208,11 +186,6 @@ def measure_all(
 
 
 def check_metric(metric: str | None, task: str) -> None:
-    """Raise a UserError unless the metric suits the task.
-
-    Args:
-        metric: The value of `model.metric`.
-        task: The schema's task.
-    """
+    """Raise a UserError unless the metric suits the task."""
     if metric not in (measures := NAMES.get(task, tuple(FOR_VALUES))):
         raise UserError(f"model.metric is {metric}, but {task} takes {' or '.join(measures)}.")

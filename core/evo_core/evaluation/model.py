@@ -44,11 +44,7 @@ class BaseEstimator(Protocol):
     """One trained genome of an ensemble."""
 
     def predict(self, rows: Floats, /) -> Floats:
-        """Probabilities (classes, rows) or encoded values (targets, rows).
-
-        Args:
-            rows: What the model's `encode` returns.
-        """
+        """Probabilities (classes, rows) or encoded values (targets, rows)."""
 
     def to_bundle(self) -> Bundle:
         """The stored form."""
@@ -97,9 +93,6 @@ class TableModel(Model, Generic[Estimator]):
 
     def predict(self, table: pd.DataFrame) -> pd.DataFrame:
         """Predict each row of a frame.
-
-        Args:
-            table: Holds the feature columns, which are matched by name.
 
         Returns:
             A column for each target, then `p_<class>` for each class.
@@ -223,9 +216,6 @@ class TableModel(Model, Generic[Estimator]):
     def labelled_rows(self, table: pd.DataFrame) -> tuple[Floats, Floats | None]:
         """The rows that have a known target and a weight above zero.
 
-        Args:
-            table: Holds the features and the targets, and perhaps the column that weighed the training rows.
-
         Returns:
             Parsed rows (rows, features + targets), and their weights if any.
         """
@@ -253,20 +243,13 @@ class TableModel(Model, Generic[Estimator]):
         return values[kept], None if weights is None else weights[kept]
 
     def predict_numbers(self, table: pd.DataFrame) -> Floats:
-        """Like `predict_values`, from a frame.
-
-        Args:
-            table: Holds the feature columns, which are matched by name.
-        """
+        """Like `predict_values`, from a frame."""
         from evo_core.data.frames import parsed
 
         return self.predict_values(parsed(table, self.schema.features))
 
     def predict_values(self, features: Floats) -> Floats:
         """Predict parsed rows.
-
-        Args:
-            features: (rows, features)
 
         Returns:
             Calibrated probabilities (classes, rows), or values (targets, rows) in the table's own units.
@@ -277,11 +260,7 @@ class TableModel(Model, Generic[Estimator]):
         return self.encoded.unscale(predicted)
 
     def average(self, features: Floats) -> Floats:
-        """The base estimators' weighted mean (rows, outputs), neither calibrated nor decoded.
-
-        Args:
-            features: Parsed rows.
-        """
+        """The base estimators' weighted mean (rows, outputs), neither calibrated nor decoded."""
 
         def of_block(rows: Floats) -> Floats:
             pairs, rows = zip(self.weights, self.estimators, strict=True), self.ready(rows)
@@ -294,27 +273,15 @@ class TableModel(Model, Generic[Estimator]):
         """What the base estimators read.
 
         It is float64, where BLAS's rounding, which depends on a row's position, is too small to matter.
-
-        Args:
-            values: A block of parsed rows, with or without the targets.
         """
         return self.encoded.encoder.encode(values).astype(float)
 
     def ready(self, rows: Floats) -> Floats:
-        """A last step before the base estimators predict. It may change the rows in place.
-
-        Args:
-            rows: What `encode` returned.
-        """
+        """A last step before the base estimators predict. It may change the rows in place."""
         return rows
 
     def in_blocks(self, work: Callable[[Floats], Floats], values: Floats, width: int) -> Floats:
         """Encode rows and work on them a block at a time, so that memory does not grow with the table.
-
-        Args:
-            work: From what `encode` returns to (rows, width).
-            values: Parsed rows.
-            width: The number of results for each row.
 
         Returns:
             (rows, width)
@@ -375,13 +342,7 @@ class TableModel(Model, Generic[Estimator]):
 
 
 def evaluate(model: TableModel[Any], searched: Floats, test: Floats) -> dict[str, Any]:
-    """Return the sections of a result for unweighted rows.
-
-    Args:
-        model: Any model of a table.
-        searched: The rows of the search.
-        test: The test rows, if any.
-    """
+    """Return the sections of a result for unweighted rows."""
     sections = (
         measured(model, test, None) if len(test) and model.schema.targets else {"test": {}, "baseline": {}}
     )

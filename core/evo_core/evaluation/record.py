@@ -35,14 +35,7 @@ class ValidationRecord:
 
     @classmethod
     def learn(cls, dataset: Dataset[Any], rows: Indices, predicted: Floats, importances: Floats) -> Self:
-        """Choose the threshold and calibrate the intervals or sets.
-
-        Args:
-            dataset: The rows of the search.
-            rows: Those that were predicted out of fold.
-            predicted: The whole ensemble's calibrated predictions of them, (classes or targets, rows).
-            importances: (features,), or empty.
-        """
+        """Choose the threshold and calibrate the intervals or sets."""
         encoded, rng = dataset.encoded, stream(dataset.seed, "record")
         if not encoded.schema.targets:
             return cls()
@@ -73,12 +66,7 @@ class ValidationRecord:
 
 
 def suitable_measure(usual: Floats, has_classes: bool) -> str:
-    """The measure that says most about a table. With a rare class, a model that never says it errs little.
-
-    Args:
-        usual: (outputs,) the classes' shares, or the targets' means.
-        has_classes: Which of the two.
-    """
+    """The measure that says most about a table. With a rare class, a model that never says it errs little."""
     if not has_classes:
         return "rmse"
     if usual.min() * len(usual) >= RARE_SHARE:

@@ -25,10 +25,6 @@ Stored = TypeVar("Stored")
 def pack(value: Any, without: Collection[str] = ()) -> Bundle:
     """Store a dataclass.
 
-    Args:
-        value: An instance of a dataclass.
-        without: Fields to leave out. The caller stores them, and gives them to `unpack`.
-
     Returns:
         The bundle that `unpack` opens.
 
@@ -59,11 +55,6 @@ def pack(value: Any, without: Collection[str] = ()) -> Bundle:
 
 def unpack(kind: type[Stored], bundle: Bundle, **given: Any) -> Stored:
     """Open what `pack` stored. A field that an older bundle lacks takes its default.
-
-    Args:
-        kind: The dataclass.
-        bundle: What `pack` returned. Further keys in it are ignored.
-        **given: Values of fields, which are then not read from the bundle.
 
     Returns:
         An instance of `kind`. It shares the bundle's arrays.

@@ -42,11 +42,6 @@ class ValidationSettings(DecisionSettings):
     def with_defaults(self, rows: int, task: str, **more: object) -> Self:
         """Fill in what the user left open.
 
-        Args:
-            rows: The number of rows that the search works on.
-            task: The schema's task.
-            **more: Values for further settings that are None.
-
         Returns:
             Settings with a number of folds, and a metric that suits the task.
         """
@@ -61,12 +56,7 @@ class ValidationSettings(DecisionSettings):
 
 
 def fold_stream(seed: int, final: bool) -> Generator:
-    """The random stream that draws a run's folds.
-
-    Args:
-        seed: The run's seed.
-        final: Whether the folds are the finalists', and not the search's.
-    """
+    """The random stream that draws a run's folds."""
     return stream(seed, "final folds" if final else "folds")
 
 
@@ -77,13 +67,6 @@ def draw_folds(
 
     The search's folds flatter its winners, so the finalists are weighed and calibrated on other ones.
     Rows in time order cannot be shuffled: there the final folds start earlier and are cut elsewhere.
-
-    Args:
-        keys: (rows,) from `split_keys`: each row's group, its rank in time, or else its class.
-        count: The number of folds; 1 is a holdout set. Final cross-validation has five at least.
-        split: Says what the keys are.
-        rng: From `fold_stream`.
-        final: Whether the folds are the finalists'.
 
     Returns:
         One fold at least. A single row, as scikit-learn may pass, both trains and validates.
@@ -137,11 +120,6 @@ class CrossValidation:
     ) -> OutOfFold | None:
         """Collect a genome's scores over the folds, and calibrate them.
 
-        Args:
-            scores_of: From a fold's number and the fold to the class scores or encoded values (outputs, rows)
-                of its validation rows, by a network that saw only its training rows.
-            log_prior: (classes, 1), added to the class scores after they are scaled.
-
         Returns:
             The predictions, or None as soon as a network has diverged.
         """
@@ -161,10 +139,6 @@ class CrossValidation:
 
     def loss(self, out_of_fold: OutOfFold | None, metric: str | None) -> float:
         """Measure predictions against the truth.
-
-        Args:
-            out_of_fold: What `predict` returned.
-            metric: The measure's name, from settings whose defaults are filled in.
 
         Returns:
             The loss, which is infinite for a genome that diverged.

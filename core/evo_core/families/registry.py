@@ -41,11 +41,7 @@ def register(name: str, family: type[Family]) -> None:
 
 
 def find_family(name: str) -> Family:
-    """Return a built-in, registered or installed family.
-
-    Args:
-        name: What a config gives as `family`.
-    """
+    """Return a built-in, registered or installed family."""
     if name == OBJECTIVE:
         return ObjectiveFamily()
     if name not in FAMILIES:  # looking through the installed packages is slow

@@ -186,9 +186,5 @@ class _Completed:
 
 
 def with_defaults(space: object) -> Space[Any]:
-    """Return a space that has every member of `Space`.
-
-    Args:
-        space: A family's space, which need not be a subclass of `Space`.
-    """
+    """Return a space that has every member of `Space`."""
     return cast(Space[Any], _Completed(space))

@@ -25,11 +25,7 @@ class Caught:
 
 
 def takes_budget(function: Callable[..., object]) -> bool:
-    """Return whether a function has a parameter `budget`.
-
-    Args:
-        function: An objective, or a trainer's `score`.
-    """
+    """Return whether a function has a parameter `budget`."""
     try:
         return "budget" in inspect.signature(function).parameters
     except ValueError:  # some compiled functions have no signature
@@ -37,13 +33,7 @@ def takes_budget(function: Callable[..., object]) -> bool:
 
 
 class Handler:
-    """Answers the driver's requests.
-
-    Args:
-        family: The family.
-        catch: The names of the exceptions that fail a trial rather than the run.
-        search: The search's data.
-    """
+    """Answers the driver's requests."""
 
     def __init__(self, family: Family, catch: Collection[str], search: Bundle) -> None:
         self._space, self._catch = with_defaults(family.space(search)), set(catch)
@@ -82,9 +72,5 @@ class Handler:
 
 
 def full_name(kind: type) -> str:
-    """Return a class's name as `search.catch` holds it.
-
-    Args:
-        kind: An exception's class.
-    """
+    """Return a class's name as `search.catch` holds it."""
     return f"{kind.__module__}.{kind.__qualname__}".removeprefix("builtins.")

@@ -63,11 +63,7 @@ class Rows:
         return self.encoded.classes
 
     def take(self, rows: Indices) -> Self:
-        """Return some of these rows.
-
-        Args:
-            rows: Their positions.
-        """
+        """Return some of these rows."""
         weights = None if self.weights is None else self.weights[rows]
         return replace(self, values=self.values[rows], y=self.y[rows], weights=weights)
 
@@ -79,36 +75,18 @@ class TableFamily(Family):
 
     @abstractmethod
     def train(self, genome: Any, rows: Rows) -> Bundle:
-        """Return all that `predict` needs. It is called for each fold, and at the end for all the rows.
-
-        Args:
-            genome: What to train.
-            rows: The training rows.
-        """
+        """Return all that `predict` needs. It is called for each fold, and at the end for all the rows."""
 
     @abstractmethod
     def predict(self, fitted: Bundle, rows: Rows) -> ArrayLike:
-        """Return probabilities (rows, classes), or values (rows, targets) in the table's own units.
-
-        Args:
-            fitted: What `train` gave.
-            rows: The rows to predict.
-        """
+        """Return probabilities (rows, classes), or values (rows, targets) in the table's own units."""
 
     def gives_probabilities(self, rows: Rows) -> bool:
-        """Return whether `predict` is to be believed. If not, it is calibrated on the folds.
-
-        Args:
-            rows: Those of the search.
-        """
+        """Return whether `predict` is to be believed. If not, it is calibrated on the folds."""
         return True
 
     def rows(self, search: Bundle) -> Rows:
-        """Return all the rows of a search, which leave out the test rows.
-
-        Args:
-            search: The search's data, as `space` gets it.
-        """
+        """Return all the rows of a search, which leave out the test rows."""
         encoded, values = unpack(EncodedSchema, search), search.arrays["parsed"]
         features, targets = np.hsplit(values, [len(encoded.schema.features)])
         y = targets[:, 0].astype(np.intp) if encoded.classes else targets
@@ -203,12 +181,7 @@ class TableFamilyModel(TableModel[_Member]):
 
 
 class TableTrainer:
-    """A fitness is the cross-validated loss.
-
-    Args:
-        family: What trains and predicts.
-        search: The search's data.
-    """
+    """A fitness is the cross-validated loss."""
 
     def __init__(self, family: TableFamily, search: Bundle) -> None:
         dataset: Dataset[ValidationSettings] = Dataset.from_bundle(search, ValidationSettings)

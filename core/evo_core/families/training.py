@@ -27,18 +27,10 @@ class Trainer(Protocol[Scored]):
     """Trains whole genomes, a batch at a time. It lives on a worker."""
 
     def score(self, genomes: Sequence[Scored]) -> Sequence[Fitness]:
-        """Return each genome's fitness. If this method has a parameter `budget` too, genomes can race.
-
-        Args:
-            genomes: The batch.
-        """
+        """Return each genome's fitness. If this method has a parameter `budget` too, genomes can race."""
 
     def fit(self, genomes: Sequence[Scored]) -> Sequence[Bundle | None]:
-        """Return each finalist as trained for the final model, or None if it diverged.
-
-        Args:
-            genomes: The batch.
-        """
+        """Return each finalist as trained for the final model, or None if it diverged."""
 
 
 @dataclass(frozen=True)
@@ -82,63 +74,29 @@ class CrossValidation(Protocol[Genome]):
     kept: int  # the search keeps the out-of-fold predictions of so many trials
 
     def kind(self, genome: Genome) -> str:
-        """Return a genome's kind. Trials are kept and promoted by turns: the best of each kind first.
-
-        Args:
-            genome: The genome to classify.
-        """
+        """Return a genome's kind. Trials are kept and promoted by turns: the best of each kind first."""
         return ""
 
     @abstractmethod
     def parts(self, genome: Genome, budget: float) -> Sequence[float]:
-        """Return the cost of each independent part of a trial, such as a fold. There is at least one.
-
-        Args:
-            genome: What to train.
-            budget: The share of the full work.
-        """
+        """Return the cost of each independent part of a trial, such as a fold. There is at least one."""
 
     @abstractmethod
     def validate(self, genome: Genome, budget: float, part: int) -> Bundle | None:
-        """On a worker, train one part. Return its predictions, or None if it diverged, which ends the trial.
-
-        Args:
-            genome: What to train.
-            budget: The share of the full work.
-            part: A position in `parts`.
-        """
+        """On a worker, train one part. Return its predictions, or None if it diverged, which ends the trial."""
 
     @abstractmethod
     def combine(self, genome: Genome, budget: float, parts: Sequence[Bundle]) -> tuple[Fitness, Bundle]:
-        """On the driver, return a trial's fitness and its out-of-fold predictions.
-
-        Args:
-            genome: What was trained.
-            budget: The share of the full work.
-            parts: What `validate` gave for each part.
-        """
+        """On the driver, return a trial's fitness and its out-of-fold predictions."""
 
     @abstractmethod
     def select(self, trials: Sequence[Validated[Genome]]) -> Selection:
-        """On the driver, return the plan of the final model. Under a time budget it is asked several times.
-
-        Args:
-            trials: The kept trials, each genome once: higher budgets first, and within one the best first.
-        """
+        """On the driver, return the plan of the final model. Under a time budget it is asked several times."""
 
     @abstractmethod
     def fit(self, job: str) -> Bundle | None:
-        """On a worker, return one fitted member of the final model, or None if it diverged.
-
-        Args:
-            job: One of the selection's jobs.
-        """
+        """On a worker, return one fitted member of the final model, or None if it diverged."""
 
     @abstractmethod
     def assemble(self, selection: Selection, fitted: Sequence[Bundle | None]) -> Model:
-        """On the driver, return the final model.
-
-        Args:
-            selection: What `select` gave.
-            fitted: What `fit` gave for each job. None also stands for a job that failed.
-        """
+        """On the driver, return the final model."""

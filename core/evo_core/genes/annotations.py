@@ -25,12 +25,7 @@ class Unsearchable(UserError):
 
 
 class Blueprint:
-    """The genes of a model, and the tree that makes genomes of them.
-
-    Args:
-        model: The genomes' class.
-        overrides: As `ModelSpace` takes them.
-    """
+    """The genes of a model, and the tree that makes genomes of them."""
 
     def __init__(self, model: type[BaseModel], overrides: Mapping[str, Any]) -> None:
         self.genes: dict[str, Gene] = {}

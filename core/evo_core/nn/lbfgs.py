@@ -13,12 +13,6 @@ Objective = Callable[[Floats], tuple[float, Floats]]  # from the parameters to t
 def lbfgs(objective: Objective, start: Floats, curvature: Floats | None = None, **options: float) -> Floats:
     """Minimise a smooth function.
 
-    Args:
-        objective: The loss and its gradient, for parameters in the shape of `start`.
-        start: The initial parameters.
-        curvature: An estimate of the Hessian's diagonal, as a preconditioner.
-        options: Those of SciPy's L-BFGS-B, such as `maxiter` and `ftol`.
-
     Returns:
         The parameters at which it stopped.
     """

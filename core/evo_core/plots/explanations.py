@@ -13,11 +13,7 @@ DAYS_IN_A_YEAR = 365.2425
 
 
 def explanation_plots(model: TableModel[Any]) -> list[Plot]:
-    """The importances, and the effects of the first few columns.
-
-    Args:
-        model: Any model of a table. One without importances has no such plots.
-    """
+    """The importances, and the effects of the first few columns."""
     rises, columns = model.record.importances, model.schema.features
     if not len(rises):
         return []

@@ -10,14 +10,7 @@ INPUT_COLOUR, OUTPUT_COLOUR, OWN_COLOUR, HEAD_COLOUR = range(4)
 
 
 def columns_layer(name: str, columns: Sequence[str], targets: Sequence[str], colour: int) -> Layer:
-    """Return a layer with a unit for each column.
-
-    Args:
-        name: The layer's name.
-        columns: Its columns.
-        targets: The table's targets. Those that are in the layer are named under it.
-        colour: A place in the palette.
-    """
+    """Return a layer with a unit for each column."""
     among = [column for column in columns if column in targets]
     details = [counted(len(columns) - len(among), "feature")] * (len(columns) > len(among))
     details += among if len(among) < 2 else [counted(len(among), "target")]
@@ -25,13 +18,7 @@ def columns_layer(name: str, columns: Sequence[str], targets: Sequence[str], col
 
 
 def in_ensemble(networks: Sequence[Layers], weights: Sequence[float], targets: Sequence[str]) -> Choice:
-    """Return the networks behind a menu, each with its place in the blend.
-
-    Args:
-        networks: The best genome's comes first.
-        weights: Their shares of the blend.
-        targets: What the blend predicts.
-    """
+    """Return the networks behind a menu, each with its place in the blend."""
     order = sorted((at for at, weight in enumerate(weights) if weight), key=lambda at: -weights[at])
     shares = [float(weights[at]) for at in order]
     names = [f"{_percent(weights[at])}: {networks[at].title}" for at in order]

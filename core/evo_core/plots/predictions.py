@@ -22,11 +22,6 @@ Z_95 = 1.96
 def prediction_plots(model: TableModel[Any], test: Floats, weights: Floats | None = None) -> list[Plot]:
     """Plot a model's predictions against the truth.
 
-    Args:
-        model: A model with a target.
-        test: Parsed test rows, (rows, features + targets).
-        weights: (rows,) for the ROC and precision-recall curves. The other plots count rows.
-
     Returns:
         The plots; none without test rows.
     """

@@ -23,9 +23,6 @@ FIGURES: dict[type[Plot], Callable[[Any, bool], Figure]] = {
 def plot_json(plot: Plot) -> dict[str, Any]:
     """Return a plot as JSON values for `evoPlots.show`.
 
-    Args:
-        plot: Any plot.
-
     Returns:
         Its `title` and `caption` as plain text, whether it is `wide`, and either its `html` or its `views`,
         among which a menu called `label` chooses. In those two, all text is escaped.

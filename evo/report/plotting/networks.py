@@ -71,13 +71,7 @@ def graph(plot: Graph, is_narrow: bool) -> Figure:
 
 
 def route(places: Floats, edge: Edge, is_mutual: bool) -> Floats:
-    """The points (points, 2) of an arrow, bent as little as it takes to clear the other nodes.
-
-    Args:
-        places: (nodes, 2) where the nodes are.
-        edge: The arrow.
-        is_mutual: Whether another goes the opposite way. Then each keeps to its own right.
-    """
+    """The points (points, 2) of an arrow, bent as little as it takes to clear the other nodes."""
     start, end = places[edge.source], places[edge.target]
     others = np.delete(places, [edge.source, edge.target], axis=0)
     aside = (end - start)[::-1] * (-1, 1)

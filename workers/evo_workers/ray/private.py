@@ -52,13 +52,7 @@ _AGENT_PORTS = (
 
 
 class PrivateRay:
-    """It starts in the background.
-
-    Args:
-        cpus: The most CPUs to offer; by default all that this process may use.
-        gpus: Whether to look for GPUs, and offer them.
-        jobs: Whether to serve the Jobs API, at `jobs_url`.
-    """
+    """It starts in the background."""
 
     def __init__(self, cpus: int | None = None, *, gpus: bool = False, jobs: bool = False) -> None:
         if os.name == "nt":

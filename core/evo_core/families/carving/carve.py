@@ -46,14 +46,6 @@ def carve(
 ) -> Layer:
     """Start a layer whose units each split off a group of rows.
 
-    Args:
-        x: The layer's inputs, (rows, inputs).
-        units: Its width.
-        rule: How groups and hyperplanes are found.
-        rng: The source of all randomness.
-        labels: (rows,) if given, each group lies within one class.
-        emphasis: (rows,) if given, anchors are drawn in proportion to it, and groups are their neighbours.
-
     Returns:
         The layer. A unit that found no group has random weights.
     """

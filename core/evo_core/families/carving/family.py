@@ -50,12 +50,7 @@ class CarvingFamily(Family):
         return assess(model, CarvingDataset.open(search), test)
 
     def with_test_rows(self, search: Bundle, test: Bundle) -> Bundle:
-        """The search's data and the test rows together, for a refit.
-
-        Args:
-            search: The bundle that `prepare` made for the workers.
-            test: And the one for the end.
-        """
+        """The search's data and the test rows together, for a refit."""
         return CarvingDataset.open(search).with_test_rows(test).to_bundle()
 
     def load(self, model: Bundle) -> CarvingModel:

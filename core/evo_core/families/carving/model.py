@@ -38,12 +38,7 @@ class CarvingModel(TableModel[CarvedEstimator]):
 
     @classmethod
     def assemble(cls, dataset: CarvingDataset, fitted: Sequence[Bundle]) -> Self:
-        """Blend the finalists of a search.
-
-        Args:
-            dataset: The dataset of the search.
-            fitted: What the trainer's `fit` returned, best first.
-        """
+        """Blend the finalists of a search."""
         final = dataset.cross_validation(dataset.settings.folds, final=True)
         held_out = [bundle.arrays["held_out"] for bundle in fitted]
         with one_blas_thread():
@@ -75,9 +70,6 @@ class CarvingModel(TableModel[CarvedEstimator]):
     def transform(self, table: pd.DataFrame) -> pd.DataFrame:
         """The activations of the best network's last hidden layer.
 
-        Args:
-            table: Holds the feature columns, which are matched by name.
-
         Returns:
             The columns `h0`, `h1` and so on.
         """
@@ -87,9 +79,6 @@ class CarvingModel(TableModel[CarvedEstimator]):
 
     def impute(self, table: pd.DataFrame) -> pd.DataFrame:
         """Fill in missing values. It takes a run without a target.
-
-        Args:
-            table: Holds the model's columns.
 
         Returns:
             A copy, in which the known cells are unchanged.

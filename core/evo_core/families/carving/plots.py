@@ -26,11 +26,7 @@ SHADES = "Grey is zero, and light is positive."
 
 
 def topics(findings: Findings) -> list[Topic]:
-    """Return the family's sections of a report.
-
-    Args:
-        findings: What the search has found so far.
-    """
+    """Return the family's sections of a report."""
     dataset, model = CarvingDataset.open(findings.search), findings.model
     schema, shown, networks = dataset.encoded.schema, [], list[Plot]()
     if model is not None and findings.test is not None and schema.targets:

@@ -53,14 +53,6 @@ def fit_network(
 ) -> Trained:
     """Carve and pre-train layer by layer, grow if the genome says so, and fine-tune.
 
-    Args:
-        genome: The network's genes.
-        training_set: The rows to train on.
-        rng: The source of all randomness.
-        stop: The number of rounds of growth, or a loss by which the best round is picked.
-        starter: Takes the place of the genome's way to start a layer.
-        growth_set: The rows to start and grow on, if `stop` measures on a part of `training_set`.
-
     Returns:
         The network, with the history of its growth.
     """

@@ -37,12 +37,7 @@ PRESETS = {name: preset for each in PROTOCOLS.values() for name, preset in each.
 
 
 def protocol_of(bundle: Bundle) -> CausalProtocol:
-    """The protocol that made a bundle.
-
-    Args:
-        bundle: A dataset or a model. In format 1, only a model's parts name their protocol, and `shallow`
-            is called `default`.
-    """
+    """The protocol that made a bundle."""
     name = bundle.meta.get("protocol") or bundle.meta["parts"][0]["kind"]
     return PROTOCOLS["shallow" if name == "default" else name]
 

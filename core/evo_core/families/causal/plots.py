@@ -33,13 +33,7 @@ MOST_HIDDEN = 12
 def topics(
     findings: Findings, dataset: Dataset[CausalSettings], draw: Callable[[Schema, Any, Any], list[Plot]]
 ) -> list[Topic]:
-    """Return the sections of a report.
-
-    Args:
-        findings: What the search has found so far.
-        dataset: What it searched on.
-        draw: Takes the schema, the best genome and the model, if there is one yet, to the network's plots.
-    """
+    """Return the sections of a report."""
     schema, shown = dataset.encoded.schema, []
     if findings.model is not None and findings.test is not None:
         shown.append(Topic("Test rows", _on_test(dataset, findings.model, findings.test.arrays["values"])))
@@ -110,13 +104,7 @@ class Connections:
 
 
 def network_plots(schema: Schema, genome: Genome, model: StackedModel[Any] | None) -> list[Plot]:
-    """Return a drawing of the best network, a table of its roles, and any ensemble around it.
-
-    Args:
-        schema: The table's columns.
-        genome: The best genome, which is drawn until there is a model.
-        model: The final model, if there is one yet.
-    """
+    """Return a drawing of the best network, a table of its roles, and any ensemble around it."""
     if model is not None:
         connections = _connections(schema, *model.best_network())
         caption = "A heavier line stands for larger weights."
@@ -151,12 +139,7 @@ def network_plots(schema: Schema, genome: Genome, model: StackedModel[Any] | Non
 
 
 def ends(schema: Schema, letters: str) -> tuple[Layer, Layer]:
-    """Return a network's input and output layers.
-
-    Args:
-        schema: The table's columns.
-        letters: A role for each.
-    """
+    """Return a network's input and output layers."""
     targets, roles = (
         [column.name for column in schema.targets],
         list(zip(schema.columns, letters, strict=True)),
@@ -169,12 +152,7 @@ def ends(schema: Schema, letters: str) -> tuple[Layer, Layer]:
 
 
 def shallow_layers(width: int, activation: str) -> list[Layer]:
-    """Return the one hidden layer of a shallow network.
-
-    Args:
-        width: Its number of units.
-        activation: Their kind.
-    """
+    """Return the one hidden layer of a shallow network."""
     return [Layer("hidden", width, [counted(width, f"{activation} unit")])]
 
 

@@ -39,9 +39,6 @@ class CausalModel(TableModel[Estimator]):
     def impute(self, table: pd.DataFrame) -> pd.DataFrame:
         """Fill in missing values.
 
-        Args:
-            table: Holds the feature columns, with or without the targets.
-
         Returns:
             A copy, in which the known cells are unchanged.
         """
@@ -53,11 +50,6 @@ class CausalModel(TableModel[Estimator]):
         """Draw several plausible completions of a table, for an analysis that is pooled by Rubin's rules.
 
         The networks that draw are trained on this table, so give all its rows, and the analysis's outcome.
-
-        Args:
-            table: Holds the feature columns, with or without the targets.
-            draws: The number of completions.
-            seed: Equal seeds give equal completions.
 
         Returns:
             Copies of `table`, in which each missing cell has a value that its column holds elsewhere.
@@ -76,21 +68,13 @@ class CausalModel(TableModel[Estimator]):
         )
 
     def complete_values(self, values: Floats) -> Floats:
-        """Like `impute`, on parsed rows.
-
-        Args:
-            values: (rows, features + targets)
-        """
+        """Like `impute`, on parsed rows."""
         decode = self.encoded.encoder.decode
         return self.in_blocks(lambda rows: decode(self.complete(rows)), values, values.shape[1])
 
     @abstractmethod
     def complete(self, rows: Floats) -> Floats:
-        """Like `impute`, on encoded rows.
-
-        Args:
-            rows: (rows, units)
-        """
+        """Like `impute`, on encoded rows."""
 
 
 class StackedModel(CausalModel[Estimator]):
@@ -109,34 +93,14 @@ class CausalProtocol(Family):
 
     @abstractmethod
     def settle(self, task: TableTask, schema: Schema, keys: Indices) -> CausalSettings:
-        """Fill in the settings that depend on the table, and refuse a table that does not suit.
-
-        Args:
-            task: The config.
-            schema: The table's columns.
-            keys: The split keys of the rows of the search.
-        """
+        """Fill in the settings that depend on the table, and refuse a table that does not suit."""
 
     def learn_encoder(self, task: TableTask, schema: Schema, values: Floats, keys: Indices) -> Encoder:
-        """Choose how columns become units.
-
-        Args:
-            task: The config.
-            schema: The table's columns.
-            values: The parsed rows of the search.
-            keys: Their split keys.
-        """
+        """Choose how columns become units."""
         return Encoder.learn(schema, values, np.arange(len(values)), "robust")
 
     def extend(self, dataset: Dataset[Any], task: TableTask, table: Table, searched: Indices) -> Dataset[Any]:
-        """Add whatever else the protocol's workers need.
-
-        Args:
-            dataset: The encoded rows of the search.
-            task: The config.
-            table: The parsed table.
-            searched: Which of its rows those are.
-        """
+        """Add whatever else the protocol's workers need."""
         return dataset
 
     def prepare(self, task: TableTask, given: object = None) -> Prepared:
@@ -160,23 +124,14 @@ class CausalProtocol(Family):
         return Prepared(dataset.to_bundle(protocol=self.name), test, describe(schema), schema.notes)
 
     def dataset(self, search: Bundle) -> Dataset[Any]:
-        """Open the dataset of a search.
-
-        Args:
-            search: The bundle that `prepare` made for the workers.
-        """
+        """Open the dataset of a search."""
         return Dataset.from_bundle(search, self.settings)
 
     def assess(self, model: Any, search: Bundle, test: Bundle) -> dict[str, JsonValue]:
         return assess(model, self.dataset(search), test)
 
     def with_test_rows(self, search: Bundle, test: Bundle) -> Bundle:
-        """The search's data and the test rows together, for a refit.
-
-        Args:
-            search: The bundle that `prepare` made for the workers.
-            test: And the one for the end.
-        """
+        """The search's data and the test rows together, for a refit."""
         return self.dataset(search).with_test_rows(test).to_bundle(protocol=self.name)
 
     def plots(self, findings: Findings) -> Sequence[Topic]:

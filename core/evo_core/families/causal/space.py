@@ -30,13 +30,7 @@ ALL_ROLES = INPUT + OUTPUT + UNUSED
 
 
 class CausalSpace(Space[G]):
-    """Roles and further genes, with the paper's operators.
-
-    Args:
-        dataset: Gives the columns, and the settings that limit their roles.
-        genome: The class of the genomes.
-        genes: Its fields other than the roles.
-    """
+    """Roles and further genes, with the paper's operators."""
 
     def __init__(
         self, dataset: Dataset[CausalSettings], genome: type[G], genes: Mapping[str, Scale | Pick]

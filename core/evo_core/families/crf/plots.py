@@ -26,11 +26,7 @@ TINT = 0.75
 
 
 def topics(findings: Findings) -> list[Topic]:
-    """Return the family's sections of a report.
-
-    Args:
-        findings: What the search has found so far.
-    """
+    """Return the family's sections of a report."""
     dataset = Dataset.from_bundle(findings.search)
     images, truth = unpack_test(findings.test) if findings.test else ([], [])
     if is_test := bool(images):

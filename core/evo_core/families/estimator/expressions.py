@@ -30,9 +30,6 @@ def is_estimator(thing: object) -> bool:
 def written(value: object) -> str:
     """Return a value as text from which `read` makes it again.
 
-    Args:
-        value: An estimator, or a parameter's value. Text, as all of YAML is, stays as it is.
-
     Example:
         >>> from sklearn.svm import SVC
         >>> written(SVC(C=3, class_weight={1: 5.0}))
@@ -42,11 +39,7 @@ def written(value: object) -> str:
 
 
 def read(text: str) -> Any:
-    """Return the value that a text stands for. Text that is no expression, such as `rbf`, stands for itself.
-
-    Args:
-        text: As `written` gives it.
-    """
+    """Return the value that a text stands for. Text that is no expression, such as `rbf`, stands for itself."""
     node = _expression(text)
     return text if node is None else _value(node)
 

@@ -37,12 +37,7 @@ _FITTED: WeakKeyDictionary[Bundle, Predictor] = WeakKeyDictionary()
 
 
 class ParameterSpace(GeneSpace[Any]):
-    """An estimator's parameters. The search begins at their present values.
-
-    Args:
-        space: What to search, by parameter.
-        present: The estimator's parameters.
-    """
+    """An estimator's parameters. The search begins at their present values."""
 
     def __init__(self, space: Mapping[str, Interval | tuple[str, ...]], present: Mapping[str, Any]) -> None:
         genes = {name: _gene(name, values, present.get(name)) for name, values in space.items()}
@@ -142,11 +137,7 @@ class EstimatorFamily(TableFamily):
 
 
 def check_estimators(model: Mapping[str, Any]) -> None:
-    """Refuse an estimator that cannot be imported, or that lacks a parameter which is set or searched.
-
-    Args:
-        model: A config's section `model`.
-    """
+    """Refuse an estimator that cannot be imported, or that lacks a parameter which is set or searched."""
     given = EstimatorSettings(**model)
     if given.estimator == ("lightgbm",) and not find_spec("lightgbm"):
         raise UserError("LightGBM is not installed. Install it with: pip install 'causal-evo[lightgbm]'")

@@ -107,11 +107,7 @@ READY = {
 
 
 def spelt_out(settings: EstimatorSettings) -> EstimatorSettings:
-    """Return settings in which a ready estimator's name has given way to what it stands for.
-
-    Args:
-        settings: As the user gave them. A parameter that they fix leaves the ready space.
-    """
+    """Return settings in which a ready estimator's name has given way to what it stands for."""
     if (ready := READY.get(",".join(settings.estimator))) is None:
         return settings
     space = {name: gene for name, gene in (ready.space or {}).items() if name not in settings.params}

@@ -21,11 +21,7 @@ LEAST_DRAWN = 0.3  # of an arrow's probability
 
 
 def topics(findings: Findings) -> list[Topic]:
-    """Return the family's sections of a report.
-
-    Args:
-        findings: What the search has found so far.
-    """
+    """Return the family's sections of a report."""
     model: InterventionsModel | None = findings.model
     population = _population(findings.traits) if findings.traits else []
     if model is None or findings.test is None:
@@ -104,12 +100,7 @@ def _graph(model: InterventionsModel) -> list[Plot]:
 
 
 def probable_graph(names: Sequence[str], chances: Floats) -> Graph:
-    """Return the probable arrows, between nodes on a ring, so that no three of those lie in a line.
-
-    Args:
-        names: The measurements, and then the actions.
-        chances: (names, measurements) the probability of each arrow.
-    """
+    """Return the probable arrows, between nodes on a ring, so that no three of those lie in a line."""
     variables, links = chances.shape[1], np.zeros((len(names), len(names)))
     links[:, :variables] = np.where(chances >= LEAST_DRAWN, chances, 0)
     actions = variables + np.argsort(-links[variables:].sum(axis=1), kind="stable")[:MOST_DRAWN_ACTIONS]

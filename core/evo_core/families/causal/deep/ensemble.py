@@ -135,11 +135,7 @@ class DeepValidation(CrossValidation[Architecture]):
         return self._selection(firsts, counts, blended, self._probes(firsts, blended.weights), held_out)
 
     def repeat(self, model: DeepModel) -> Selection:
-        """Return the plan of a model with the same bodies, weights and record, for a refit on more rows.
-
-        Args:
-            model: The model of the search.
-        """
+        """Return the plan of a model with the same bodies, weights and record, for a refit on more rows."""
         firsts = [
             Job(genome=each.genome, head=each.head, calibration=each.calibration.tolist(), number=0)
             for each in model.estimators

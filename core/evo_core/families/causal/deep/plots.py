@@ -15,13 +15,7 @@ from evo_core.plots.networks import HEAD_COLOUR, in_ensemble
 
 
 def architecture_plots(schema: Schema, genome: Architecture, model: DeepModel | None) -> list[Plot]:
-    """Return the model's networks or, before the end, the best genome's; and the columns' roles.
-
-    Args:
-        schema: The table's columns.
-        genome: The best genome.
-        model: The final model, if there is one yet.
-    """
+    """Return the model's networks or, before the end, the best genome's; and the columns' roles."""
     letters = list(zip(schema.columns, genome.roles + genome.sides, strict=True))
     by_role = {role: [c.name for c, own in letters if own == letter] for letter, role in ROLES.items()}
     rows = [(f"{role} ({len(columns):,})", columns) for role, columns in by_role.items() if columns]

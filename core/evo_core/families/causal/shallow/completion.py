@@ -77,10 +77,6 @@ def own_outputs(panel: ShallowEstimator, drive: Floats) -> Floats:
 def imputation_rmse(panels: Sequence[ShallowEstimator], row_sets: Sequence[Floats]) -> float:
     """How well each known unit follows from the columns outside its group.
 
-    Args:
-        panels: The panels to measure.
-        row_sets: Encoded rows for each panel.
-
     Returns:
         The RMSE over all their known cells, in scaled units.
     """
@@ -130,14 +126,7 @@ class CompletionTrainer:
         seed_key: str,
         most_groups: int = MOST_GROUPS,
     ) -> list[ShallowEstimator]:
-        """Train a genome's panels in one stack.
-
-        Args:
-            genome: The genes of all their networks.
-            row_sets: The training rows of each panel.
-            seed_key: Names the random stream of the column groups, initial weights and batches.
-            most_groups: The most networks in a panel.
-        """
+        """Train a genome's panels in one stack."""
         encoded, dataset, count = self.encoded, self.dataset, len(row_sets)
         expansion, plain = self.expansion.only(genome.indicators, genome.bins), len(encoded.owners)
         sources, rng = expansion.sources(plain), stream(dataset.seed, "panel", seed_key)

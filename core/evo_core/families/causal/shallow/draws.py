@@ -30,14 +30,7 @@ MOST_GROUPS = 50  # columns in one group are drawn without regard to each other
 
 
 def draw_completions(schema: Schema, values: Floats, draws: int, seed: int) -> list[Floats]:
-    """Fill a table several times. A column without any known cell stays as it is.
-
-    Args:
-        schema: The table's columns.
-        values: Parsed rows, (rows, columns).
-        draws: The number of completions.
-        seed: Equal seeds give equal completions.
-    """
+    """Fill a table several times. A column without any known cell stays as it is."""
     schema, everyone = (
         schema.model_copy(update={"features": schema.columns, "targets": ()}),
         np.arange(len(values)),

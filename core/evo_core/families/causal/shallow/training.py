@@ -51,13 +51,6 @@ def fit_estimators(
 ) -> list[ShallowEstimator | None]:
     """Train genomes, in stacks where they are alike. No result depends on the other genomes.
 
-    Args:
-        genomes: The genomes to train.
-        training_set: The encoded table, the sets of rows to train on, and the rows' weights if any.
-        seed: The run's seed.
-        expansion: The table's extra inputs. By default they are learned here, from all its rows.
-        seed_key: Names a genome's initial weights. By default all genomes start from the same draw.
-
     Returns:
         For each genome an uncalibrated estimator, or None if it diverged. `estimator[k : k + 1]` is the
         network that trained on the k-th set of rows.
