@@ -17,7 +17,7 @@ from scipy.stats import gmean
 from benchmarks.accuracy_tables import SIX, load
 from benchmarks.common import in_processes, parser, publish
 from evo import RunConfig
-from evo.running import prepare
+from evo.running.start import prepare
 from evo.sweep.summary import Section
 from evo_core.families.causal.deep.cost import Costs
 from evo_core.families.causal.deep.dataset import DeepDataset

@@ -15,9 +15,9 @@ from sklearn.model_selection import KFold, StratifiedKFold, train_test_split
 
 from benchmarks.accuracy_tables import SIX, TABLES, Split, append, load, stored
 from benchmarks.common import parser
-from evo_core.evaluation.calibration import logarithm, softmax
-from evo_core.evaluation.ensemble import blend
-from evo_core.evaluation.metrics import log_loss, rmse
+from evo_core.tabular.calibration import logarithm, softmax
+from evo_core.tabular.ensemble import blend
+from evo_core.tabular.metrics import log_loss, rmse
 
 RESULTS = Path(__file__).with_suffix(".csv")
 LIGHTGBM = {

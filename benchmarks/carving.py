@@ -19,7 +19,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from benchmarks.carving_images import DATA_HELP, FILES
 from benchmarks.common import find, parser, publish
 from evo import RunConfig
-from evo.running import prepare, run_in_memory
+from evo.running.start import prepare, run_in_memory
 from evo.sweep.summary import Section
 from evo_core.families.carving.dataset import CarvingDataset
 from evo_core.families.carving.space import CarvingSpace

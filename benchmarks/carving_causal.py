@@ -14,7 +14,7 @@ from numpy.random import Generator
 
 from benchmarks.common import parser, publish
 from benchmarks.tables import TABLES, config_for
-from evo.running import prepare
+from evo.running.start import prepare
 from evo.sweep.statistics import compare
 from evo.sweep.summary import Section
 from evo_core.families.carving.carve import Rule, carve

@@ -9,8 +9,6 @@ import numpy as np
 from scipy.stats import sem, t
 
 from benchmarks.common import find
-from evo_core.evaluation.calibration import fit_inverse_temperature, softmax
-from evo_core.evaluation.metrics import log_loss
 from evo_core.families.carving.batches import TrainingSet
 from evo_core.families.carving.dataset import Basis
 from evo_core.families.carving.preparation import batch_size_for
@@ -18,6 +16,8 @@ from evo_core.families.carving.settings import Genome
 from evo_core.families.carving.space import FOR_IMAGES
 from evo_core.nn.layers import Network
 from evo_core.randomness import stream
+from evo_core.tabular.calibration import fit_inverse_temperature, softmax
+from evo_core.tabular.metrics import log_loss
 from evo_core.types import Floats, Indices
 
 FILES = {"silhouettes": "caltech101_silhouettes_28.npz", "mnist": "mnist_subset.npz"}

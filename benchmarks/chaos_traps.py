@@ -14,7 +14,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from evo.storage import fingerprint, local, remote
+from evo.running import fingerprint
+from evo.storage import local, remote
 from evo_core.bundle import Bundle
 from evo_core.families.causal.family import CausalFamily
 from evo_core.families.registry import FAMILIES

@@ -23,7 +23,7 @@ import numpy as np
 import evo
 from benchmarks.common import parser, publish
 from benchmarks.crf_rivals import Labeller, Seen, multiple_instance, per_leaf, root_only
-from evo.running import prepare
+from evo.running.start import prepare
 from evo.sweep.summary import Section
 from evo_core.families.crf.dataset import Dataset, outlined_classes, unpack_test, withhold
 from evo_core.families.crf.evaluation import MAXIMISED, confusion, measure

@@ -25,7 +25,7 @@ from sklearn.impute import IterativeImputer, KNNImputer, SimpleImputer
 from benchmarks.common import in_processes, parser, publish
 from benchmarks.tables import config_for
 from evo import CausalNetImputer
-from evo.config import task_of
+from evo.config.settings import task_of
 from evo.sweep.summary import Section
 from evo_core.data.encoding import Encoder
 from evo_core.data.preparation import split_table

@@ -15,7 +15,7 @@ import pandas as pd
 
 from benchmarks.common import find, parser, publish
 from evo import RunConfig
-from evo.running import prepare, run_in_memory
+from evo.running.start import prepare, run_in_memory
 from evo.sweep.summary import Section
 from evo_core.families.interventions.dag_posterior import Posterior
 from evo_core.families.interventions.dataset import Dataset

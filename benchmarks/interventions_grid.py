@@ -18,12 +18,12 @@ from benchmarks.common import parser, publish
 from benchmarks.interventions import CONFIGS, DATA_HELP, opened, sachs
 from evo import RunConfig
 from evo.sweep.summary import Section
-from evo_core.data.experiment import CLAMPS, REDRAWS, REGIMES, STATES, World
 from evo_core.families.interventions.dataset import Dataset, regime_folds, row_folds
 from evo_core.families.interventions.ensemble import BaseEstimator, TrainingSet
 from evo_core.families.interventions.family import POOLINGS, InterventionsTrainer
 from evo_core.families.interventions.rows import Rows, distinct
 from evo_core.families.interventions.settings import Genome
+from evo_core.io.experiment import CLAMPS, REDRAWS, REGIMES, STATES, World
 from evo_core.randomness import stream
 from evo_core.threads import one_blas_thread
 from evo_core.types import Floats, Mask

@@ -18,11 +18,11 @@ from typing import Any
 import psutil
 
 from benchmarks.chaos_runs import write_table
-from evo.config import RunConfig, SearchSettings
-from evo.observer import Observer
-from evo.result import HistoryRow
-from evo.running import start_run
-from evo.storage.run_folder import RunFolder
+from evo.config.settings import RunConfig, SearchSettings
+from evo.running.folder import RunFolder
+from evo.running.observer import Observer
+from evo.running.start import start_run
+from evo.search.result import HistoryRow
 from evo.storage.store import open_store
 
 SAMPLES = 100  # of memory, in a run

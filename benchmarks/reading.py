@@ -18,8 +18,8 @@ from sklearn.preprocessing import OrdinalEncoder
 
 from evo_core.data.inference import infer_schema
 from evo_core.data.parse import parse_rows
-from evo_core.data.settings import TableSettings
-from evo_core.data.sources import read_source
+from evo_core.io.settings import TableSettings
+from evo_core.io.sources import read_source
 
 
 def _seconds(work: Callable[[], object], repeats: int = 1) -> float:

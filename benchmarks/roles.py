@@ -18,7 +18,7 @@ from benchmarks.accuracy_rivals import one_lightgbm
 from benchmarks.accuracy_tables import Split, load
 from benchmarks.common import in_processes, parser, publish
 from evo import RunConfig
-from evo.running import run_in_memory
+from evo.running.start import run_in_memory
 from evo.sweep.summary import Section
 
 TABLES = ("compactiv", "phoneme", "satimage", "spambase")

@@ -8,7 +8,7 @@ import numpy as np
 from benchmarks.plain_network import PlainNetwork
 from benchmarks.speed_peers import BATCH, mlp
 from evo import RunConfig
-from evo.running import prepare
+from evo.running.start import prepare
 from evo_core.families.causal.minibatch import Adam, Wiring, plain_adam, train_in_batches
 from evo_core.families.causal.networks import Networks
 from evo_core.families.causal.paper.family import PaperFamily

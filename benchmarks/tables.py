@@ -5,7 +5,7 @@ from typing import Any
 
 from benchmarks.common import find
 from evo import RunConfig
-from evo.documents import merged
+from evo.config.documents import merged
 
 TEST_SHARE = 1 / 3
 PAPER_TABLES = ("hepatitis", "liver", "pima", "chess", "vote")

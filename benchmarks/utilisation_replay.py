@@ -26,10 +26,10 @@ import evo
 from benchmarks.scale import table
 from evo.sweep.summary import Section
 from evo_core.bundle import Bundle
-from evo_core.evaluation.serialisation import pack
 from evo_core.families.causal.deep.ensemble import DeepValidation
 from evo_core.families.causal.deep.genome import Architecture
 from evo_core.families.causal.deep.validation import Validation, heads
+from evo_core.serialisation import pack
 from evo_workers import Evaluator, Handler, Reply, Request, Workload, open_evaluator
 from evo_workers.local import LocalEvaluator
 from evo_workers.scheduling.backlog import Backlog
@@ -59,7 +59,7 @@ class Recording:
 
 def search_on(evaluator: Evaluator, config: evo.RunConfig, rows: int) -> evo.RunResult:
     with (
-        patch("evo.running.evaluator_for", lambda *_: nullcontext(evaluator)),
+        patch("evo.running.start.evaluator_for", lambda *_: nullcontext(evaluator)),
         tempfile.TemporaryDirectory() as out,
     ):
         return evo.run(config, out, data=table(rows, COLUMNS))

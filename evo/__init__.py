@@ -14,19 +14,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from evo.config import RunConfig
+    from evo.config.settings import RunConfig
     from evo.estimators import CausalNetClassifier, CausalNetImputer, CausalNetRegressor, load_estimator
-    from evo.inspection import load_trials, status
-    from evo.minimizing import MinimizeResult, minimize
     from evo.model import Model, load_model
-    from evo.observer import Callback, MLflowCallback
-    from evo.refitting import refit
-    from evo.result import RunResult
-    from evo.running import resume, run
+    from evo.running.inspection import load_trials
+    from evo.running.minimize import MinimizeResult, minimize
+    from evo.running.observer import Callback, MLflowCallback
+    from evo.running.refit import refit
+    from evo.running.start import resume, run
+    from evo.search.result import RunResult
     from evo.search.trials import Trial
     from evo.sweep.api import run_sweep
+    from evo.sweep.status import status
     from evo_core.errors import DataWarning, UserError
-    from evo_core.genes.kinds import Log
+    from evo_core.space.kinds import Log
     from evo_workers import TrainerError
 
 __all__ = [
@@ -56,19 +57,20 @@ __all__ = [
 ]
 
 _HOMES = {
-    "evo.config": ["RunConfig"],
+    "evo.config.settings": ["RunConfig"],
     "evo.estimators": ["CausalNetClassifier", "CausalNetImputer", "CausalNetRegressor", "load_estimator"],
-    "evo.inspection": ["load_trials", "status"],
-    "evo.minimizing": ["MinimizeResult", "minimize"],
+    "evo.running.inspection": ["load_trials"],
+    "evo.sweep.status": ["status"],
+    "evo.running.minimize": ["MinimizeResult", "minimize"],
     "evo.model": ["Model", "load_model"],
-    "evo.observer": ["Callback", "MLflowCallback"],
-    "evo.refitting": ["refit"],
-    "evo.result": ["RunResult"],
-    "evo.running": ["resume", "run"],
+    "evo.running.observer": ["Callback", "MLflowCallback"],
+    "evo.running.refit": ["refit"],
+    "evo.search.result": ["RunResult"],
+    "evo.running.start": ["resume", "run"],
     "evo.search.trials": ["Trial"],
     "evo.sweep.api": ["run_sweep"],
     "evo_core.errors": ["DataWarning", "UserError"],
-    "evo_core.genes.kinds": ["Log"],
+    "evo_core.space.kinds": ["Log"],
     "evo_workers": ["TrainerError"],
 }
 

@@ -4,9 +4,9 @@ from evo_core import plots
 from evo_core.bundle import Bundle
 from evo_core.families.interface import Family, Findings, Model, Prepared, Preset, Task
 from evo_core.families.registry import register
-from evo_core.genes.kinds import Pick, Scale
-from evo_core.genes.model_space import ModelSpace
-from evo_core.genes.space import GeneSpace
+from evo_core.space.kinds import Pick, Scale
+from evo_core.space.model_space import ModelSpace
+from evo_core.space.space import GeneSpace
 from evo_core.types import DataSettings, Record
 
 __all__ = [

@@ -14,15 +14,15 @@ import pandas as pd
 from numpy.typing import NDArray
 from pydantic import ValidationError
 
-from evo.documents import explain
-from evo.storage.model_file import model_from_bytes, model_to_bytes
-from evo.storage.run_folder import CONFIG, MODEL, RunFolder, StoredModel
+from evo.config.documents import explain
+from evo.running.folder import CONFIG, MODEL, RunFolder, StoredModel
+from evo.running.model_file import model_from_bytes, model_to_bytes
 from evo.storage.store import Location, open_store
 from evo_core.data.frames import to_pandas
-from evo_core.data.settings import ReadOptions, user_path
 from evo_core.errors import UserError, advice_as, listed
-from evo_core.evaluation.model import TableModel
 from evo_core.families import interface
+from evo_core.io.settings import ReadOptions, user_path
+from evo_core.tabular.model import TableModel
 
 Table = pd.DataFrame | NDArray[Any] | Location
 TABLE_FAMILIES = "`causal` or `carving`"
@@ -261,7 +261,7 @@ class Model:
         return {"file": model_to_bytes(self._family, self._model)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        # In a pickle of version 0.1, `_model` is a stand-in from `evo.released_pickles`.
+        # In a pickle of version 0.1, `_model` is a stand-in from `evo.storage.migrations.pickles`.
         content = state["_model"].file if "_model" in state else state["file"]
         family, model = model_from_bytes(content, "The pickled model")
         Model.__init__(self, model, family)

@@ -13,10 +13,10 @@ from typer.testing import CliRunner
 
 import evo
 from evo.cli import app
-from evo.config import amended
-from evo.documents import to_yaml
-from evo.running import prepare, run_in_memory
-from evo.storage.run_folder import RunFolder
+from evo.config.documents import to_yaml
+from evo.config.settings import amended
+from evo.running.folder import RunFolder
+from evo.running.start import prepare, run_in_memory
 from evo.storage.store import open_store
 from evo.sweep.config import SweepConfig
 from evo_core.bundle import Bundle

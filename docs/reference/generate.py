@@ -12,7 +12,7 @@ from pydantic_core import to_jsonable_python
 
 import evo
 import evo.family
-from evo.config import SearchSettings
+from evo.config.settings import SearchSettings
 from evo.sweep.config import SweepConfig
 from evo_core.families.registry import BUILT_IN, find_family
 

@@ -8,7 +8,7 @@ from typer import Argument, Option
 from evo.cli import options, using
 
 if TYPE_CHECKING:
-    from evo_core.evaluation.model import TableModel
+    from evo_core.tabular.model import TableModel
 
 
 def evaluate(
@@ -80,7 +80,7 @@ def refit(
     from evo.cli.endings import plain_endings
     from evo.cli.progress import TerminalProgress
     from evo.cli.summaries import show_run
-    from evo.refitting import refit_run
+    from evo.running.refit import refit_run
 
     with plain_endings():
         result = refit_run(folder, out, TerminalProgress(), backend, workers, address)
@@ -90,7 +90,7 @@ def refit(
 def _table_model(location: str, command: str) -> "TableModel[Any]":
     from evo.model import open_model
     from evo_core.errors import UserError
-    from evo_core.evaluation.model import TableModel
+    from evo_core.tabular.model import TableModel
 
     family, model, _ = open_model(location)
     if not isinstance(model, TableModel):

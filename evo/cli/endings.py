@@ -13,7 +13,7 @@ from typer import Exit
 
 from evo.cli.progress import TerminalProgress
 from evo.cli.terminal import note, say
-from evo.config import SearchSettings
+from evo.config.settings import SearchSettings
 from evo.storage.store import StorageError, open_store
 from evo_core.errors import DataWarning, UserError
 from evo_workers import ClusterLostError, TrainerError

@@ -22,7 +22,7 @@ def export(
         using.refuse_overwriting(out, model)
         using.write_bytes(to_onnx(opened), out)
     from evo.export.columns import meaning
-    from evo_core.evaluation.model import TableModel
+    from evo_core.tabular.model import TableModel
 
     assert isinstance(opened, TableModel)  # no other model is exported
     for column in opened.schema.features:

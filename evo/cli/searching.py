@@ -13,7 +13,7 @@ from evo.cli import options
 from evo.cli.options import given
 
 if TYPE_CHECKING:
-    from evo.observer import Observer
+    from evo.running.observer import Observer
     from evo.sweep.config import SweepConfig
 
 
@@ -63,8 +63,8 @@ def run(
     """Search for the model that predicts the data best."""
     began = time.monotonic()
     from evo.cli.endings import plain_endings, watching
-    from evo.config import RunConfig
-    from evo.documents import from_assignments, merged
+    from evo.config.documents import from_assignments, merged
+    from evo.config.settings import RunConfig
     from evo_core.errors import UserError
 
     with plain_endings():
@@ -100,8 +100,8 @@ def run(
 
     with watching(out, given(workers=config.execution.workers, address=config.execution.address)) as progress:
         from evo.cli.summaries import show_run
-        from evo.running import Launch, start_run
-        from evo.storage.run_folder import RunFolder
+        from evo.running.folder import RunFolder
+        from evo.running.start import Launch, start_run
         from evo.storage.store import open_store
 
         launch = Launch(start_from=start_from, since=began)
@@ -128,10 +128,10 @@ def resume(
     flags = stop_rules | given(backend=backend, workers=workers, address=address)
     with watching(folder, flags) as progress:
         from evo.cli.summaries import show_run
-        from evo.config import amended
-        from evo.resuming import steered
-        from evo.running import Launch, resume_run
-        from evo.storage.run_folder import RunFolder
+        from evo.config.settings import amended
+        from evo.running.changes import steered
+        from evo.running.folder import RunFolder
+        from evo.running.start import Launch, resume_run
         from evo.storage.store import open_store
         from evo.sweep.folder import SweepFolder, is_sweep
         from evo_core.errors import UserError
@@ -165,7 +165,7 @@ def sweep(
 ) -> None:
     """Compare methods over data sets, missing rates and repetitions."""
     from evo.cli.endings import plain_endings, watching
-    from evo.documents import from_assignments
+    from evo.config.documents import from_assignments
     from evo.sweep.config import SweepConfig
 
     with plain_endings():

@@ -81,7 +81,7 @@ def submit(
     """Start a run or a sweep on a service and print its id, or act on an earlier one. Needs EVO_TOKEN."""
     from evo.cli.endings import plain_endings
     from evo.cli.terminal import say, show
-    from evo.documents import from_assignments, merged
+    from evo.config.documents import from_assignments, merged
     from evo_core.errors import UserError
 
     def way_on() -> str:

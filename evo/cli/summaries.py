@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from evo.cli.terminal import show, show_table
-from evo.result import Found, RunResult
+from evo.search.result import Found, RunResult
 from evo_core.errors import counted, quoted
 
 if TYPE_CHECKING:

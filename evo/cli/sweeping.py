@@ -11,7 +11,7 @@ from evo.cli import options
 from evo.cli.options import given
 
 if TYPE_CHECKING:
-    from evo.observer import Observer
+    from evo.running.observer import Observer
     from evo.sweep.config import SweepConfig
     from evo.sweep.summary import Section
 
@@ -27,7 +27,7 @@ def sweep(
 ) -> None:
     """Compare methods over data sets, missing rates and repetitions."""
     from evo.cli.endings import plain_endings, watching
-    from evo.documents import from_assignments
+    from evo.config.documents import from_assignments
     from evo.sweep.config import SweepConfig
 
     with plain_endings():

@@ -20,7 +20,7 @@ def trials(
 ) -> None:
     """Show a run's best trials, and which genes mattered."""
     from evo.cli.endings import plain_endings
-    from evo.inspection import load_trials
+    from evo.running.inspection import load_trials
 
     with plain_endings():
         table = load_trials(folder)

@@ -15,8 +15,8 @@ from evo.cli import options
 if TYPE_CHECKING:
     import pandas as pd
 
-    from evo_core.data.settings import ReadOptions
     from evo_core.families.interface import Model
+    from evo_core.io.settings import ReadOptions
 
 ModelPath = Annotated[
     str, Argument(metavar="MODEL", help="A run's folder, or a model file.", show_default=False)
@@ -32,10 +32,10 @@ def status(
     as_json: Annotated[bool, Option("--json", help="For programs.")] = False,
 ) -> None:
     """Tell how far a run or a sweep has come."""
-    from evo import inspection
     from evo.cli.endings import plain_endings
     from evo.cli.summaries import ENDINGS
     from evo.cli.terminal import say, show
+    from evo.sweep import status as inspection
 
     with plain_endings():
         found = inspection.status(folder)
@@ -153,7 +153,7 @@ def _with_uncertainty(model: "Model", table: "pd.DataFrame", coverage: float) ->
     import warnings
 
     from evo_core.errors import DataWarning, UserError
-    from evo_core.evaluation.model import TableModel
+    from evo_core.tabular.model import TableModel
 
     if not isinstance(model, TableModel):
         raise UserError("--coverage takes a model of the family `causal` or `carving`.")
@@ -167,7 +167,7 @@ def _with_uncertainty(model: "Model", table: "pd.DataFrame", coverage: float) ->
 
 def id_columns(table: "pd.DataFrame", asked: str | None) -> dict[str, "pd.Series"]:
     """Return the column of `table` that was `asked` for with --id, if any, by its name."""
-    from evo_core.data.names import resolve, unique_names
+    from evo_core.io.names import resolve, unique_names
 
     names, _ = unique_names(table.columns)
     return {name: table.iloc[:, names.index(name)] for name in resolve(filter(None, [asked]), names, "--id")}
@@ -216,9 +216,9 @@ def read_options(
     """Return how to read the `source`, from --encoding and --set, having checked `out` against it."""
     from pydantic import ValidationError
 
-    from evo.documents import explain, from_assignments, merged
-    from evo_core.data.settings import ReadOptions
+    from evo.config.documents import explain, from_assignments, merged
     from evo_core.errors import UserError
+    from evo_core.io.settings import ReadOptions
 
     if out is not None and not out.is_dir():
         csv_path(out, source)

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from evo.export.graph import TEXT_OPSET, Graph, Tensor, concatenate
-from evo_core.data.cells import MARKERS, category_indices, identity, missing_codes
-from evo_core.data.dates import ISO, POSIX_LAST_YEAR
 from evo_core.data.encoded_schema import EncodedSchema
 from evo_core.data.encoding import FARTHEST, SQUASH
-from evo_core.data.numbers import MICROSECONDS_A_DAY
 from evo_core.data.parse import only_value
 from evo_core.data.schema import Column
 from evo_core.data.values import usual_day_first
+from evo_core.io.cells import MARKERS, category_indices, identity, missing_codes
+from evo_core.io.dates import ISO, POSIX_LAST_YEAR
+from evo_core.io.numbers import MICROSECONDS_A_DAY
 
 _MONTH, _DAY = "(0?[1-9]|1[0-2])", "(0?[1-9]|[12][0-9]|3[01])"
 _TIME = r"([ T][0-9]{1,2}:[0-9]{2}(:[0-9]{2}(\.[0-9]+)?)?(Z|[+-][0-9]{2}:[0-9]{2})?)?"

@@ -13,10 +13,10 @@ from evo.export.graph import Graph, Tensor, concatenate
 from evo.export.networks import carved_answers, deep_answers, guessed_units, shallow_answers
 from evo_core.data.output import typed_labels
 from evo_core.errors import DataWarning, Fix, UserError
-from evo_core.evaluation.metrics import LEAST_PROBABILITY
 from evo_core.families.carving.model import CarvingModel
 from evo_core.families.causal.deep.model import DeepModel
 from evo_core.families.causal.shallow.family import ShallowModel
+from evo_core.tabular.metrics import LEAST_PROBABILITY
 
 Exportable = DeepModel | ShallowModel | CarvingModel
 MOST_BYTES = 2_000_000_000  # of a protocol buffer

@@ -7,7 +7,7 @@ from evo.report.page import assets, content_security_policy, to_html
 from evo.report.plotting import plot_json
 from evo.report.privacy import renamed
 from evo.report.run import run_page, trial_plots
-from evo.storage.run_folder import RunFolder
+from evo.running.folder import RunFolder
 from evo.storage.store import Store
 from evo.sweep.folder import SweepFolder, is_sweep
 

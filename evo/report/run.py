@@ -10,24 +10,24 @@ from typing import Any
 
 import pandas as pd
 
-from evo.config import RunConfig
+from evo.config.settings import RunConfig
 from evo.report.operation import faults, loss_against_time, throughput
 from evo.report.page import Page, Score
 from evo.report.plotting.style import number
 from evo.report.privacy import config_listing, file_name, folder_name, without_paths
 from evo.report.search import progress
 from evo.report.trials import failures, gene_plots, genes_of, losses, pareto
-from evo.result import Found, HistoryRow, RunResult
+from evo.running.folder import CONFIG, RunFolder
+from evo.running.manifest import Manifest
+from evo.search.result import Found, HistoryRow, RunResult
 from evo.search.trials import Trial
-from evo.storage.manifest import Manifest
-from evo.storage.run_folder import CONFIG, RunFolder
 from evo.storage.store import Store
 from evo_core.bundle import Bundle
 from evo_core.errors import UserError, counted
 from evo_core.families.interface import Findings, Space
 from evo_core.families.registry import OBJECTIVE, find_family
-from evo_core.families.searching import with_defaults
 from evo_core.plots import Facts, Plot, Table, Topic
+from evo_core.space.interface import with_defaults
 
 SHOWN_ELSEWHERE = ("headline", "importances", "held_rows", "refit")  # of the details of a result
 

@@ -11,7 +11,7 @@ from pydantic_core import to_json
 from evo.report.genes import MOST_GENES, Gene, importances, varied_genes
 from evo.report.privacy import gist
 from evo.report.search import LOSS
-from evo.result import Found
+from evo.search.result import Found
 from evo.search.trials import Trial
 from evo_core.errors import counted
 from evo_core.plots import Axis, Bars, Cell, Chart, Choice, Facts, Plot, Series, Table

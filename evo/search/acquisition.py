@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from evo.search.surrogate import Kernel, Surrogate
-from evo_core.families.searching import Axis
+from evo_core.space.interface import Axis
 from evo_core.types import Floats, Indices
 
 BROOD = 20  # rows bred for each place in the generation, at each step of the climb

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, Generic, NamedTuple, TypeVar, cast
 
-from evo.config import ExecutionSettings
+from evo.config.settings import ExecutionSettings
 from evo_workers import Evaluator, PoolEvent, Reply, Request, Workload, open_evaluator
 
 

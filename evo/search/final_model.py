@@ -6,8 +6,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from evo.result import Found, RunResult, StopRule
 from evo.search.driver import Steps
+from evo.search.result import Found, RunResult, StopRule
 from evo.search.scoring import DIVERGED, Scorer
 from evo.search.state import State
 from evo.search.trials import Trial

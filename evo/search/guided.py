@@ -20,8 +20,8 @@ from evo.search.fronts import best_first, objectives
 from evo.search.strategy import Strategy, Turn
 from evo.search.surrogate import Kernel, warped
 from evo.search.trials import Candidate, Trial
-from evo_core.families.searching import Axis
 from evo_core.randomness import stream
+from evo_core.space.interface import Axis
 from evo_core.threads import one_blas_thread
 from evo_core.types import Floats
 

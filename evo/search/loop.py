@@ -12,13 +12,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from evo.config import RunConfig
-from evo.result import HistoryRow, RunResult, StopRule
+from evo.config.settings import RunConfig
 from evo.search.driver import Overlap, Steps, Strand
 from evo.search.final_model import conclude, try_out
 from evo.search.fronts import front_of
 from evo.search.pace import Pace
 from evo.search.racing import Lineup, Race
+from evo.search.result import HistoryRow, RunResult, StopRule
 from evo.search.scoring import DIVERGED, LOST, FoldScorer, GenomeScorer, Predictions, Scorer, key_of
 from evo.search.state import Cached, State, cache_key, stop_rule
 from evo.search.strategy import Turn, find_strategy
@@ -26,8 +26,8 @@ from evo.search.trials import Candidate, Trial, distinct, rank
 from evo_core.bundle import Bundle
 from evo_core.families.interface import Family, Model, Survey
 from evo_core.families.registry import BUILT_IN, OBJECTIVE, find_family
-from evo_core.families.searching import with_defaults
-from evo_core.genes.model_space import ModelSpace
+from evo_core.space.interface import with_defaults
+from evo_core.space.model_space import ModelSpace
 from evo_core.threads import one_blas_thread
 from evo_workers import TrainerError
 

@@ -34,7 +34,7 @@ class Pace:
         return self._recent[-1][0]
 
     def has_time_for(self, generations: int) -> bool:
-        """Return whether the run ends nearer to its budget with so many more generations than with one less."""
+        """Return whether the run ends nearer to its budget with so many more generations than one less."""
         if self._budget is None:
             return True
         if not self._recent:
@@ -52,7 +52,7 @@ class Pace:
             self._planning = self._planned_at - began
 
     def fit_and_see(self, state: State) -> Steps[bool]:
-        """Fit the final model, and return whether that was so quick that the search should go on after all."""
+        """Fit the final model, and return whether that was so quick that the search should go on."""
         if self._budget is None or not state.finalists:
             return False
         self._selection = yield from self._scorer.select(state)

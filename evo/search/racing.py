@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from evo.config import SearchSettings
+from evo.config.settings import SearchSettings
 from evo.search.driver import Steps
 from evo.search.fronts import best_first
 from evo.search.trials import Candidate, Trial

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from evo.config import SearchSettings
+from evo.config.settings import SearchSettings
 from evo.search.driver import Steps
 from evo.search.racing import by_turns
 from evo.search.state import Cached, State, cache_key

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
-from evo.config import SearchSettings
-from evo.result import StopRule
+from evo.config.settings import SearchSettings
 from evo.search.racing import Lineup
+from evo.search.result import StopRule
 from evo.search.trials import Trial
 
 MOST_IDLE = 30  # generations without a new trial, after which a space counts as exhausted

@@ -20,7 +20,7 @@ from evo_core.families.interface import Space
 from evo_core.randomness import stream
 
 if TYPE_CHECKING:
-    from evo.config import SearchSettings
+    from evo.config.settings import SearchSettings
 
 S = TypeVar("S")
 
@@ -73,7 +73,7 @@ class Strategy(ABC, Generic[S]):
 
     @abstractmethod
     def ask(self, state: S, turn: Turn) -> list[Candidate]:
-        """Return a generation of `settings.population` candidates. One that was tried before costs nothing."""
+        """Return a generation of `settings.population` candidates. One tried before costs nothing."""
 
     @abstractmethod
     def tell(self, state: S, trials: Sequence[Trial]) -> S:

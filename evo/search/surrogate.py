@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import blas, cholesky, lapack
 from scipy.special import ndtri
 
-from evo_core.families.searching import Axis
+from evo_core.space.interface import Axis
 from evo_core.threads import one_blas_thread
 from evo_core.types import Floats
 

@@ -95,7 +95,7 @@ def _flattened(value: Any, path: str) -> Iterator[tuple[str, Any]]:
 
 
 def rank(trial: Trial) -> tuple[bool, float, Fitness]:
-    """Return a key that sorts the best first. Budgets do not compare, so a higher one comes before a lower."""
+    """Return a key that sorts the best first. Budgets do not compare, so a higher one comes first."""
     return not trial.is_finite, -trial.budget, trial.fitness
 
 

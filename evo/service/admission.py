@@ -5,18 +5,18 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, cast
 
-from evo.config import ExecutionSettings, RunConfig, SearchSettings
-from evo.documents import Document, merged
-from evo.running import prepare
+from evo.config.documents import Document, merged
+from evo.config.settings import ExecutionSettings, RunConfig, SearchSettings
+from evo.running.start import prepare
 from evo.service import archives, limits
 from evo.service.limits import check_limit
 from evo.service.tables import read_table, reading, table_work
 from evo.service.uploads import ARRAYS, locate
 from evo.sweep.config import SweepConfig
 from evo.sweep.methods import check_ready
-from evo_core.data.settings import ReadOptions
-from evo_core.data.sources import is_named
 from evo_core.errors import UserError
+from evo_core.io.settings import ReadOptions
+from evo_core.io.sources import is_named
 
 # Add a family only if it reads nothing outside `data.source`, and `limits.SETTINGS` bounds its work.
 SERVED_FAMILIES = ("causal", "interventions", "carving", "crf")

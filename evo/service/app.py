@@ -28,8 +28,8 @@ from evo.service.tables import as_problem
 from evo.service.uploads import Uploads
 from evo.storage.store import StorageError
 from evo.sweep.methods import ready_methods
-from evo_core.data.sources import BUNDLED
 from evo_core.errors import UserError
+from evo_core.io.sources import BUNDLED
 
 PAGE_POLICY = (  # Plotly writes styles of its own
     "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; connect-src 'self'; "

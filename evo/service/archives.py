@@ -15,9 +15,9 @@ from zipfile import BadZipFile, ZipFile, ZipInfo, is_zipfile
 
 from evo.service import limits
 from evo.service.limits import check_limit
-from evo_core.data.settings import ReadOptions
-from evo_core.data.sources import is_named
 from evo_core.errors import Fix, UserError, quoted
+from evo_core.io.settings import ReadOptions
+from evo_core.io.sources import is_named
 
 IMAGES = ".images"  # the suffix of an uploaded zip of images
 FOLDER = ".unpacked"  # and of the folder beside it; no source can name that

@@ -8,10 +8,10 @@ from urllib.parse import quote
 
 import httpx
 
-from evo.documents import Document
+from evo.config.documents import Document
 from evo.service import limits
-from evo_core.data.settings import user_path
 from evo_core.errors import UserError
+from evo_core.io.settings import user_path
 
 
 class UnreachableError(UserError):

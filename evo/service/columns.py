@@ -8,24 +8,24 @@ from typing import Any, cast
 
 import pandas as pd
 
-from evo.config import RunConfig, find_preset
-from evo.documents import Document
-from evo.running import prepare
+from evo.config.documents import Document
+from evo.config.settings import RunConfig, find_preset
+from evo.running.start import prepare
 from evo.service.admission import admit_run, check_family
 from evo.service.archives import check_images
 from evo.service.schemas import Column, Columns, Preview
 from evo.service.tables import as_problem, read_table, reading, sheets_of, table_work
 from evo.service.uploads import ARRAYS
-from evo_core.data.cells import Origin, cells_at
 from evo_core.data.columns import infer_column
 from evo_core.data.inference import describe, infer_schema
-from evo_core.data.names import resolve, unique_names
 from evo_core.data.schema import Schema
 from evo_core.data.screening import reason_to_ignore
-from evo_core.data.settings import Kind, ReadOptions, TableSettings
-from evo_core.data.sources import default_targets, is_named
 from evo_core.errors import UserError
-from evo_core.evaluation.metrics import NAMES
+from evo_core.io.cells import Origin, cells_at
+from evo_core.io.names import resolve, unique_names
+from evo_core.io.settings import Kind, ReadOptions, TableSettings
+from evo_core.io.sources import default_targets, is_named
+from evo_core.tabular.metrics import NAMES
 
 NAMING_COLUMNS = ("target", "drop", "types", "weight", "actions", "condition", "group", "time")
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Hashable, Sequence
 
-from evo.inspection import RunStatus
 from evo.report import plot_json
+from evo.running.folder import TEST, RunFolder
+from evo.running.inspection import RunStatus
 from evo.service.describing import describe, details, document_of
 from evo.service.folders import ServedFolder
 from evo.service.schemas import Comparison, Run
-from evo.storage.run_folder import TEST, RunFolder
-from evo_core.data.sources import is_named
 from evo_core.errors import UserError, listed
+from evo_core.io.sources import is_named
 from evo_core.plots import Axis, Chart, Series
 
 

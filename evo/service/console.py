@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import get_args
 
 from evo.cli.terminal import note, say, show, show_table
-from evo.config import anchored
-from evo.documents import Document, merged, read_document
+from evo.config.documents import Document, merged, read_document
+from evo.config.settings import anchored
 from evo.service.client import Client, UnreachableError
 from evo.service.schemas import ACTIVE, FileName
 from evo.storage.store import open_store

@@ -3,15 +3,15 @@
 import json
 import threading
 
-from evo.config import RunConfig, amended
-from evo.inspection import RunStatus
+from evo.config.settings import RunConfig, amended
+from evo.running.folder import RunFolder
+from evo.running.inspection import RunStatus
 from evo.service import limits
 from evo.service.admission import admit, check_sizes, try_data
 from evo.service.folders import TABLES, Folders, RunRecord, ServedFolder
 from evo.service.limits import RefusedError
 from evo.service.schemas import ACTIVE, Kind, Submission
 from evo.service.uploads import Uploads
-from evo.storage.run_folder import RunFolder
 from evo_core.errors import UserError
 
 _counting = threading.Lock()

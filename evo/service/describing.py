@@ -9,20 +9,21 @@ from typing import Any, get_args
 
 import pandas as pd
 
-from evo.config import decisive_settings
-from evo.documents import Document, parse_document
-from evo.inspection import RunStatus, SweepStatus, trials_table
-from evo.result import RunResult
+from evo.config.documents import Document, parse_document
+from evo.config.settings import decisive_settings
+from evo.running.folder import CONFIG, MODEL, RunFolder
+from evo.running.inspection import RunStatus, trials_table
+from evo.search.result import RunResult
 from evo.service import restarting, using
 from evo.service.archives import upload_behind
 from evo.service.folders import TABLES, Folders, RunRecord, ServedFolder, finite
 from evo.service.schemas import ACTIVE, Action, Cell, Details, FileName, Run, Score, Trials
 from evo.service.uploads import SCHEME
-from evo.storage.run_folder import CONFIG, MODEL, RunFolder
 from evo.sweep.folder import SWEEP, SweepFolder
-from evo_core.data.sources import is_named
+from evo.sweep.status import SweepStatus
 from evo_core.errors import UserError, counted
 from evo_core.families.registry import BUILT_IN
+from evo_core.io.sources import is_named
 
 _listing = threading.Lock()  # a second visitor waits for the first's work, and does not repeat it
 

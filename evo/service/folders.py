@@ -14,17 +14,18 @@ from typing import Any
 
 from pydantic import JsonValue
 
-from evo import inspection
-from evo.formats import FORMAT
-from evo.inspection import RunStatus, SweepStatus
+from evo.running.folder import CONFIG, RESULT
+from evo.running.inspection import RunStatus
+from evo.running.journals import EVENTS
 from evo.service.limits import RefusedError
 from evo.service.schemas import ACTIVE, Kind, State, Submission
 from evo.service.uploads import copy_tables
-from evo.storage.journals import EVENTS
+from evo.storage.formats import FORMAT
 from evo.storage.records import read_record, write_record
-from evo.storage.run_folder import CONFIG, RESULT
 from evo.storage.store import open_store
+from evo.sweep import status as inspection
 from evo.sweep.folder import RESULTS, SWEEP, SweepFolder, is_sweep
+from evo.sweep.status import SweepStatus
 from evo_core.errors import UserError
 from evo_core.types import Record
 

@@ -15,12 +15,12 @@ from evo.cli.endings import plain_endings
 from evo.cli.progress import TerminalProgress
 from evo.cli.summaries import show_run, show_sweep
 from evo.cli.terminal import say
-from evo.config import ExecutionSettings, RunConfig, amended
-from evo.resuming import steered
-from evo.running import resume_run, start_run
+from evo.config.settings import ExecutionSettings, RunConfig, amended
+from evo.running.changes import steered
+from evo.running.folder import RunFolder
+from evo.running.start import resume_run, start_run
 from evo.service.admission import admit
 from evo.service.folders import LOG, TABLES, RunRecord, ServedFolder
-from evo.storage.run_folder import RunFolder
 from evo.storage.store import BusyError, StorageError
 from evo.sweep.config import SweepConfig
 from evo.sweep.folder import SweepFolder

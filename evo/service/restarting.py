@@ -2,16 +2,16 @@
 
 from pathlib import Path
 
-from evo.config import RunConfig, migrated
-from evo.documents import Document, merged
+from evo.config.documents import Document, merged
+from evo.config.settings import RunConfig, migrated
+from evo.running.folder import RunFolder
 from evo.service.admission import SERVED_FAMILIES
 from evo.service.archives import upload_behind
 from evo.service.folders import TABLES, RunRecord, ServedFolder
 from evo.service.schemas import Submission
 from evo.service.uploads import SCHEME, Uploads
-from evo.storage.run_folder import RunFolder
 from evo.sweep.methods import STRATEGIES, ready_methods
-from evo_core.data.sources import is_named
+from evo_core.io.sources import is_named
 
 
 def fits_form(document: Document) -> bool:

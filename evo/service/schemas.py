@@ -5,9 +5,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field, JsonValue
 
-from evo.inspection import RunStatus, SweepStatus
-from evo_core.data.settings import Kind as ColumnKind
+from evo.running.inspection import RunStatus
+from evo.sweep.status import SweepStatus
 from evo_core.errors import Fix
+from evo_core.io.settings import Kind as ColumnKind
 from evo_core.types import Record
 
 Kind = Literal["run", "sweep"]

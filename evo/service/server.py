@@ -13,8 +13,8 @@ from evo.service.describing import describe_all
 from evo.service.folders import Folders
 from evo.service.supervisor import JobSupervisor
 from evo.storage.store import open_store
-from evo_core.data.settings import user_path
 from evo_core.errors import UserError
+from evo_core.io.settings import user_path
 from evo_workers.ray.jobs import open_jobs
 
 

@@ -6,9 +6,10 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from evo.inspection import RunStatus, SweepStatus
+from evo.running.inspection import RunStatus
 from evo.service.folders import Folders, RunRecord, ServedFolder
 from evo.service.schemas import ACTIVE
+from evo.sweep.status import SweepStatus
 from evo_core.errors import UserError
 from evo_workers.ray.jobs import Job, Jobs, JobsUnavailableError
 

@@ -15,9 +15,9 @@ import pandas as pd
 from evo.service import archives, limits
 from evo.service.schemas import Problem
 from evo.service.uploads import ARRAYS, PACKED, PICTURES
-from evo_core.data.settings import ReadOptions
-from evo_core.data.sources import is_named, read_source
 from evo_core.errors import DataWarning, UserError
+from evo_core.io.settings import ReadOptions
+from evo_core.io.sources import is_named, read_source
 from evo_core.threads import ONE_THREAD_ENVIRONMENT
 
 TRIAL_SECONDS, TRIAL_BYTES = 120, 4_000 * limits.MB

@@ -13,21 +13,21 @@ from zipfile import ZipFile
 
 import pandas as pd
 
+from evo.running.folder import MODEL, REMAKE
+from evo.running.model_file import model_from_bytes
 from evo.service import archives, limits
 from evo.service.folders import ServedFolder, finite
 from evo.service.limits import RefusedError
 from evo.service.schemas import Heading, Measure, Use
 from evo.service.tables import reading, sheets_of, within_limit
 from evo.service.uploads import PICTURES
-from evo.storage.model_file import model_from_bytes
-from evo.storage.run_folder import MODEL, REMAKE
-from evo_core.data.names import loose_name, resolve, unique_names
 from evo_core.data.output import to_csv
-from evo_core.data.settings import ReadOptions
 from evo_core.errors import UserError
-from evo_core.evaluation.model import TableModel
 from evo_core.families.interface import Model
 from evo_core.families.registry import find_family
+from evo_core.io.names import loose_name, resolve, unique_names
+from evo_core.io.settings import ReadOptions
+from evo_core.tabular.model import TableModel
 
 
 def model_of(folder: ServedFolder) -> Model:

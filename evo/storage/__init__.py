@@ -1,1 +1,1 @@
-"""Run folders, on a disk or in an object store."""
+"""Files, on a disk or in an object store. Nothing here knows a search or trains."""

@@ -3,7 +3,7 @@
 import json
 from typing import TypeVar
 
-from evo.formats import check_format
+from evo.storage.formats import check_format
 from evo.storage.store import Store
 from evo_core.errors import UserError
 from evo_core.types import Record

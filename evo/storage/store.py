@@ -4,7 +4,7 @@ import os
 
 from evo.storage.base import LOCK, BusyError, StorageError, Store
 from evo.storage.local import LocalStore
-from evo_core.data.settings import user_path
+from evo_core.io.settings import user_path
 
 __all__ = ["LOCK", "BusyError", "Location", "StorageError", "Store", "open_store"]
 

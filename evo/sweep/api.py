@@ -7,13 +7,13 @@ from typing import Any
 
 import pandas as pd
 
-from evo.observer import Observer
+from evo.running.observer import Observer
 from evo.storage.store import Location, open_store
 from evo.sweep import running
 from evo.sweep.config import SweepConfig
 from evo.sweep.folder import SweepFolder
-from evo_core.data.settings import user_path
 from evo_core.errors import UserError
+from evo_core.io.settings import user_path
 
 
 def run_sweep(

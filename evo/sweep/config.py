@@ -11,9 +11,16 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, ValidationError
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
-from evo.config import ExecutionSettings, RunConfig, find_preset, locate_source, migrated, read_section
-from evo.documents import Document, explain, merged, read_document
-from evo.formats import FORMAT, check_format
+from evo.config.documents import Document, explain, merged, read_document
+from evo.config.settings import (
+    ExecutionSettings,
+    RunConfig,
+    find_preset,
+    locate_source,
+    migrated,
+    read_section,
+)
+from evo.storage.formats import FORMAT, check_format
 from evo.sweep.methods import estimator_run, read_methods
 from evo_core.errors import UserError
 from evo_core.families.registry import UnknownFamilyError, find_family

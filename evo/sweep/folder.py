@@ -8,13 +8,13 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from evo.config import SearchSettings
-from evo.documents import parse_document, to_yaml
-from evo.formats import FORMAT, check_format
-from evo.result import RunResult
+from evo.config.documents import parse_document, to_yaml
+from evo.config.settings import SearchSettings
+from evo.running.folder import CONFIG, TEST, RunFolder
+from evo.running.journals import Journals
+from evo.search.result import RunResult
 from evo.search.state import stop_rule
-from evo.storage.journals import Journals
-from evo.storage.run_folder import CONFIG, TEST, RunFolder
+from evo.storage.formats import FORMAT, check_format
 from evo.storage.store import Store
 from evo.sweep.config import SweepConfig, cell_name
 from evo_core.bundle import Bundle
@@ -93,7 +93,7 @@ class SweepFolder:
         return RunFolder(self.store.child(f"cells/{name}"))
 
     def final_result(self, name: str, search: SearchSettings | None) -> RunResult | None:
-        """Return a cell's result, or None while it has work to do, as after a change of its stopping rules."""
+        """Return a cell's result, or None while it has work to do, as under new stopping rules."""
         folder = self.run_of(name)
         if (result := folder.result()) is None or folder.model_fault():
             return None

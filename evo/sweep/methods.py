@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from evo.documents import Document, merged
+from evo.config.documents import Document, merged
 from evo_core.errors import UserError, suggest
 from evo_core.families.estimator.expressions import is_estimator, written
 from evo_core.families.estimator.settings import READY
@@ -76,7 +76,7 @@ def ready_methods() -> list[str]:
 
 
 def check_ready(config: "SweepConfig") -> None:
-    """Refuse every estimator but the ready ones as they are, since a config could name any class to import."""
+    """Refuse every estimator but the ready ones as they are, since a config could import any class."""
     ready = ready_methods()
     for name, method in config.methods.items():
         is_changed = "model" in method or any(key in method for key in ESTIMATOR_KEYS[1:])

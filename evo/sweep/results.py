@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from evo.result import RunResult
+from evo.search.result import RunResult
 from evo.sweep.config import Cell
 from evo_core.data.output import to_csv
 

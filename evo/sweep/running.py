@@ -7,14 +7,14 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from evo.observer import Observer
-from evo.result import RunResult
-from evo.resuming import check_code
-from evo.running import Launch, carry_on, prepare, relay
+from evo.running.changes import check_code
+from evo.running.fingerprint import fingerprint
+from evo.running.folder import CONFIG
+from evo.running.manifest import source_checksum
+from evo.running.observer import Observer
+from evo.running.start import Launch, carry_on, prepare, relay
 from evo.search.driver import Steps, drive, evaluator_for
-from evo.storage.fingerprint import fingerprint
-from evo.storage.manifest import source_checksum
-from evo.storage.run_folder import CONFIG
+from evo.search.result import RunResult
 from evo.storage.store import StorageError
 from evo.sweep.config import Cell, SweepConfig, maximised
 from evo.sweep.figures import diagram_latex, diagram_svg, to_latex

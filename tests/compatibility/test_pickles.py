@@ -70,7 +70,7 @@ def test_a_new_pickle_names_no_internal_class(name, tmp_path):
 
 def test_a_pickle_from_a_newer_version_says_so(monkeypatch, tmp_path):
     estimator = evo.load_estimator(PICKLES / "paper-classifier.joblib")
-    monkeypatch.setattr("evo.storage.model_file.FORMAT", 99)
+    monkeypatch.setattr("evo.running.model_file.FORMAT", 99)
     joblib.dump(estimator, tmp_path / "newer")
     with pytest.raises(evo.UserError, match="has format 99"):
         evo.load_estimator(tmp_path / "newer")

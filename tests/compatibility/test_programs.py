@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 
 import evo
 from evo.cli import app
-from evo.documents import merged
+from evo.config.documents import merged
 
 RELEASE = Path(__file__).parent / "0.1"
 SEARCH = {"population": 2, "generations": 1, "elites": 1}

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from evo_core.evaluation.conformal import Conformal
-from evo_core.evaluation.decision import ThresholdGoal, choose_threshold
-from evo_core.evaluation.explanations import shapley_values
-from evo_core.evaluation.metrics import Decision, measure
+from evo_core.tabular.conformal import Conformal
+from evo_core.tabular.decision import ThresholdGoal, choose_threshold
+from evo_core.tabular.explanations import shapley_values
+from evo_core.tabular.metrics import Decision, measure
 
 
 def scored(rows, seed, digits=2):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from evo_core.evaluation import metrics as measures
+from evo_core.tabular import metrics as measures
 
 
 def test_measures_agree_with_scikit_learn():

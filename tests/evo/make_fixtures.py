@@ -16,8 +16,8 @@ import yaml
 from pydantic import BaseModel, Field
 
 import evo
-from evo.documents import merged
-from evo.formats import FORMAT
+from evo.config.documents import merged
+from evo.storage.formats import FORMAT
 
 TESTS = Path(__file__).absolute().parents[1]
 FIRST = TESTS / "evo/fixtures/format-1"

@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 
 import evo
 from evo.cli import app, terminal
-from evo.documents import parse_yaml
+from evo.config.documents import parse_yaml
 from tests.core.causal.problems import patients
 
 QUICK = ["--backend", "local", "--population", "4", "--generations", "2", "--set", "model.steps=64"]

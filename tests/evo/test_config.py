@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from evo import RunConfig, UserError
-from evo.documents import from_assignments, to_yaml
+from evo.config.documents import from_assignments, to_yaml
 from evo.sweep.config import SweepConfig
 
 

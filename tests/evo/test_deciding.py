@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 
 import evo
 from evo.cli import app
-from evo.running import run_in_memory
+from evo.running.start import run_in_memory
 
 pytestmark = pytest.mark.filterwarnings("ignore::evo.DataWarning")
 NOISE = ["noise0", "noise1", "noise2", "noise3"]

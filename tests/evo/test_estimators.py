@@ -106,7 +106,7 @@ def test_a_setting_that_a_parameter_would_override_is_refused():
 
 @pytest.mark.parametrize("family", ["carving", "crf", "interventions"])
 def test_another_family_is_refused_before_any_training(family, monkeypatch):
-    monkeypatch.delattr("evo.estimator_base.run_in_memory")
+    monkeypatch.delattr("evo.estimators.base.run_in_memory")
     with pytest.raises(UserError, match=f"cannot hold the family '{family}'"):
         CausalNetRegressor(settings={"family": family}).fit([[1], [2]], [1, 2])
 

@@ -19,10 +19,9 @@ from evo.cli import app
 from evo.export import to_onnx, why_not
 from evo.export.columns import date_parts, parsed_rows
 from evo.export.graph import Graph
-from evo.running import prepare, run_in_memory
+from evo.running.start import prepare, run_in_memory
 from evo_core.data.inference import infer_schema
 from evo_core.data.parse import parse_rows
-from evo_core.data.settings import TableSettings
 from evo_core.families.causal.deep.cost import Costs
 from evo_core.families.causal.deep.ensemble import DeepValidation, Job
 from evo_core.families.causal.deep.estimator import Estimator, Head
@@ -31,6 +30,7 @@ from evo_core.families.causal.deep.genome import Architecture, ShallowNetwork
 from evo_core.families.causal.deep.model import DeepModel
 from evo_core.families.causal.deep.space import NETWORK, STEPS
 from evo_core.families.causal.shallow.space import BINNED
+from evo_core.io.settings import TableSettings
 
 pytestmark = pytest.mark.filterwarnings("ignore::evo.DataWarning")
 RELEASED = Path(__file__).parent / "fixtures/format-1"

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import evo
-from evo.formats import FORMAT
+from evo.storage.formats import FORMAT
 from evo.sweep.config import SweepConfig
 from tests.evo.make_fixtures import minimize
 from tests.evo.test_cli import command

@@ -1,1 +1,1 @@
-"""Tables, from a file or a DataFrame to numbers."""
+"""What the cells of a table mean: its schema, splits and encoding."""

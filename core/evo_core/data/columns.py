@@ -9,7 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evo_core.data.cells import (
+from evo_core.data.schema import Column, LabelType
+from evo_core.data.values import finite_values, stray_error
+from evo_core.errors import Fix, UserError, counted, listed, quoted
+from evo_core.io.cells import (
     BLANKS,
     Cells,
     find_categories,
@@ -18,13 +21,10 @@ from evo_core.data.cells import (
     likeness,
     missing_codes,
 )
-from evo_core.data.dates import ISO, find_last_year, find_order, split_date, to_days, to_timestamps
-from evo_core.data.limits import FEW_VALUES, MAX_CLASSES
-from evo_core.data.numbers import NAME_DECIMAL, Number, find_clock, find_unit, read_duration, split_number
-from evo_core.data.schema import Column, LabelType
-from evo_core.data.settings import DecimalMark, Kind, TableSettings
-from evo_core.data.values import finite_values, stray_error
-from evo_core.errors import Fix, UserError, counted, listed, quoted
+from evo_core.io.dates import ISO, find_last_year, find_order, split_date, to_days, to_timestamps
+from evo_core.io.limits import FEW_VALUES, MAX_CLASSES
+from evo_core.io.numbers import NAME_DECIMAL, Number, find_clock, find_unit, read_duration, split_number
+from evo_core.io.settings import DecimalMark, Kind, TableSettings
 from evo_core.types import Floats, Mask
 
 RARE_CLASS = 5

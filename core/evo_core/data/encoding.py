@@ -11,8 +11,8 @@ from typing import Literal, Self
 
 import numpy as np
 
-from evo_core.data.limits import MAX_CATEGORIES
 from evo_core.data.schema import Column, Schema
+from evo_core.io.limits import MAX_CATEGORIES
 from evo_core.types import Floats, Indices, Record
 
 Scaling = Literal["standard", "range", "robust"]

@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from evo_core.data.cells import Cells, Origin, cells_at
 from evo_core.data.columns import (
     Reading,
     as_categories,
@@ -16,15 +15,16 @@ from evo_core.data.columns import (
     infer_targets,
     read_quantities,
 )
-from evo_core.data.limits import MIN_ROWS, check_size
-from evo_core.data.names import resolve, unique_names
-from evo_core.data.numbers import split_number
 from evo_core.data.parse import parse_rows
 from evo_core.data.schema import Column, Schema, Table
 from evo_core.data.screening import feature_cautions, reason_to_ignore, target_cautions
-from evo_core.data.settings import Kind, Missing, ReadOptions, TableSettings
 from evo_core.data.totals import find_totals
 from evo_core.errors import Fix, UserError, counted, listed
+from evo_core.io.cells import Cells, Origin, cells_at
+from evo_core.io.limits import MIN_ROWS, check_size
+from evo_core.io.names import resolve, unique_names
+from evo_core.io.numbers import split_number
+from evo_core.io.settings import Kind, Missing, ReadOptions, TableSettings
 from evo_core.types import Floats, Indices
 
 SUMMED_COLUMNS = 8  # in which totals are looked for

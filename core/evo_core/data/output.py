@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from evo_core.data.cells import Cells, matches
-from evo_core.data.dates import ISO, split_date, to_timestamps
-from evo_core.data.numbers import NUMBER, plain_marks
 from evo_core.data.parse import locate
 from evo_core.data.schema import Column
 from evo_core.data.values import decimal_mark, read_column, stray_error
+from evo_core.io.cells import Cells, matches
+from evo_core.io.dates import ISO, split_date, to_timestamps
+from evo_core.io.numbers import NUMBER, plain_marks
 from evo_core.types import Floats, Mask
 
 SPELLINGS = "evo_spellings"  # in a frame's `attrs`: how the training table wrote False and True

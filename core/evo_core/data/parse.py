@@ -10,9 +10,6 @@ from functools import lru_cache
 import numpy as np
 import pandas as pd
 
-from evo_core.data.cells import Cells, Origin, cells_at, spell
-from evo_core.data.names import loose_name, unique_names
-from evo_core.data.numbers import SAMPLE_CELLS, plain_marks
 from evo_core.data.schema import Column
 from evo_core.data.values import (
     finite_values,
@@ -23,6 +20,9 @@ from evo_core.data.values import (
     usual_bounds,
 )
 from evo_core.errors import Fix, UserError, counted, listed
+from evo_core.io.cells import Cells, Origin, cells_at, spell
+from evo_core.io.names import loose_name, unique_names
+from evo_core.io.numbers import SAMPLE_CELLS, plain_marks
 from evo_core.types import Floats
 
 FEW_ROWS = 32

@@ -5,18 +5,18 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from evo_core.data.cells import Origin, cells_at
 from evo_core.data.copies import equal_rows, find_copies
 from evo_core.data.frames import to_pandas
 from evo_core.data.inference import infer_schema, read_weights
-from evo_core.data.names import tidy_name, unique_names
 from evo_core.data.parse import parse_rows
 from evo_core.data.schema import Table
-from evo_core.data.settings import ReadOptions
-from evo_core.data.sources import default_targets, read_source
 from evo_core.data.splits import COPY_SHIFT, Fold, hold_out, positions
+from evo_core.data.task import TableTask
 from evo_core.errors import Fix, UserError, counted
-from evo_core.families.interface import TableTask
+from evo_core.io.cells import Origin, cells_at
+from evo_core.io.names import tidy_name, unique_names
+from evo_core.io.settings import ReadOptions
+from evo_core.io.sources import default_targets, read_source
 from evo_core.randomness import stream
 from evo_core.types import Floats, Indices
 

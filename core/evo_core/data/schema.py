@@ -3,11 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from evo_core.data.settings import DecimalMark, Kind, ReadOptions
+from evo_core.io.settings import Clock, DecimalMark, Kind, ReadOptions
 from evo_core.types import Floats, Indices, Record
 
 Task = Literal["classification", "regression", "completion"]
-Clock = Literal["h:m", "m:s"]  # what a time of two parts, such as 12:30, holds
 LabelType = Literal["bool", "int", "float", "str"]
 
 

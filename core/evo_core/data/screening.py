@@ -6,11 +6,11 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 
-from evo_core.data.cells import Cells
 from evo_core.data.columns import Reading
-from evo_core.data.limits import MAX_CATEGORIES, MIN_ROWS
-from evo_core.data.numbers import split_number
 from evo_core.errors import counted, listed, quoted
+from evo_core.io.cells import Cells
+from evo_core.io.limits import MAX_CATEGORIES, MIN_ROWS
+from evo_core.io.numbers import split_number
 from evo_core.types import Floats, Indices
 
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*|row[\W_]?id|unnamed: \d+)|.*[a-z](Id|ID)")

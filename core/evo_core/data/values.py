@@ -7,12 +7,12 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
-from evo_core.data.cells import MARKERS, Cells, Origin, category_indices, missing_codes
-from evo_core.data.dates import ISO, POSIX_LAST_YEAR, find_order, split_date, to_days
-from evo_core.data.numbers import NAME_DECIMAL, read_duration, split_number
 from evo_core.data.schema import Column
-from evo_core.data.settings import DecimalMark, missing_in
 from evo_core.errors import Fix, UserError, counted, listed, quoted
+from evo_core.io.cells import MARKERS, Cells, Origin, category_indices, missing_codes
+from evo_core.io.dates import ISO, POSIX_LAST_YEAR, find_order, split_date, to_days
+from evo_core.io.numbers import NAME_DECIMAL, read_duration, split_number
+from evo_core.io.settings import DecimalMark, missing_in
 from evo_core.types import Floats, Mask
 
 _SERIAL, _SERIAL_OF_1970 = re.compile("[0-9]{5}(?:[.,][0-9]+)?"), 25_569  # a date that lost its format

@@ -10,19 +10,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from evo_core.bundle import Bundle
-from evo_core.data.settings import ReadOptions, TableSettings
 from evo_core.data.splits import SplitSettings
-from evo_core.errors import UserError
-from evo_core.families.searching import Axis, Genome, Space, Survey
+from evo_core.data.task import TableTask, Task
 from evo_core.families.training import CrossValidation, Fitness, Selection, Trainer, Validated
+from evo_core.io.settings import TableSettings
+from evo_core.model import Model
+from evo_core.space.interface import Axis, Genome, Space, Survey
 from evo_core.types import DataSettings, Record
 
 if TYPE_CHECKING:
-    import pandas as pd
-    from numpy.typing import NDArray
     from pydantic import JsonValue
 
     from evo_core.plots import Topic
@@ -46,9 +45,6 @@ __all__ = [
     "Validated",
 ]
 
-Data = TypeVar("Data", bound=DataSettings, covariant=True)
-Split = TypeVar("Split", bound=Record, covariant=True)
-
 
 @dataclass(frozen=True)
 class Preset:
@@ -71,30 +67,6 @@ class Preset:
     split: type[Record] = SplitSettings
     scaled: Callable[[float], Mapping[str, Any]] | None = None
     redirect: Callable[[Mapping[str, Any]], str | None] | None = None
-
-
-@dataclass(frozen=True)
-class Task(Generic[Data, Split]):
-    """The part of a config that a family reads, in `Family.prepare` and nowhere else.
-
-    Args:
-        data: The section `data`.
-        split: The section `split`.
-        model: The section `model`.
-        seed: The run's seed.
-        effort: How much work the user asks for, as a multiple of the usual.
-        time_budget: The seconds that a new run is to spend, if no number of generations is given.
-    """
-
-    data: Data
-    split: Split
-    model: Record
-    seed: int
-    effort: float = 1.0
-    time_budget: float | None = None
-
-
-TableTask = Task[TableSettings, SplitSettings]
 
 
 @dataclass(frozen=True)
@@ -131,62 +103,6 @@ class Findings:
     traits: Mapping[int, Mapping[str, Sequence[int]]]
     model: Any = None
     test: Bundle | None = None
-
-
-class Model(ABC):
-    """What a search leaves behind. It needs `predict` and `to_bundle`. Using it starts no Ray."""
-
-    writes_files: ClassVar[bool] = False  # whether `evo predict --out` names a folder for `write_files`
-    internal_methods: ClassVar[Collection[str]] = ()  # public methods that `evo.Model` does not expose
-
-    def read(self, given: str | NDArray[Any], options: ReadOptions) -> pd.DataFrame:
-        """Return the table that a path or an array stands for: a row for each thing to predict.
-
-        Args:
-            given: A path, or an array of rows.
-            options: How to read a file.
-        """
-        import pandas as pd
-
-        from evo_core.data.sources import read_source
-
-        if isinstance(given, str):
-            # A model that has its training table's `schema` reads later files as that one was read.
-            return read_source(given, options, like=getattr(getattr(self, "schema", None), "dialect", None))
-        return pd.DataFrame(given).add_prefix("x")  # as the estimators name an array's columns
-
-    @abstractmethod
-    def predict(self, table: pd.DataFrame) -> pd.DataFrame:
-        """Return a row of predictions for each row.
-
-        Args:
-            table: The rows, with their columns named as in training.
-        """
-
-    def write_files(self, table: pd.DataFrame, folder: Path) -> pd.DataFrame:
-        """Return what `predict` does, and write to files what a table cannot hold.
-
-        Args:
-            table: The rows.
-            folder: Where the files go.
-        """
-        return self.predict(table)
-
-    def impute(self, table: pd.DataFrame) -> pd.DataFrame:
-        """Return a copy of a table with its missing values filled.
-
-        Args:
-            table: The rows.
-        """
-        raise UserError("This model cannot fill missing values. That takes a run of the family `causal`.")
-
-    def best(self) -> Self:
-        """Return the best single base estimator, if this is an ensemble."""
-        return self
-
-    @abstractmethod
-    def to_bundle(self) -> Bundle:
-        """Return all that `Family.load` needs to make this model again."""
 
 
 class Searching(ABC):

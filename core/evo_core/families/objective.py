@@ -58,7 +58,7 @@ class ObjectiveFamily(Family):
         return Prepared(Bundle({"max_budget": self.max_budget}), Bundle({}))
 
     def space(self, search: Bundle) -> Space[Any]:
-        from evo_core.genes.model_space import ModelSpace
+        from evo_core.space.model_space import ModelSpace
 
         if self.genome is None:
             raise UserError(

@@ -12,7 +12,7 @@ from typing import Any
 
 from evo_core.bundle import Bundle
 from evo_core.families.interface import Family
-from evo_core.families.searching import with_defaults
+from evo_core.space.interface import with_defaults
 
 LONGEST_CAUSE = 300  # characters
 

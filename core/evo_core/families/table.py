@@ -20,12 +20,12 @@ from evo_core.data.encoded_schema import EncodedSchema
 from evo_core.data.encoding import Encoder
 from evo_core.data.splits import Fold
 from evo_core.errors import UserError
-from evo_core.evaluation.calibration import logarithm
-from evo_core.evaluation.dataset import Dataset
-from evo_core.evaluation.model import TableModel, evaluate
-from evo_core.evaluation.serialisation import pack, unpack
-from evo_core.evaluation.validation import OutOfFold, ValidationSettings
 from evo_core.families.interface import Family, Findings, Fitness, Prepared, Preset, TableTask
+from evo_core.serialisation import pack, unpack
+from evo_core.tabular.calibration import logarithm
+from evo_core.tabular.dataset import Dataset
+from evo_core.tabular.model import TableModel, evaluate
+from evo_core.tabular.validation import OutOfFold, ValidationSettings
 from evo_core.types import Floats, Indices
 
 if TYPE_CHECKING:
@@ -94,8 +94,8 @@ class TableFamily(Family):
 
     def prepare(self, task: TableTask, given: object = None) -> Prepared:
         from evo_core.data.inference import describe
-        from evo_core.data.limits import check_coded_size
         from evo_core.data.preparation import split_keys, split_table, too_few
+        from evo_core.io.limits import check_coded_size
 
         if task.data.task == "completion":
             raise UserError(
@@ -129,7 +129,7 @@ class TableFamily(Family):
 
     def plots(self, findings: Findings) -> Sequence[Topic]:
         from evo_core.plots import Topic
-        from evo_core.plots.predictions import prediction_plots
+        from evo_core.tabular.prediction_plots import prediction_plots
 
         if findings.model is None or findings.test is None:
             return ()

@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
 from pydantic import BaseModel
 
 from evo_core.bundle import Bundle
-from evo_core.families.searching import Genome
+from evo_core.space.interface import Genome
 
 if TYPE_CHECKING:
-    from evo_core.families.interface import Model
+    from evo_core.model import Model
 
 Fitness = float  # lower is better; infinity is the worst
 Scored = TypeVar("Scored", bound=BaseModel, contravariant=True)
@@ -83,7 +83,7 @@ class CrossValidation(Protocol[Genome]):
 
     @abstractmethod
     def validate(self, genome: Genome, budget: float, part: int) -> Bundle | None:
-        """On a worker, train one part. Return its predictions, or None if it diverged, which ends the trial."""
+        """On a worker, train one part. Return its predictions, or None if it diverged."""
 
     @abstractmethod
     def combine(self, genome: Genome, budget: float, parts: Sequence[Bundle]) -> tuple[Fitness, Bundle]:
@@ -91,7 +91,7 @@ class CrossValidation(Protocol[Genome]):
 
     @abstractmethod
     def select(self, trials: Sequence[Validated[Genome]]) -> Selection:
-        """On the driver, return the plan of the final model. Under a time budget it is asked several times."""
+        """On the driver, return the plan of the final model. Under a time budget it is asked often."""
 
     @abstractmethod
     def fit(self, job: str) -> Bundle | None:

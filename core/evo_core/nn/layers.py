@@ -7,8 +7,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.random import Generator
 
+from evo_core.batches import row_blocks
 from evo_core.nn.activations import ACTIVATIONS, Activation, AnyActivation
-from evo_core.nn.batches import row_blocks
 from evo_core.types import Floats, Mask
 
 

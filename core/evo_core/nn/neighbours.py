@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from evo_core.nn.batches import row_blocks
+from evo_core.batches import row_blocks
 from evo_core.types import Floats, Indices
 
 NEIGHBOURS = 12

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from evo_core.nn.batches import row_blocks
+from evo_core.batches import row_blocks
 from evo_core.types import Floats, Indices
 
 Codes = NDArray[np.uint8]

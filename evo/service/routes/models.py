@@ -19,9 +19,9 @@ from evo.service.schemas import Evaluation, Heading
 from evo.service.tables import table_work
 from evo.service.using import method
 from evo_core.data.output import to_csv
-from evo_core.data.settings import ReadOptions
 from evo_core.errors import DataWarning
 from evo_core.families.interface import Model
+from evo_core.io.settings import ReadOptions
 
 router = APIRouter()
 T = TypeVar("T")
@@ -168,8 +168,8 @@ def export_onnx(folder: Folder, model: RunModel) -> Response:
 
 @router.get("/runs/{run_id}/model-plots", include_in_schema=False)
 def get_model_plots(model: RunModel) -> list[JsonValue]:
-    from evo_core.evaluation.model import TableModel
-    from evo_core.plots.explanations import explanation_plots
+    from evo_core.tabular.explanation_plots import explanation_plots
+    from evo_core.tabular.model import TableModel
 
     with table_work():
         return [plot_json(plot) for plot in explanation_plots(model)] if isinstance(model, TableModel) else []

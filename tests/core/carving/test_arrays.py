@@ -9,7 +9,7 @@ import pytest
 from numpy.lib import format as npy
 
 import evo
-from evo.running import prepare
+from evo.running.start import prepare
 from evo_core.families.carving.dataset import CarvingDataset
 
 X = np.random.default_rng(0).integers(256, size=(60, 5, 6), dtype=np.uint8)

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 import evo
 from evo.cli import app
-from evo.running import prepare, run_in_memory
+from evo.running.start import prepare, run_in_memory
 from evo_core.families.carving.family import CarvingFamily
 
 DIGITS = load_digits()

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from evo import RunConfig
-from evo.running import prepare, run_in_memory
+from evo.running.start import prepare, run_in_memory
 from evo_core.families.causal.family import CausalFamily
 
 FAMILY = CausalFamily()

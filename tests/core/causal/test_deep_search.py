@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from evo import RunConfig
-from evo.running import prepare, run_in_memory
+from evo.running.start import prepare, run_in_memory
 from evo_core.bundle import Bundle
 from evo_core.errors import UserError
 from evo_core.families.causal.deep.cost import run_seconds

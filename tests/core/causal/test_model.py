@@ -6,13 +6,13 @@ import pytest
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
-from evo.running import prepare
+from evo.running.start import prepare
 from evo_core.bundle import Bundle
 from evo_core.errors import DataWarning, UserError
-from evo_core.evaluation.calibration import fit_inverse_temperature
-from evo_core.evaluation.ensemble import weigh
 from evo_core.families.causal.networks import Networks
 from evo_core.families.causal.shallow.estimator import drive, explain
+from evo_core.tabular.calibration import fit_inverse_temperature
+from evo_core.tabular.ensemble import weigh
 from tests.core.causal.problems import FAMILY, config_for, curves, fitted, patients
 
 

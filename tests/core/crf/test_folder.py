@@ -7,7 +7,7 @@ import pytest
 from PIL import ExifTags, Image
 
 import evo
-from evo.running import prepare
+from evo.running.start import prepare
 from evo_core.errors import UserError
 from evo_core.families.crf import images
 from evo_core.families.crf.dataset import VOID, unpack_test

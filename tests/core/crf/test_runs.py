@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 
 import evo
-from evo.running import run_in_memory
-from evo.storage.manifest import source_checksum
+from evo.running.manifest import source_checksum
+from evo.running.start import run_in_memory
 from tests.core.crf.folders import NAMES, write_scenes
 from tests.evo.test_cli import command
 

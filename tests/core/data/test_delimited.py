@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from evo_core.data import limits
 from evo_core.data.inference import infer_schema
-from evo_core.data.settings import ReadOptions, TableSettings
-from evo_core.data.sources import read_source
 from evo_core.errors import UserError
+from evo_core.io import limits
+from evo_core.io.settings import ReadOptions, TableSettings
+from evo_core.io.sources import read_source
 
 HEADER = ["weight", "city", "income", "label"]
 ROWS = [

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from evo_core.data.encoding import Encoder
-from evo_core.data.limits import MAX_CATEGORIES
 from evo_core.data.schema import Column, Schema
+from evo_core.io.limits import MAX_CATEGORIES
 
 nan = np.nan
 SCHEMA = Schema(

@@ -7,8 +7,8 @@ from pydantic import ValidationError
 
 from evo_core.data.inference import describe, infer_schema
 from evo_core.data.schema import Schema
-from evo_core.data.settings import TableSettings
 from evo_core.errors import UserError
+from evo_core.io.settings import TableSettings
 
 ROWS = 40
 NUMBERS = [f"{row * 7 % 41}.5" for row in range(ROWS)]

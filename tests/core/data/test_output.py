@@ -9,8 +9,8 @@ from evo_core.data.frames import prediction_frame
 from evo_core.data.inference import infer_schema
 from evo_core.data.output import fill_holes, to_csv
 from evo_core.data.schema import Column, Schema
-from evo_core.data.settings import ReadOptions, TableSettings
-from evo_core.data.sources import read_source
+from evo_core.io.settings import ReadOptions, TableSettings
+from evo_core.io.sources import read_source
 
 
 def test_only_holes_change(tmp_path):

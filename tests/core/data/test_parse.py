@@ -4,9 +4,9 @@ import pytest
 
 from evo_core.data.inference import infer_schema
 from evo_core.data.parse import parse_rows
-from evo_core.data.settings import ReadOptions, TableSettings
-from evo_core.data.sources import read_source
 from evo_core.errors import UserError
+from evo_core.io.settings import ReadOptions, TableSettings
+from evo_core.io.sources import read_source
 
 TRAINING = pd.DataFrame(
     {"label": ["a", "b"] * 6, "body_mass": np.arange(12) / 2, "flat": 0, "zone": ["01", "2", "NA"] * 4}

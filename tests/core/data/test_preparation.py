@@ -7,11 +7,11 @@ import pytest
 from evo_core.data.copies import find_copies
 from evo_core.data.inference import infer_schema
 from evo_core.data.preparation import split_keys, split_table
-from evo_core.data.settings import TableSettings
 from evo_core.data.splits import SplitSettings, folds, positions
 from evo_core.data.totals import find_totals
 from evo_core.errors import Fix, UserError, advice_as
 from evo_core.families.interface import Task
+from evo_core.io.settings import TableSettings
 from evo_core.types import Record
 
 

@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 from evo_core.data.inference import infer_schema
 from evo_core.data.parse import parse_rows
 from evo_core.data.schema import Column
-from evo_core.data.settings import ReadOptions, TableSettings
-from evo_core.data.sources import read_source
 from evo_core.errors import UserError
+from evo_core.io.settings import ReadOptions, TableSettings
+from evo_core.io.sources import read_source
 
 HOUR = 1 / 24
 

@@ -13,9 +13,9 @@ from scipy.sparse import csr_matrix
 from sklearn.utils import Bunch
 
 from evo_core.data.inference import infer_schema
-from evo_core.data.settings import ReadOptions, TableSettings
-from evo_core.data.sources import default_targets, read_source
 from evo_core.errors import UserError
+from evo_core.io.settings import ReadOptions, TableSettings
+from evo_core.io.sources import default_targets, read_source
 
 FRAME = pd.DataFrame(
     {
@@ -188,7 +188,7 @@ def test_a_zip_holds_one_table(tmp_path):
 
 
 def test_an_archive_has_a_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr("evo_core.data.sources.MAX_UNPACKED_BYTES", 100)
+    monkeypatch.setattr("evo_core.io.sources.MAX_UNPACKED_BYTES", 100)
     (path := tmp_path / "t.csv.gz").write_bytes(gzip.compress(CSV))
     with pytest.raises(UserError, match="limit"):
         read(path)

@@ -10,13 +10,13 @@ import pandas as pd
 import pytest
 
 import evo
-from evo.running import prepare
-from evo_core.data.experiment import STATES, World, state_frame
+from evo.running.start import prepare
 from evo_core.errors import UserError
 from evo_core.families.interventions.dataset import Dataset
 from evo_core.families.interventions.ensemble import TrainingSet
 from evo_core.families.interventions.family import InterventionsTrainer
 from evo_core.families.interventions.settings import Genome
+from evo_core.io.experiment import STATES, World, state_frame
 from tests.evo.test_cli import command
 
 CONFIGS = Path(__file__).parents[3] / "configs"

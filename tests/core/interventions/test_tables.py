@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import evo
-from evo.running import prepare
+from evo.running.start import prepare
 from evo_core.errors import UserError
 from evo_core.families.interventions.dataset import NO_FOLD, Dataset
 from evo_core.families.interventions.rows import Rows

@@ -142,7 +142,7 @@ def test_an_interrupt_in_python_frees_the_folder(finished_run, out, monkeypatch,
 def test_a_frame_that_was_never_stored_cannot_be_resumed(table, out, monkeypatch):
     config = evo.RunConfig(data={"target": "label"}, preset="paper", execution={"backend": "local"})
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr("evo.storage.run_folder.write_record", lambda *_: 1 / 0)
+        patch.setattr("evo.running.folder.write_record", lambda *_: 1 / 0)
         evo.run(config, out, data=pd.read_csv(table))
     with pytest.raises(evo.UserError, match="came from no file"):
         evo.resume(out)

@@ -6,7 +6,7 @@ from html.parser import HTMLParser
 from xml.etree.ElementTree import TreeBuilder
 
 from evo import RunConfig, run
-from evo.documents import merged
+from evo.config.documents import merged
 from evo.report import assets, render_report
 from evo.storage.store import open_store
 

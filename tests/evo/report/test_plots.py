@@ -9,7 +9,7 @@ from evo.report import plot_json
 from evo.report.plotting.style import numbers
 from evo_core.families.causal.family import CausalFamily
 from evo_core.plots import Axis, Chart, Edge, Graph, Heatmap, Images, Node, Series, Topic
-from evo_core.plots.predictions import calibration, of_classes, of_values
+from evo_core.tabular.prediction_plots import calibration, of_classes, of_values
 from tests.evo.report.pages import quick_run, report, text, view
 
 

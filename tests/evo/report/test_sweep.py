@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from evo.observer import Observer
+from evo.running.observer import Observer
 from evo.storage.store import open_store
 from evo.sweep.config import SweepConfig
 from evo.sweep.folder import SweepFolder

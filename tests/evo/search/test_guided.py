@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 from pydantic import BaseModel, Field, model_validator
 
-from evo.config import SearchSettings
+from evo.config.settings import SearchSettings
 from evo.search.guided import REMEMBERED, Guided
 from evo.search.strategy import Turn
 from evo.search.trials import Trial
-from evo_core.families.searching import with_defaults
-from evo_core.genes.kinds import Pick, Scale
-from evo_core.genes.model_space import ModelSpace
-from evo_core.genes.space import GeneSpace
+from evo_core.space.interface import with_defaults
+from evo_core.space.kinds import Pick, Scale
+from evo_core.space.model_space import ModelSpace
+from evo_core.space.space import GeneSpace
 
 Signed = Annotated[float, Field(ge=-5, le=5)]
 

@@ -11,11 +11,11 @@ from typer.testing import CliRunner
 import evo
 from evo.cli import app
 from evo.family import Bundle, Preset
-from evo.running import run_in_memory
+from evo.running.folder import RunFolder
+from evo.running.start import run_in_memory
 from evo.search.driver import drive
 from evo.search.loop import Search
 from evo.search.state import State
-from evo.storage.run_folder import RunFolder
 from evo.storage.store import open_store
 from evo_core.families.registry import BUILT_IN, FAMILIES
 from evo_workers.local import LocalEvaluator
@@ -142,7 +142,7 @@ def clock(monkeypatch):
 )
 def test_a_time_budget_is_spent_final_fit_included(clock, monkeypatch, family, fit_seconds, lag):
     monkeypatch.setattr(Clock, "fit_seconds", fit_seconds)
-    launch = evo.running.Launch(since=Clock.now)
+    launch = evo.running.start.Launch(since=Clock.now)
     _, result, _ = run_in_memory(
         config(family, time_budget=300, method="random", lag=lag), None, None, launch
     )

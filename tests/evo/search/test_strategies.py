@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from pydantic import BaseModel, Field
 
-from evo.config import RunConfig, SearchSettings
+from evo.config.settings import RunConfig, SearchSettings
 from evo.search.driver import drive, evaluator_for
 from evo.search.fronts import LARGEST_FRONT, best_first, front_of, layers
 from evo.search.loop import LEAST_CACHE, Search
@@ -18,9 +18,9 @@ from evo.search.strategy import STRATEGIES, Turn, find_strategy
 from evo.search.trials import Candidate, Trial
 from evo_core.bundle import Bundle
 from evo_core.families.objective import ObjectiveFamily
-from evo_core.families.searching import with_defaults
 from evo_core.families.serving import Caught
-from evo_core.genes.model_space import ModelSpace
+from evo_core.space.interface import with_defaults
+from evo_core.space.model_space import ModelSpace
 from evo_core.types import Record
 
 

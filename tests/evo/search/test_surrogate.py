@@ -7,7 +7,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import Matern
 
 from evo.search.surrogate import UNTRIED, Kernel, Surrogate, gene_importances, warped
-from evo_core.families.searching import Axis
+from evo_core.space.interface import Axis
 
 AXES = [Axis("x", True), Axis("y", True), Axis("kind", False)]
 

@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 import psutil
 
-from evo.documents import merged
+from evo.config.documents import merged
 from tests.core.crf.folders import write_scenes
 
 TOKEN = "a-token-for-tests"

@@ -12,9 +12,9 @@ from typing import IO, Any, Self
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from evo_core.data.limits import MAX_CELLS, MAX_ROWS
-from evo_core.data.settings import user_path
 from evo_core.errors import UserError, listed, quoted
+from evo_core.io.limits import MAX_CELLS, MAX_ROWS
+from evo_core.io.settings import user_path
 
 HEADER_BYTES = 16_384
 MAX_BYTES = 8 * MAX_CELLS

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.random import Generator
 
-from evo_core.evaluation.decision import drawn_by_weight
+from evo_core.batches import shuffled
 from evo_core.families.carving.dataset import Basis, hidden_cells
 from evo_core.families.carving.settings import Genome
-from evo_core.nn.batches import shuffled
+from evo_core.tabular.decision import drawn_by_weight
 from evo_core.types import Floats, Indices
 
 SHUFFLED_STEPS = 1024  # whose rows are drawn at a time

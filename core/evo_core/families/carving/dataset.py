@@ -10,11 +10,11 @@ from numpy.random import Generator
 from evo_core.bundle import Bundle
 from evo_core.data.encoded_schema import with_indicators
 from evo_core.data.splits import Fold
-from evo_core.evaluation.dataset import Dataset
-from evo_core.evaluation.validation import draw_folds, fold_stream
 from evo_core.families.carving.settings import CarvingSettings
 from evo_core.nn.layers import Layer
 from evo_core.randomness import stream
+from evo_core.tabular.dataset import Dataset
+from evo_core.tabular.validation import draw_folds, fold_stream
 from evo_core.types import Floats, Indices, Mask
 
 PCA_ROWS = 20_000

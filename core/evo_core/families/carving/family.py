@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING
 from pydantic import JsonValue
 
 from evo_core.bundle import Bundle
-from evo_core.evaluation.metrics import MAXIMISED
 from evo_core.families.carving.dataset import CarvingDataset
 from evo_core.families.carving.settings import PRESETS, CarvingTask
 from evo_core.families.carving.space import CarvingSpace
 from evo_core.families.carving.trainer import CarvingTrainer
 from evo_core.families.interface import Family, Findings, Prepared
+from evo_core.tabular.metrics import MAXIMISED
 
 if TYPE_CHECKING:
     from evo_core.families.carving.model import CarvingModel

@@ -12,19 +12,19 @@ from pydantic import JsonValue
 
 from evo_core.bundle import Bundle
 from evo_core.data.frames import filled_frame, parsed
-from evo_core.data.settings import ReadOptions
 from evo_core.errors import DataWarning
-from evo_core.evaluation import assessment
-from evo_core.evaluation.ensemble import blend
-from evo_core.evaluation.metrics import rmse
-from evo_core.evaluation.model import TableModel
-from evo_core.evaluation.record import ValidationRecord
-from evo_core.evaluation.serialisation import pack, unpack
 from evo_core.families.carving.archive import is_archive
 from evo_core.families.carving.arrays import is_odd_scale, rows_to_predict
 from evo_core.families.carving.dataset import Basis, CarvingDataset, Inputs, hidden_cells
 from evo_core.families.carving.trainer import CarvedEstimator
+from evo_core.io.settings import ReadOptions
 from evo_core.randomness import stream
+from evo_core.serialisation import pack, unpack
+from evo_core.tabular import assessment
+from evo_core.tabular.ensemble import blend
+from evo_core.tabular.metrics import rmse
+from evo_core.tabular.model import TableModel
+from evo_core.tabular.record import ValidationRecord
 from evo_core.threads import one_blas_thread
 from evo_core.types import Floats
 

@@ -13,10 +13,10 @@ from evo_core.families.carving.space import STARTS
 from evo_core.families.carving.trainer import CarvedEstimator, CarvingTrainer
 from evo_core.families.interface import Findings
 from evo_core.plots import Axis, Cell, Chart, Images, Layer, Layers, Plot, Series, Shares, Table, Topic
-from evo_core.plots.explanations import explanation_plots
 from evo_core.plots.networks import INPUT_COLOUR, OUTPUT_COLOUR, in_ensemble
-from evo_core.plots.predictions import prediction_plots
 from evo_core.randomness import stream
+from evo_core.tabular.explanation_plots import explanation_plots
+from evo_core.tabular.prediction_plots import prediction_plots
 from evo_core.threads import one_blas_thread
 from evo_core.types import Floats
 

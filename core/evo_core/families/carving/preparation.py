@@ -7,23 +7,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from evo_core.batches import column_means
 from evo_core.bundle import Bundle
 from evo_core.data.encoded_schema import EncodedSchema, with_indicators
 from evo_core.data.encoding import Coding, Encoder
 from evo_core.data.inference import describe
-from evo_core.data.limits import check_coded_size
 from evo_core.data.preparation import split_keys, split_table, too_few
 from evo_core.data.schema import Schema, Table
 from evo_core.data.splits import positions
 from evo_core.errors import Fix, UserError, listed
-from evo_core.evaluation.dataset import bundle_test_rows
 from evo_core.families.carving.archive import is_archive
 from evo_core.families.carving.arrays import PARTS, Arrays, Shape, described, read_arrays
 from evo_core.families.carving.dataset import Basis, CarvingDataset, Inputs
 from evo_core.families.carving.settings import MAX_INPUTS, CarvingSettings, CarvingTask
 from evo_core.families.interface import Prepared
-from evo_core.nn.batches import column_means
+from evo_core.io.limits import check_coded_size
 from evo_core.randomness import stream
+from evo_core.tabular.dataset import bundle_test_rows
 from evo_core.threads import one_blas_thread
 from evo_core.types import Floats, Indices
 

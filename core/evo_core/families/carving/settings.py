@@ -4,15 +4,15 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from evo_core.data.limits import MAX_ROWS, MIN_ROWS
-from evo_core.data.settings import TableSettings
 from evo_core.data.splits import SplitSettings
-from evo_core.evaluation.validation import ValidationSettings
 from evo_core.families.carving.carve import Grouping, Rule, Start
 from evo_core.families.interface import Preset, Task
-from evo_core.genes.kinds import Choices, Range
+from evo_core.io.limits import MAX_ROWS, MIN_ROWS
+from evo_core.io.settings import TableSettings
 from evo_core.nn.activations import Activation
 from evo_core.nn.optimiser import Schedule
+from evo_core.space.kinds import Choices, Range
+from evo_core.tabular.validation import ValidationSettings
 from evo_core.types import Record
 
 Pretraining = Literal["none", "autoencoder", "rbm"]

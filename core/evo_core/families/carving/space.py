@@ -6,14 +6,14 @@ from typing import Any, get_args
 
 from pydantic import JsonValue
 
-from evo_core.evaluation.cost import CostModel
-from evo_core.evaluation.ensemble import shortlist
 from evo_core.families.carving.carve import LOGISTIC_STEPS, MOST_ROWS, Start
 from evo_core.families.carving.dataset import CarvingDataset
 from evo_core.families.carving.settings import Genome
 from evo_core.families.interface import Survey
-from evo_core.genes.kinds import Gene, Pick, Scale
-from evo_core.genes.space import GeneSpace
+from evo_core.space.kinds import Gene, Pick, Scale
+from evo_core.space.space import GeneSpace
+from evo_core.tabular.cost import CostModel
+from evo_core.tabular.ensemble import shortlist
 
 STEPS, PRETRAINING_STEPS = (128, 4096), (64, 512)
 SECONDS_PER_GENOME = 0.5  # at 1,000 rows of 100 inputs, on a nominal core

@@ -11,9 +11,6 @@ from numpy.random import Generator
 from evo_core.bundle import Bundle
 from evo_core.data.encoded_schema import EncodedSchema
 from evo_core.data.splits import Fold
-from evo_core.evaluation.calibration import softmax
-from evo_core.evaluation.explanations import loss_rises
-from evo_core.evaluation.validation import CrossValidation, OutOfFold, draw_folds
 from evo_core.families.carving.batches import TrainingSet
 from evo_core.families.carving.dataset import MOST_VALIDATION_ROWS, Basis, CarvingDataset
 from evo_core.families.carving.settings import Genome
@@ -22,6 +19,9 @@ from evo_core.families.interface import Fitness
 from evo_core.nn.backprop import row_losses
 from evo_core.nn.layers import Layer, Network
 from evo_core.randomness import stream
+from evo_core.tabular.calibration import softmax
+from evo_core.tabular.explanations import loss_rises
+from evo_core.tabular.validation import CrossValidation, OutOfFold, draw_folds
 from evo_core.types import Floats, Indices
 
 BANDS = 8

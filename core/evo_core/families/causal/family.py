@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 from pydantic import JsonValue
 
 from evo_core.bundle import Bundle
-from evo_core.evaluation.metrics import MAXIMISED
 from evo_core.families.causal.deep.family import DeepFamily
 from evo_core.families.causal.paper.family import PaperFamily
 from evo_core.families.causal.protocol import CausalProtocol
@@ -23,6 +22,7 @@ from evo_core.families.interface import (
     TableTask,
     Trainer,
 )
+from evo_core.tabular.metrics import MAXIMISED
 
 if TYPE_CHECKING:
     from evo_core.plots import Topic

@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from evo_core.batches import row_blocks
 from evo_core.families.causal.networks import Networks
 from evo_core.nn.activations import ACTIVATIONS, Activation
 from evo_core.nn.adam import flush, to_step
-from evo_core.nn.batches import row_blocks
 from evo_core.types import Floats, Indices, Mask
 
 SHRINK_EVERY = 4  # steps; more often would cost time and change little

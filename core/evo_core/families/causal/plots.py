@@ -8,17 +8,17 @@ import numpy as np
 
 from evo_core.data.schema import Schema
 from evo_core.errors import counted
-from evo_core.evaluation.dataset import Dataset
-from evo_core.evaluation.metrics import rmse
 from evo_core.families.causal.networks import SILENT, Networks
 from evo_core.families.causal.protocol import CausalModel, StackedModel
 from evo_core.families.causal.roles import INPUT, OUTPUT, ROLES, UNUSED, CausalSettings, Genome
 from evo_core.families.causal.shallow.estimator import ShallowEstimator
 from evo_core.families.interface import Findings
 from evo_core.plots import Cell, Edge, Graph, Layer, Layers, Node, Plot, Shares, Table, Topic
-from evo_core.plots.explanations import explanation_plots
 from evo_core.plots.networks import INPUT_COLOUR, OUTPUT_COLOUR, columns_layer, in_ensemble
-from evo_core.plots.predictions import prediction_plots
+from evo_core.tabular.dataset import Dataset
+from evo_core.tabular.explanation_plots import explanation_plots
+from evo_core.tabular.metrics import rmse
+from evo_core.tabular.prediction_plots import prediction_plots
 from evo_core.types import Floats, Indices
 
 NO_PROOF = "Roles are the ones that predict best; they are no proof of cause."

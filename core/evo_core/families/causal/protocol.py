@@ -17,12 +17,12 @@ from evo_core.data.encoded_schema import EncodedSchema
 from evo_core.data.encoding import Encoder
 from evo_core.data.schema import Schema, Table
 from evo_core.errors import UserError
-from evo_core.evaluation.assessment import assess
-from evo_core.evaluation.dataset import Dataset, bundle_test_rows
-from evo_core.evaluation.model import Estimator, TableModel
 from evo_core.families.causal.networks import Networks
 from evo_core.families.causal.roles import CausalSettings
 from evo_core.families.interface import Family, Findings, Prepared, TableTask
+from evo_core.tabular.assessment import assess
+from evo_core.tabular.dataset import Dataset, bundle_test_rows
+from evo_core.tabular.model import Estimator, TableModel
 from evo_core.types import Floats, Indices
 
 if TYPE_CHECKING:
@@ -105,8 +105,8 @@ class CausalProtocol(Family):
 
     def prepare(self, task: TableTask, given: object = None) -> Prepared:
         from evo_core.data.inference import describe
-        from evo_core.data.limits import check_coded_size
         from evo_core.data.preparation import split_keys, split_table, too_few
+        from evo_core.io.limits import check_coded_size
 
         table, parts = split_table(task, given)
         all_keys = split_keys(table, task)

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.random import Generator
 from pydantic import JsonValue
 
-from evo_core.evaluation.dataset import Dataset
 from evo_core.families.causal.roles import (
     INPUT,
     OUTPUT,
@@ -22,8 +21,9 @@ from evo_core.families.causal.roles import (
     repair,
 )
 from evo_core.families.interface import Axis, Space, Survey
-from evo_core.genes.kinds import Pick, Scale, axes_of, coordinates_of
-from evo_core.genes.space import agreeing_pairs, mutated
+from evo_core.space.kinds import Pick, Scale, axes_of, coordinates_of
+from evo_core.space.space import agreeing_pairs, mutated
+from evo_core.tabular.dataset import Dataset
 
 G = TypeVar("G", bound=Genome)
 ALL_ROLES = INPUT + OUTPUT + UNUSED

@@ -9,9 +9,9 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from evo_core.bundle import Bundle
-from evo_core.evaluation.serialisation import pack, unpack
 from evo_core.families.crf.regions import Codebooks, Pixels, Scene
 from evo_core.families.crf.settings import CrfSettings, ImageSettings, ImageSplit
+from evo_core.serialisation import pack, unpack
 from evo_core.types import Floats, Indices, Mask, Record
 
 # Inside evo a mask holds a code: one of these two, or 1 + the place of a class.

@@ -39,9 +39,9 @@ from evo_core.families.crf.settings import (
     Segmenter,
 )
 from evo_core.families.interface import Family, Findings, Fitness, Prepared, Task
-from evo_core.genes.kinds import Gene, Pick, Scale
-from evo_core.genes.space import GeneSpace
 from evo_core.randomness import stream
+from evo_core.space.kinds import Gene, Pick, Scale
+from evo_core.space.space import GeneSpace
 from evo_core.types import Floats
 
 if TYPE_CHECKING:

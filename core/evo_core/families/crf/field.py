@@ -7,13 +7,13 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from evo_core.bundle import Bundle
-from evo_core.evaluation.serialisation import pack, unpack
 from evo_core.families.crf.dataset import BACKGROUND, Classes
 from evo_core.families.crf.features import Embedding, Regions, describe_leaves, pooled
 from evo_core.families.crf.inference import Exclusion, Forest, infer
 from evo_core.families.crf.learning import Parameters
 from evo_core.families.crf.regions import Codebooks, Pixels, scene_of, segment
 from evo_core.families.crf.settings import CrfGenome
+from evo_core.serialisation import pack, unpack
 from evo_core.threads import one_blas_thread
 from evo_core.types import Floats, Mask
 

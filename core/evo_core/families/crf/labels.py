@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from evo_core.data.cells import Origin, cells_at
-from evo_core.data.limits import MAX_CLASSES
-from evo_core.data.names import loose_name, tidy_name
-from evo_core.data.settings import ReadOptions, user_path
-from evo_core.data.sources import read_source
 from evo_core.errors import UserError, listed, quoted
 from evo_core.families.crf.dataset import VOID
+from evo_core.io.cells import Origin, cells_at
+from evo_core.io.limits import MAX_CLASSES
+from evo_core.io.names import loose_name, tidy_name
+from evo_core.io.settings import ReadOptions, user_path
+from evo_core.io.sources import read_source
 
 LABELS, CLASSES = "labels.csv", "classes.csv"
 SPELLINGS = {

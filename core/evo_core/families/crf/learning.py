@@ -27,7 +27,7 @@ from evo_core.families.crf.inference import (
 )
 from evo_core.families.crf.regions import Pixels
 from evo_core.families.crf.settings import CrfGenome, CrfSettings, Learning
-from evo_core.nn.lbfgs import lbfgs
+from evo_core.lbfgs import lbfgs
 from evo_core.types import Floats, Indices, Mask
 
 Labels = list[NDArray[np.int8]]  # for each level, (nodes, classes) 1, 0 or UNKNOWN

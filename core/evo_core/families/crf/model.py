@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from evo_core.bundle import Bundle
 from evo_core.data.output import to_csv
-from evo_core.data.settings import ReadOptions, user_path
 from evo_core.errors import DataWarning, UserError, counted, listed
 from evo_core.families.crf import shapes
 from evo_core.families.crf.field import Field
@@ -31,6 +30,7 @@ from evo_core.families.crf.images import (
 from evo_core.families.crf.labels import LABELS, file_in, listing_of, read_listing
 from evo_core.families.crf.regions import Pixels
 from evo_core.families.interface import Model
+from evo_core.io.settings import ReadOptions, user_path
 from evo_core.randomness import stream
 from evo_core.types import Floats
 

@@ -14,7 +14,8 @@ from evo_core.families.crf.images import palette, resized_codes, working_shape
 from evo_core.families.crf.regions import Pixels
 from evo_core.families.crf.settings import CrfGenome
 from evo_core.families.interface import Findings
-from evo_core.plots import Cell, Heatmap, Images, Plot, Table, Topic, predictions
+from evo_core.plots import Cell, Heatmap, Images, Plot, Table, Topic
+from evo_core.tabular import prediction_plots
 from evo_core.threads import one_blas_thread
 from evo_core.types import Floats, Indices
 
@@ -132,7 +133,9 @@ def _class_table(classes: Classes, truth: Sequence[Annotation], labellings: Sequ
 def _confusion(classes: Classes, counts: Indices) -> Heatmap:
     kept = np.flatnonzero(counts.any(axis=0) | counts.any(axis=1))
     percent = 100 * counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    drawn = predictions.confusion(percent[np.ix_(kept, kept)].round(), [classes.by_code[at] for at in kept])
+    drawn = prediction_plots.confusion(
+        percent[np.ix_(kept, kept)].round(), [classes.by_code[at] for at in kept]
+    )
     return replace(drawn, caption="Percent of the pixels of each true class.")
 
 

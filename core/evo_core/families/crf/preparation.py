@@ -8,8 +8,6 @@ from typing import NamedTuple, cast
 import numpy as np
 import pandas as pd
 
-from evo_core.data.cells import Origin
-from evo_core.data.names import loose_name
 from evo_core.errors import Fix, UserError, counted, listed, quoted, suggest
 from evo_core.families.crf import shapes
 from evo_core.families.crf.dataset import (
@@ -44,6 +42,8 @@ from evo_core.families.crf.labels import (
 from evo_core.families.crf.regions import Pixels, learn_codebooks, scene_of
 from evo_core.families.crf.settings import MIN_IMAGES, CrfSettings, ImageSettings, ImageSplit, check_work
 from evo_core.families.interface import Prepared, Task
+from evo_core.io.cells import Origin
+from evo_core.io.names import loose_name
 from evo_core.randomness import stream
 from evo_core.threads import one_blas_thread
 

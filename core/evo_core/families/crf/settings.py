@@ -4,11 +4,11 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from evo_core.data.settings import ReadOptions
 from evo_core.errors import UserError
 from evo_core.families.crf.inference import NoisyOr
 from evo_core.families.interface import Preset
-from evo_core.genes.kinds import Choices, Range
+from evo_core.io.settings import ReadOptions
+from evo_core.space.kinds import Choices, Range
 from evo_core.types import DataSettings, Record
 
 Segmenter = Literal["superpixels", "quadtree"]

@@ -39,7 +39,7 @@ def written(value: object) -> str:
 
 
 def read(text: str) -> Any:
-    """Return the value that a text stands for. Text that is no expression, such as `rbf`, stands for itself."""
+    """Return a text's value. Text that is no expression, such as `rbf`, stands for itself."""
     node = _expression(text)
     return text if node is None else _value(node)
 

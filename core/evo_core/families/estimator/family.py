@@ -21,13 +21,13 @@ from pydantic import create_model
 from evo_core.bundle import Bundle
 from evo_core.data.encoded_schema import with_indicators
 from evo_core.errors import UserError, suggest
-from evo_core.evaluation.calibration import softmax
 from evo_core.families.estimator.expressions import SCRIPT_CLASSES, is_estimator, read, written
 from evo_core.families.estimator.settings import READY, EstimatorSettings, Inputs, Interval, spelt_out
 from evo_core.families.interface import Prepared, Preset, TableTask
 from evo_core.families.table import Rows, TableFamily
-from evo_core.genes.kinds import Gene, Number, Pick
-from evo_core.genes.space import GeneSpace
+from evo_core.space.kinds import Gene, Number, Pick
+from evo_core.space.space import GeneSpace
+from evo_core.tabular.calibration import softmax
 from evo_core.threads import one_blas_thread
 from evo_core.types import Floats, Record
 

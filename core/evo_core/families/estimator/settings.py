@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, TypeAdapter
 
-from evo_core.evaluation.validation import ValidationSettings
 from evo_core.families.estimator.expressions import written
-from evo_core.genes.kinds import Choices
+from evo_core.space.kinds import Choices
+from evo_core.tabular.validation import ValidationSettings
 from evo_core.types import Record
 
 Inputs = Literal["filled", "missing", "frame", "codes"]

@@ -32,7 +32,7 @@ from evo_core.families.interventions.rows import (
     starts,
 )
 from evo_core.families.interventions.settings import Genome
-from evo_core.nn.lbfgs import lbfgs
+from evo_core.lbfgs import lbfgs
 from evo_core.randomness import stream
 from evo_core.types import Floats, Indices, Mask
 

@@ -10,11 +10,11 @@ from numpy.random import Generator
 from evo_core.bundle import Bundle
 from evo_core.data.splits import Fold, SplitSettings, hold_out, positions
 from evo_core.errors import UserError
-from evo_core.evaluation.serialisation import pack, unpack
 from evo_core.families.interventions.layout import Layout
 from evo_core.families.interventions.rows import Rows, distinct
 from evo_core.families.interventions.settings import InterventionsSettings, InterventionsSplit
 from evo_core.randomness import stream
+from evo_core.serialisation import pack, unpack
 from evo_core.types import Indices, Mask
 
 MOST_VALIDATION_ROWS = 10_000

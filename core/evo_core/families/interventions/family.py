@@ -13,7 +13,6 @@ from pydantic import JsonValue
 
 from evo_core.bundle import Bundle
 from evo_core.data.splits import Fold
-from evo_core.evaluation.ensemble import best_of_each
 from evo_core.families.interface import Family, Findings, Fitness, Prepared, Survey
 from evo_core.families.interventions.dataset import Dataset
 from evo_core.families.interventions.ensemble import TrainingSet, candidates, evaluate, graph_source
@@ -27,8 +26,9 @@ from evo_core.families.interventions.settings import (
     Pooling,
     active_genes,
 )
-from evo_core.genes.kinds import Gene, Pick, Scale
-from evo_core.genes.space import GeneSpace
+from evo_core.space.kinds import Gene, Pick, Scale
+from evo_core.space.space import GeneSpace
+from evo_core.tabular.ensemble import best_of_each
 from evo_core.types import Floats
 
 if TYPE_CHECKING:

@@ -23,7 +23,7 @@ from evo_core.families.interventions.rows import (
     softmax,
 )
 from evo_core.families.interventions.settings import Genome
-from evo_core.nn.lbfgs import Objective, lbfgs
+from evo_core.lbfgs import Objective, lbfgs
 from evo_core.randomness import stream
 from evo_core.types import Floats, Indices, Mask
 

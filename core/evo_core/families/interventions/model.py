@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from evo_core.bundle import Bundle
-from evo_core.data.cells import Origin
 from evo_core.data.parse import parse_rows
 from evo_core.errors import DataWarning, UserError, listed
 from evo_core.families.interface import Model
@@ -20,6 +19,7 @@ from evo_core.families.interventions.layout import Layout, Variable
 from evo_core.families.interventions.limits import MAX_CODED_CELLS, MOST_DAG_VARIABLES
 from evo_core.families.interventions.reading import code_rows, read_actions, with_header
 from evo_core.families.interventions.rows import Rows, by_variable, distinct
+from evo_core.io.cells import Origin
 from evo_core.randomness import stream
 from evo_core.threads import one_blas_thread
 from evo_core.types import Floats, Indices, Mask

@@ -6,12 +6,8 @@ import numpy as np
 import pandas as pd
 
 from evo_core.bundle import Bundle
-from evo_core.data.cells import likeness
 from evo_core.data.frames import to_pandas
-from evo_core.data.names import resolve
-from evo_core.data.sources import read_source
 from evo_core.errors import Fix, UserError, counted, listed, suggest
-from evo_core.evaluation.validation import fold_stream
 from evo_core.families.interface import Prepared
 from evo_core.families.interventions.dataset import Dataset, regime_folds, row_folds, tested_rows
 from evo_core.families.interventions.layout import Action, Layout, Variable
@@ -36,7 +32,11 @@ from evo_core.families.interventions.settings import (
     InterventionsSettings,
     InterventionsTask,
 )
+from evo_core.io.cells import likeness
+from evo_core.io.names import resolve
+from evo_core.io.sources import read_source
 from evo_core.randomness import stream
+from evo_core.tabular.validation import fold_stream
 from evo_core.types import Mask
 
 

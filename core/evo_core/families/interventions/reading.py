@@ -14,18 +14,18 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 
-from evo_core.data.cells import Cells, Origin, cells_at, identity, likeness, spell
 from evo_core.data.inference import infer_schema
-from evo_core.data.limits import MAX_CATEGORIES
-from evo_core.data.names import loose_name, resolve, unique_names
 from evo_core.data.parse import locate
 from evo_core.data.schema import Column
-from evo_core.data.settings import TableSettings
 from evo_core.errors import Fix, UserError, counted, listed, quoted, suggest
 from evo_core.families.interventions.layout import NO_ACTION, UNKNOWN_LEVEL, Layout, Variable
 from evo_core.families.interventions.limits import MAX_ACTIONS, MAX_ROWS, MAX_VARIABLES, check_count
 from evo_core.families.interventions.rows import UNKNOWN
 from evo_core.families.interventions.settings import InterventionsData
+from evo_core.io.cells import Cells, Origin, cells_at, identity, likeness, spell
+from evo_core.io.limits import MAX_CATEGORIES
+from evo_core.io.names import loose_name, resolve, unique_names
+from evo_core.io.settings import TableSettings
 from evo_core.types import Floats, Indices, Mask
 
 _ON = {likeness(word) for word in ("1", "yes", "y", "t", "on", "x", "+", "✓")}  # `true` is like 1

@@ -7,10 +7,10 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
-from evo_core.data import settings as tables
-from evo_core.data.settings import ReadOptions, Text, Texts
 from evo_core.families.interface import Preset, Task
-from evo_core.genes.kinds import Choices, Range
+from evo_core.io import settings as tables
+from evo_core.io.settings import ReadOptions, Text, Texts
+from evo_core.space.kinds import Choices, Range
 from evo_core.types import DataSettings, Record
 
 Kind = Literal["dag", "crf", "mixture"]

@@ -9,9 +9,9 @@ import numpy as np
 from evo_core.bundle import Bundle
 from evo_core.data.encoded_schema import EncodedSchema
 from evo_core.errors import UserError
-from evo_core.evaluation.dataset import Dataset
 from evo_core.families.causal.deep.genome import TargetTransform
 from evo_core.families.causal.deep.settings import DeepSettings
+from evo_core.tabular.dataset import Dataset
 from evo_core.types import Floats, Indices
 
 DATE_PARTS = 4

@@ -11,11 +11,6 @@ import numpy as np
 from evo_core.bundle import Bundle
 from evo_core.data.splits import Fold
 from evo_core.errors import UserError
-from evo_core.evaluation.decision import loss
-from evo_core.evaluation.ensemble import Blend, calibrate
-from evo_core.evaluation.explanations import loss_rises
-from evo_core.evaluation.record import ValidationRecord
-from evo_core.evaluation.serialisation import pack, unpack
 from evo_core.families.causal.deep.cost import Costs, run_seconds
 from evo_core.families.causal.deep.estimator import Estimator, Head
 from evo_core.families.causal.deep.genome import Architecture
@@ -25,6 +20,11 @@ from evo_core.families.causal.deep.selection import choose
 from evo_core.families.causal.deep.validation import Validation, heads, neighbours_of, train, validate
 from evo_core.families.causal.roles import UNUSED, departures
 from evo_core.families.interface import CrossValidation, Fitness, Selection, Validated
+from evo_core.serialisation import pack, unpack
+from evo_core.tabular.decision import loss
+from evo_core.tabular.ensemble import Blend, calibrate
+from evo_core.tabular.explanations import loss_rises
+from evo_core.tabular.record import ValidationRecord
 from evo_core.types import Floats, Indices, Record
 
 LEAST_PART_ROWS = 400  # smaller folds stay together: alone, each would be too small to calibrate on

@@ -9,8 +9,6 @@ import numpy as np
 from numpy.random import Generator
 
 from evo_core.bundle import Bundle
-from evo_core.evaluation.calibration import softmax
-from evo_core.evaluation.serialisation import pack, unpack
 from evo_core.families.causal.deep.dataset import Features, TargetScale
 from evo_core.families.causal.deep.features import Binning
 from evo_core.families.causal.deep.genome import Architecture, StepLayer
@@ -19,6 +17,8 @@ from evo_core.families.causal.deep.training import TrainingSet
 from evo_core.families.causal.shallow.estimator import ShallowEstimator
 from evo_core.nn.neighbours import Neighbours
 from evo_core.nn.step_units import Growth, StepUnits, grow
+from evo_core.serialisation import pack, unpack
+from evo_core.tabular.calibration import softmax
 from evo_core.types import Floats, Indices, Record
 
 

@@ -12,7 +12,6 @@ from pydantic import JsonValue
 from evo_core.bundle import Bundle
 from evo_core.data.schema import Schema, Table
 from evo_core.errors import Fix, UserError
-from evo_core.evaluation.dataset import Dataset
 from evo_core.families.causal.deep.cost import Costs, run_seconds
 from evo_core.families.causal.deep.dataset import DeepDataset, Features
 from evo_core.families.causal.deep.ensemble import DeepValidation
@@ -25,6 +24,7 @@ from evo_core.families.causal.shallow.family import ShallowFamily
 from evo_core.families.causal.shallow.settings import ShallowSettings
 from evo_core.families.interface import Findings, Prepared, TableTask
 from evo_core.randomness import stream
+from evo_core.tabular.dataset import Dataset
 from evo_core.types import Floats, Indices
 
 if TYPE_CHECKING:

@@ -10,8 +10,8 @@ from numpy.random import Generator
 from evo_core.families.causal.deep.cost import Costs
 from evo_core.families.causal.roles import ROLES
 from evo_core.families.causal.space import change
-from evo_core.families.searching import Axis
-from evo_core.genes.kinds import Pick, Scale
+from evo_core.space.interface import Axis
+from evo_core.space.kinds import Pick, Scale
 
 MOST_NEIGHBOUR_ROWS = 30_000
 

@@ -9,9 +9,6 @@ import numpy as np
 
 from evo_core.bundle import Bundle
 from evo_core.data.encoded_schema import EncodedSchema
-from evo_core.evaluation.dataset import Dataset
-from evo_core.evaluation.record import ValidationRecord
-from evo_core.evaluation.serialisation import pack, unpack
 from evo_core.families.causal.deep.cost import Costs
 from evo_core.families.causal.deep.dataset import DeepDataset, Features
 from evo_core.families.causal.deep.estimator import Estimator
@@ -20,6 +17,9 @@ from evo_core.families.causal.protocol import CausalModel
 from evo_core.families.causal.shallow.completion import as_features, complete, guess, plain_panel
 from evo_core.families.causal.shallow.estimator import ShallowEstimator
 from evo_core.families.causal.shallow.settings import ShallowSettings
+from evo_core.serialisation import pack, unpack
+from evo_core.tabular.dataset import Dataset
+from evo_core.tabular.record import ValidationRecord
 from evo_core.types import Floats, Indices
 
 

@@ -11,11 +11,11 @@ from typing import Self
 
 import numpy as np
 
+from evo_core.batches import row_blocks
 from evo_core.bundle import Bundle
-from evo_core.evaluation.serialisation import pack, unpack
 from evo_core.families.causal.deep.features import Embedding
-from evo_core.nn.batches import row_blocks
 from evo_core.nn.layers import Layer, Network
+from evo_core.serialisation import pack, unpack
 from evo_core.types import Floats, Mask
 
 

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evo_core.evaluation.ensemble import weigh
 from evo_core.families.causal.deep.cost import Costs
 from evo_core.families.causal.deep.estimator import Head
 from evo_core.families.causal.deep.genome import Architecture
 from evo_core.randomness import stream
+from evo_core.tabular.ensemble import weigh
 from evo_core.types import Floats, Indices
 
 MOST_SEEDS = 6  # of one genome, at effort 1

@@ -9,7 +9,7 @@ from evo_core.families.causal.deep.genome import MOST_LAYERS, Kind, NumberEmbedd
 from evo_core.families.causal.roles import Width
 from evo_core.families.causal.shallow.settings import ShallowGenome, ShallowSettings
 from evo_core.families.interface import Preset
-from evo_core.genes.kinds import Choices, Positive, Range
+from evo_core.space.kinds import Choices, Positive, Range
 
 SHALLOW_GENES = [name for name in ShallowGenome.model_fields if name in ShallowSettings.model_fields]
 WIDE_EFFORT = 50  # from here on, the search is laid out for hundreds of workers

@@ -34,7 +34,7 @@ from evo_core.families.causal.roles import (
 from evo_core.families.causal.shallow.space import BINNED, PRECISE, USUAL, shallow_genes
 from evo_core.families.causal.space import ALL_ROLES
 from evo_core.families.interface import Survey
-from evo_core.genes.model_space import ModelSpace
+from evo_core.space.model_space import ModelSpace
 
 MOST_INPUT_UNITS = 400
 LEAST_STEPS = 150  # a network that cannot afford so many is made narrower

@@ -7,11 +7,11 @@ from itertools import pairwise
 import numpy as np
 from numpy.random import Generator
 
+from evo_core.batches import shuffled
 from evo_core.families.causal.deep.features import Embedding
 from evo_core.families.causal.deep.genome import DeepNetwork
 from evo_core.families.causal.deep.network import Evidence, TrainedNetwork
 from evo_core.nn.backprop import Backprop
-from evo_core.nn.batches import shuffled
 from evo_core.nn.layers import Layer, Network, packed
 from evo_core.nn.optimiser import Optimiser, Schedule, Soap
 from evo_core.types import Floats, Indices, Mask

@@ -7,8 +7,6 @@ from itertools import product
 import numpy as np
 
 from evo_core.data.splits import Fold
-from evo_core.evaluation.calibration import fit_inverse_temperature
-from evo_core.evaluation.metrics import LEAST_PROBABILITY
 from evo_core.families.causal.deep.cost import Costs
 from evo_core.families.causal.deep.dataset import DeepDataset
 from evo_core.families.causal.deep.estimator import (
@@ -28,6 +26,8 @@ from evo_core.families.causal.shallow import training as shallow
 from evo_core.families.causal.shallow.settings import ShallowGenome
 from evo_core.nn.neighbours import Neighbours
 from evo_core.randomness import stream
+from evo_core.tabular.calibration import fit_inverse_temperature
+from evo_core.tabular.metrics import LEAST_PROBABILITY
 from evo_core.types import Floats, Indices
 
 STAGES = (0.1, 0.17, 0.27, 0.4, 0.55, 0.75, 1.0)

@@ -7,18 +7,13 @@ from typing import Self
 import numpy as np
 from pydantic import Field
 
+from evo_core.batches import column_means, row_blocks
 from evo_core.bundle import Bundle
 from evo_core.data.encoded_schema import EncodedSchema
 from evo_core.data.encoding import Encoder, Scaling
 from evo_core.data.schema import Schema
 from evo_core.data.splits import Fold, SplitSettings, hold_out, positions
 from evo_core.errors import Fix, UserError
-from evo_core.evaluation.calibration import fit_inverse_temperature, softmax
-from evo_core.evaluation.dataset import Dataset
-from evo_core.evaluation.decision import DecisionSettings, drawn_by_weight
-from evo_core.evaluation.explanations import loss_rises
-from evo_core.evaluation.record import ValidationRecord
-from evo_core.evaluation.serialisation import pack, unpack
 from evo_core.families.causal.minibatch import plain_adam, train_in_batches
 from evo_core.families.causal.networks import SILENT, Networks, stacks
 from evo_core.families.causal.paper.inference import infer
@@ -27,9 +22,14 @@ from evo_core.families.causal.protocol import CausalProtocol, StackedModel
 from evo_core.families.causal.roles import CausalSettings, Genome, Width, sides
 from evo_core.families.causal.space import CausalSpace
 from evo_core.families.interface import Fitness, Preset, TableTask
-from evo_core.genes.kinds import Positive, Range, Scale
-from evo_core.nn.batches import column_means, row_blocks
 from evo_core.randomness import stream
+from evo_core.serialisation import pack, unpack
+from evo_core.space.kinds import Positive, Range, Scale
+from evo_core.tabular.calibration import fit_inverse_temperature, softmax
+from evo_core.tabular.dataset import Dataset
+from evo_core.tabular.decision import DecisionSettings, drawn_by_weight
+from evo_core.tabular.explanations import loss_rises
+from evo_core.tabular.record import ValidationRecord
 from evo_core.threads import one_blas_thread
 from evo_core.types import Floats, Indices
 

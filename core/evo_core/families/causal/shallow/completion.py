@@ -9,9 +9,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from evo_core.batches import row_blocks
 from evo_core.bundle import Bundle
 from evo_core.data.encoded_schema import EncodedSchema
-from evo_core.evaluation.dataset import Dataset
 from evo_core.families.causal.minibatch import Wiring
 from evo_core.families.causal.shallow.estimator import (
     FeatureExpansion,
@@ -24,8 +24,8 @@ from evo_core.families.causal.shallow.settings import ShallowGenome, ShallowSett
 from evo_core.families.causal.shallow.space import ShallowSpace
 from evo_core.families.causal.shallow.training import TrainingSet, initial_networks, noise_sample, train
 from evo_core.families.interface import Fitness
-from evo_core.nn.batches import row_blocks
 from evo_core.randomness import stream
+from evo_core.tabular.dataset import Dataset
 from evo_core.threads import one_blas_thread
 from evo_core.types import Floats, Indices
 

@@ -10,17 +10,17 @@ from dataclasses import replace
 import numpy as np
 from numpy.random import Generator
 
+from evo_core.batches import row_blocks
 from evo_core.data.encoded_schema import EncodedSchema
 from evo_core.data.encoding import Encoder
 from evo_core.data.schema import Schema
 from evo_core.data.splits import SplitSettings
-from evo_core.evaluation.dataset import Dataset
 from evo_core.families.causal.shallow.completion import CompletionTrainer, own_outputs
 from evo_core.families.causal.shallow.estimator import ShallowEstimator, drive
 from evo_core.families.causal.shallow.settings import ShallowSettings, default_batch_size
 from evo_core.families.causal.shallow.space import ShallowSpace
-from evo_core.nn.batches import row_blocks
 from evo_core.randomness import stream
+from evo_core.tabular.dataset import Dataset
 from evo_core.threads import one_blas_thread
 from evo_core.types import Floats, Mask
 

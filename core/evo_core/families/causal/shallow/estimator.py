@@ -9,13 +9,13 @@ from typing import Self
 
 import numpy as np
 
+from evo_core.batches import row_blocks
 from evo_core.bundle import Bundle
 from evo_core.data.encoded_schema import EncodedSchema, with_indicators
-from evo_core.evaluation.calibration import softmax
-from evo_core.evaluation.serialisation import pack
 from evo_core.families.causal.networks import Networks
 from evo_core.nn.activations import ACTIVATIONS, Activation
-from evo_core.nn.batches import row_blocks
+from evo_core.serialisation import pack
+from evo_core.tabular.calibration import softmax
 from evo_core.types import Floats, Indices, Mask
 
 BINS = 6

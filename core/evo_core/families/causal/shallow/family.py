@@ -10,12 +10,6 @@ from pydantic import JsonValue
 from evo_core.bundle import Bundle
 from evo_core.data.encoded_schema import EncodedSchema
 from evo_core.data.schema import Schema
-from evo_core.evaluation.dataset import Dataset
-from evo_core.evaluation.ensemble import blend
-from evo_core.evaluation.explanations import loss_rises
-from evo_core.evaluation.record import ValidationRecord
-from evo_core.evaluation.serialisation import pack, unpack
-from evo_core.evaluation.validation import CrossValidation, OutOfFold
 from evo_core.families.causal.networks import Networks
 from evo_core.families.causal.protocol import CausalProtocol, StackedModel
 from evo_core.families.causal.roles import UNUSED, departures
@@ -36,6 +30,12 @@ from evo_core.families.causal.shallow.settings import (
 from evo_core.families.causal.shallow.space import ShallowSpace
 from evo_core.families.causal.shallow.training import TrainingSet, fit_estimators
 from evo_core.families.interface import Fitness, TableTask
+from evo_core.serialisation import pack, unpack
+from evo_core.tabular.dataset import Dataset
+from evo_core.tabular.ensemble import blend
+from evo_core.tabular.explanations import loss_rises
+from evo_core.tabular.record import ValidationRecord
+from evo_core.tabular.validation import CrossValidation, OutOfFold
 from evo_core.threads import one_blas_thread
 from evo_core.types import Floats, Indices
 

@@ -5,11 +5,11 @@ from typing import Annotated
 
 from pydantic import Field
 
-from evo_core.evaluation.validation import ValidationSettings
 from evo_core.families.causal.roles import DIRECTION, CausalSettings, Direction, Genome, Width
 from evo_core.families.interface import Preset
-from evo_core.genes.kinds import Choices, Positive, Range
 from evo_core.nn.activations import Activation
+from evo_core.space.kinds import Choices, Positive, Range
+from evo_core.tabular.validation import ValidationSettings
 
 
 class ShallowGenome(Genome):

@@ -9,16 +9,16 @@ from typing import Any
 
 from numpy.random import Generator
 
-from evo_core.evaluation.cost import CostModel
-from evo_core.evaluation.dataset import Dataset
-from evo_core.evaluation.ensemble import shortlist
 from evo_core.families.causal.roles import INPUT, OPPOSITE, OUTPUT, UNUSED, plain_role
 from evo_core.families.causal.shallow.estimator import FeatureExpansion
 from evo_core.families.causal.shallow.settings import ShallowGenome, ShallowSettings
 from evo_core.families.causal.shallow.training import stack_key
 from evo_core.families.causal.space import ALL_ROLES, CausalSpace, change, draw
-from evo_core.genes.kinds import Pick, Scale
-from evo_core.genes.space import MUTATION_TRIES
+from evo_core.space.kinds import Pick, Scale
+from evo_core.space.space import MUTATION_TRIES
+from evo_core.tabular.cost import CostModel
+from evo_core.tabular.dataset import Dataset
+from evo_core.tabular.ensemble import shortlist
 
 LONGEST = 4096  # steps
 SECONDS_PER_GENOME = 0.14  # at 1,000 rows, on a nominal core

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
+from evo_core.batches import row_blocks, shuffled
 from evo_core.data.encoded_schema import EncodedSchema
 from evo_core.families.causal.minibatch import Adam, Batches, Wiring, span, with_ones
 from evo_core.families.causal.networks import Networks, stacks
@@ -13,7 +14,6 @@ from evo_core.families.causal.roles import INPUT, OUTPUT, sides
 from evo_core.families.causal.shallow.estimator import FeatureExpansion, ShallowEstimator
 from evo_core.families.causal.shallow.settings import ShallowGenome
 from evo_core.nn.adam import schedule
-from evo_core.nn.batches import row_blocks, shuffled
 from evo_core.randomness import stream
 from evo_core.types import Floats, Indices, Mask
 

@@ -1,1 +1,0 @@
-"""What every family shares after training: folds, metrics, calibration and ensembles."""

@@ -1,0 +1,228 @@
+"""Reads a pydantic model's annotations as genes, and applies a caller's overrides to them."""
+
+import math
+import re
+from collections import abc
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from enum import Enum
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+
+from evo_core.errors import UserError, suggest
+from evo_core.space.kinds import Gene, Log, Number, Pick
+from evo_core.space.structure import Either, Fields, Items, Leaf, Maybe, Part, Subset, Typed, label
+
+MOST_GENES = 10_000
+LIMITS = ("ge", "gt", "le", "lt", "multiple_of", "min_length", "max_length")
+
+
+class Unsearchable(UserError):
+    """A field's type does not say which values to try."""
+
+
+class Blueprint:
+    """The genes of a model, and the tree that makes genomes of them."""
+
+    def __init__(self, model: type[BaseModel], overrides: Mapping[str, Any]) -> None:
+        self.genes: dict[str, Gene] = {}
+        self.types: dict[str, Typed] = {}  # of the values that JSON alone does not restore
+        self.lists: dict[str, str] = {}  # the path of each list of varying length, by that of its length
+        self.unsearched: list[str] = []  # fields that keep their defaults without saying so
+        self._name, self._overrides, self._unused = model.__name__, overrides, dict.fromkeys(overrides)
+        self._open: list[type] = []
+        self.root = self._fields(model, "")
+        for path in self._unused:
+            raise UserError(f"{self._name} has no gene {path!r}. {suggest(path, self.genes)}")
+
+    def _fields(self, model: type[BaseModel], prefix: str) -> Fields:
+        if model in self._open:
+            raise self._unsearchable(prefix[:-1], "it contains itself. Use a list with a max_length")
+        model.model_rebuild(raise_errors=False)
+        self._open.append(model)
+        parts, kept, depth = {}, {}, len(self._open)
+        for name, field in model.model_fields.items():
+            path, known = prefix + name, len(self.genes)
+            try:
+                parts[name] = self._part(field.annotation, field.metadata, path)
+            except Unsearchable:
+                if field.is_required() or any(isinstance(m, Log) or m is Log for m in field.metadata):
+                    raise
+                self.genes = dict(list(self.genes.items())[:known])
+                del self._open[depth:]
+                kept[name], self.types[path] = (path, field), Typed(field.annotation)
+                self.unsearched += [] if field.frozen else [path]
+        self._open.pop()
+        return Fields(model, parts, kept)
+
+    def _part(self, annotation: Any, metadata: Sequence[Any], path: str) -> Part:
+        kind, metadata = _unwrapped(annotation, metadata)
+        origin, arguments, limits = get_origin(kind), get_args(kind), _limits(metadata)
+        members = [member for member in arguments if member is not NoneType] if _is_union(kind) else []
+        if len(members) > 1:
+            return self._either(arguments, metadata, path)
+        choices, override = _choices(kind), self._override(path)
+        if choices:
+            return self._pick(choices, path)
+        narrows = isinstance(override, tuple | list | Mapping) and (kind in (int, float) or members)
+        if override is not ... and not narrows:
+            if not (
+                isinstance(override, Gene) or Typed(Annotated[kind, *metadata, None]).accepts(override, False)
+            ):
+                raise UserError(f"{path!r} cannot be {override!r}.")
+            self.types[path] = Typed(kind)
+            self._add(path, override if isinstance(override, Gene) else Pick((override,)), overridden=True)
+            return Leaf(path)
+        if members:
+            self._add(f"{path}?", Pick((True, False)))
+            return Maybe(f"{path}?", self._part(members[0], metadata, path))
+        if kind in (int, float):
+            self._add(path, self._number(kind, limits, path))
+            return Leaf(path)
+        if isinstance(kind, type) and issubclass(kind, BaseModel):
+            return self._fields(kind, f"{path}.")
+        if origin is tuple and ... not in arguments:
+            return Items(tuple, [self._part(item, (), f"{path}.{at}") for at, item in enumerate(arguments)])
+        if origin in (list, tuple, abc.Sequence) and arguments:
+            return self._list(tuple if origin is tuple else list, arguments[0], limits, path)
+        if origin in (set, frozenset) and (choices := _choices(_unwrapped(arguments[0], ())[0])):
+            paths = {f"{path}.{label(choice)}": choice for choice in choices}
+            for each in paths:
+                self._add(each, Pick((True, False)))
+            return Subset(origin, paths)
+        raise self._unsearchable(
+            path,
+            f"its type is {getattr(kind, '__name__', kind)}. Use a bounded number, a bool, a Literal, an "
+            "Enum, a model, or a list, tuple or union of those",
+        )
+
+    def _pick(self, choices: Sequence[Any], path: str) -> Leaf:
+        labels = tuple(map(label, choices))
+        self._add(path, Pick(labels))
+        if all(name is choice for name, choice in zip(labels, choices, strict=True)):
+            return Leaf(path)
+        if len(set(labels)) < len(labels) or any(" at 0x" in str(name) for name in labels):
+            raise self._unsearchable(path, "its choices have no names that tell them apart. Use an Enum")
+        return Leaf(path, dict(zip(labels, choices, strict=True)))
+
+    def _number(self, kind: type, limits: Mapping[str, Any], path: str) -> Number:
+        def inside(bound: float, towards: float) -> float:
+            if kind is float or not math.isfinite(bound):
+                return math.nextafter(bound, towards)
+            return math.floor(bound) + 1 if towards > 0 else math.ceil(bound) - 1
+
+        low = max(
+            limits.get("ge", -math.inf), inside(limits["gt"], math.inf) if "gt" in limits else -math.inf
+        )
+        high = min(
+            limits.get("le", math.inf), inside(limits["lt"], -math.inf) if "lt" in limits else math.inf
+        )
+        step = limits.get("multiple_of", 1 if kind is int else None)
+        if isinstance(given := self._override(path), tuple | list) and len(given) == 2:
+            if not low <= given[0] <= given[1] <= high:
+                raise UserError(f"The range of {path!r} must ascend within {low:g} to {high:g}, not {given}.")
+            low, high = given
+        if not (math.isfinite(low) and math.isfinite(high)):
+            raise self._unsearchable(path, "it needs both bounds, as in Field(ge=0, le=1)")
+        if limits["log"] and min(abs(low), abs(high)) == math.ulp(0):  # the bound was gt=0 or lt=0
+            low, high = min(low, 0), max(high, 0)
+        try:
+            return Number(low, high, limits["log"], step and kind(step))
+        except UserError as error:
+            raise UserError(f"{self._name}.{path} cannot be searched: {error}.") from None
+
+    def _list(self, container: type, item: Any, limits: Mapping[str, Any], path: str) -> Items:
+        if "max_length" not in limits:
+            raise self._unsearchable(path, "it needs a greatest length, as in Field(max_length=6)")
+        least, most, length = limits.get("min_length", 0), limits["max_length"], f"{path}.length"
+        if least > most:
+            raise UserError(f"{self._name}.{path} cannot be searched: min_length exceeds max_length.")
+        if least < most:
+            self._add(length, self._number(int, {"ge": least, "le": most, "log": False}, length))
+            self.lists[length] = path
+        items = [self._part(item, [Log] * limits["log"], f"{path}.{at}") for at in range(most)]
+        return Items(container, items, length if least < most else None)
+
+    def _either(self, annotations: Sequence[Any], metadata: Sequence[Any], path: str) -> Either:
+        kinds: dict[str, tuple[Any, Any]] = {}
+        for annotation in annotations:
+            kind = _unwrapped(annotation, ())[0]
+            name = "None" if kind is NoneType else "union" if _is_union(kind) else kind.__name__
+            kinds[f"{name}_{len(kinds) + 1}" if name in kinds else name] = kind, annotation
+        self._add(path, Pick(tuple(kinds)))
+        members = {}
+        for name, (kind, annotation) in kinds.items():
+            part = None if kind is NoneType else self._part(annotation, metadata, f"{path}.{name}")
+            members[name] = get_origin(kind) or kind, Typed(annotation), part
+        return Either(path, members)
+
+    def _add(self, path: str, gene: Gene, overridden: bool = False) -> None:
+        if len(self.genes) == MOST_GENES:
+            raise UserError(f"{self._name} has over {MOST_GENES:,} genes, at {path}. Shorten its lists.")
+        override = ... if overridden else self._override(path)
+        self.genes[path] = gene if override is ... else _narrowed(path, gene, override)
+
+    def _override(self, path: str) -> Any:
+        """What the caller gave for `path`, or else for every position in its list, or else `...`."""
+        given = [p for p in (path, re.sub(r"(?<=\.)\d+(?=[.?]|$)", "*", path)) if p in self._overrides]
+        for each in given:
+            self._unused.pop(each, None)
+        return self._overrides[given[0]] if given else ...
+
+    def _unsearchable(self, path: str, reason: str) -> Unsearchable:
+        return Unsearchable(f"{self._name}.{path} cannot be searched: {reason}.")
+
+
+def _narrowed(path: str, gene: Any, override: Any) -> Gene:
+    if isinstance(override, Pick):
+        override = dict(zip(override.choices, override.weights or [1] * len(override.choices), strict=True))
+    if isinstance(override, Gene):
+        return override
+    if isinstance(gene, Number) and isinstance(override, tuple | list):
+        if len(override) != 2:
+            raise UserError(f"The range of {path!r} is (low, high), not {override}.")
+        return replace(gene, low=override[0], high=override[1])
+    if not isinstance(override, Mapping):
+        override = dict.fromkeys(override if isinstance(override, tuple | list) else [override], 1)
+    weights = {label(choice): weight for choice, weight in override.items() if weight != 0}
+    if isinstance(gene, Pick) and None in weights and "None" in gene.choices:
+        weights["None"] = weights.pop(None)
+    for choice in weights:
+        if gene.nearest(choice) != choice:
+            hint = suggest(str(choice), map(str, gene.choices)) if isinstance(gene, Pick) else ""
+            raise UserError(f"{path!r} cannot be {choice!r}. {hint}".strip())
+    if not weights:
+        raise UserError(f"{path!r} is left with no choice.")
+    return Pick(tuple(weights), tuple(weights.values()))
+
+
+def _is_union(kind: Any) -> bool:
+    return get_origin(kind) in (Union, UnionType)
+
+
+def _choices(kind: Any) -> tuple[Any, ...]:
+    if get_origin(kind) is Literal:
+        return get_args(kind)
+    if isinstance(kind, type) and issubclass(kind, Enum):
+        return tuple(kind)
+    return (False, True) if kind is bool else (None,) if kind is NoneType else ()
+
+
+def _unwrapped(annotation: Any, metadata: Sequence[Any]) -> tuple[Any, list[Any]]:
+    """The bare type inside `Annotated`, `NewType` and type aliases, and all that is said about it."""
+    if get_origin(annotation) is Annotated:
+        kind, *more = get_args(annotation)
+        said = [each for m in more for each in (m.metadata if isinstance(m, FieldInfo) else [m])]
+        return _unwrapped(kind, [*said, *metadata])
+    inner = getattr(annotation, "__supertype__", None) or getattr(annotation, "__value__", None)
+    return _unwrapped(inner, metadata) if inner else (annotation, list(metadata))
+
+
+def _limits(metadata: Sequence[Any]) -> dict[str, Any]:
+    limits = {
+        name: getattr(m, name) for m in metadata for name in LIMITS if getattr(m, name, None) is not None
+    }
+    return limits | {"log": any(m is Log or isinstance(m, Log) for m in metadata)}

@@ -1,0 +1,1 @@
+"""The one pipeline for tables: folds, fitting, ensembles, calibration, intervals and explanations."""

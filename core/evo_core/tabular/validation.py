@@ -1,0 +1,148 @@
+"""Cross-validation: the folds of the search and of the finalists, and calibrated out-of-fold predictions."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.random import Generator
+from pydantic import Field
+
+from evo_core.data.encoded_schema import EncodedSchema
+from evo_core.data.splits import Fold, SplitSettings, folds, hold_out, positions
+from evo_core.randomness import stream
+from evo_core.tabular.calibration import fit_inverse_temperature, softmax
+from evo_core.tabular.decision import DecisionSettings, loss
+from evo_core.tabular.metrics import ClassMeasure, ValueMeasure, check_metric
+from evo_core.types import Floats, Indices
+
+FIVE_FOLD_ROWS, THREE_FOLD_ROWS = 300, 4000  # a larger table gets one holdout set
+HOLDOUT_SHARE = 0.2
+MOST_HOLDOUT_ROWS = 50_000
+LEAST_FINAL_FOLDS = 5
+FINAL_TIME_ORIGIN = 0.35  # the share of the rows before the first final fold; the search's start at a half
+
+
+class ValidationSettings(DecisionSettings):
+    """The keys of a `model` section that say how a genome is scored."""
+
+    metric: ClassMeasure | ValueMeasure | None = Field(
+        None,
+        description="What the search optimises: by default log loss, or RMSE for values. Where more is "
+        "better, the fitness is 1 minus the measure.",
+    )
+    folds: int | None = Field(
+        None,
+        ge=1,
+        le=20,
+        description="Folds of cross-validation; 1 holds out a fifth of the rows. "
+        f"By default 5 up to {FIVE_FOLD_ROWS} rows, 3 up to {THREE_FOLD_ROWS:,}, and then 1.",
+    )
+
+    def with_defaults(self, rows: int, task: str, **more: object) -> Self:
+        """Fill in what the user left open.
+
+        Returns:
+            Settings with a number of folds, and a metric that suits the task.
+        """
+        defaults = {
+            "folds": 5 if rows <= FIVE_FOLD_ROWS else 3 if rows <= THREE_FOLD_ROWS else 1,
+            "metric": "log_loss" if task == "classification" else "rmse",
+            **more,
+        }
+        filled = self.model_copy(update={k: v for k, v in defaults.items() if getattr(self, k) is None})
+        check_metric(filled.metric, task)
+        return filled
+
+
+def fold_stream(seed: int, final: bool) -> Generator:
+    """The random stream that draws a run's folds."""
+    return stream(seed, "final folds" if final else "folds")
+
+
+def draw_folds(
+    keys: Indices, count: int, split: SplitSettings, rng: Generator, final: bool = False
+) -> list[Fold]:
+    """Split rows into folds.
+
+    The search's folds flatter its winners, so the finalists are weighed and calibrated on other ones.
+    Rows in time order cannot be shuffled: there the final folds start earlier and are cut elsewhere.
+
+    Returns:
+        One fold at least. A single row, as scikit-learn may pass, both trains and validates.
+
+    >>> in_time, rng = SplitSettings(time="day"), fold_stream(0, final=False)
+    >>> [draw_folds(np.arange(10), 1, in_time, rng, final)[0].validation for final in (False, True)]
+    [array([8, 9]), array([6, 7])]
+    """
+    position, in_time = positions(keys, split, rng), split.time is not None
+    if count == 1:
+        share = min(HOLDOUT_SHARE, MOST_HOLDOUT_ROWS / len(keys))
+        parts = [hold_out(position, share)]
+        if final and in_time:  # the period before the search's, if there are enough times for one
+            earlier = hold_out(position[parts[0].train] / (1 - share), share / (1 - share))
+            if len(earlier.validation):
+                parts = [Fold(parts[0].train[earlier.train], parts[0].train[earlier.validation])]
+    else:
+        if final and in_time:
+            position = 1 - (1 - position) / (2 * (1 - FINAL_TIME_ORIGIN))
+        parts = folds(position, max(count, LEAST_FINAL_FOLDS) if final else count, in_time)
+    everything = np.arange(len(keys))
+    usable = [part for part in parts if len(part.train) and len(part.validation)]
+    return usable or [Fold(everything, everything)]
+
+
+@dataclass(frozen=True)
+class OutOfFold:
+    """What a genome's networks predict for the rows that they did not train on."""
+
+    predicted: Floats  # (classes or targets, rows): probabilities, or values in the table's own units
+    inverse_temperature: float = 1.0  # turned the class scores into those probabilities
+
+
+@dataclass(frozen=True)
+class CrossValidation:
+    """A set of folds with their true answers. `Dataset.cross_validation` makes one."""
+
+    encoded: EncodedSchema
+    folds: Sequence[Fold]
+    truth: Floats | Indices  # of the folds' validation rows in turn, as the metrics take it
+    weights: Floats | None = None  # of those rows, with the classes' weights
+    positive: int = 1  # of two classes, the one that is looked for
+
+    @property
+    def rows(self) -> Indices:
+        """The folds' validation rows in turn."""
+        return np.concatenate([fold.validation for fold in self.folds])
+
+    def predict(
+        self, scores_of: Callable[[int, Fold], Floats], log_prior: Floats | float = 0.0
+    ) -> OutOfFold | None:
+        """Collect a genome's scores over the folds, and calibrate them.
+
+        Returns:
+            The predictions, or None as soon as a network has diverged.
+        """
+        parts = []
+        with np.errstate(all="ignore"):
+            for number, fold in enumerate(self.folds):
+                parts.append(scores_of(number, fold))
+                if not np.isfinite(parts[-1]).all():
+                    return None
+        scores = np.concatenate(parts, axis=-1)
+        if not self.encoded.classes:
+            return OutOfFold(self.encoded.unscale(scores) if self.encoded.schema.targets else scores)
+        inverse_temperature = fit_inverse_temperature(
+            scores, self.truth.astype(np.intp), log_prior, self.weights
+        )
+        return OutOfFold(softmax(inverse_temperature * scores.astype(float) + log_prior), inverse_temperature)
+
+    def loss(self, out_of_fold: OutOfFold | None, metric: str | None) -> float:
+        """Measure predictions against the truth.
+
+        Returns:
+            The loss, which is infinite for a genome that diverged.
+        """
+        if out_of_fold is None:
+            return np.inf
+        return loss(metric or "", out_of_fold.predicted, self.truth, self.weights, self.positive)

@@ -1,0 +1,1 @@
+"""Starting, resuming and refitting: what joins a search to a folder."""

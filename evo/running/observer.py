@@ -1,0 +1,175 @@
+"""How a search tells of its progress: to one observer, and through it to the user's callbacks."""
+
+import logging
+import math
+import re
+import time
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from evo.config.settings import RunConfig, SearchSettings, decisive_settings
+from evo.search.result import HistoryRow, RunResult
+from evo.search.trials import Trial
+from evo_core.errors import UserError
+
+
+class Callback:
+    """Sees a search as it goes, on the driver. Override any of the methods.
+
+    A generation's trials are shown in order once it is complete and stored, so each is shown once, also
+    across resumes. Where a callback is expected, a plain function serves as `on_trial`.
+
+    Example:
+        >>> class GoodEnough(Callback):
+        ...     def on_generation(self, row):
+        ...         return row.best < 0.01
+    """
+
+    def on_start(self, config: RunConfig) -> None:
+        """Hear that the search begins or resumes.
+
+        Args:
+            config: The run's settings.
+        """
+
+    def on_trial(self, trial: Trial) -> bool | None:
+        """Hear of a new trial.
+
+        Args:
+            trial: The trial.
+
+        Returns:
+            True to stop the search after this generation.
+        """
+        return None
+
+    def on_generation(self, row: HistoryRow) -> bool | None:
+        """Hear of a generation, after its trials.
+
+        Args:
+            row: Its row of the history.
+
+        Returns:
+            True to stop the search here.
+        """
+        return None
+
+    def on_end(self, result: RunResult | None) -> None:
+        """Hear that the run has ended.
+
+        Args:
+            result: Its result, or None if it broke off.
+        """
+
+
+Callbacks = Iterable[Callback | Callable[[Trial], object]]
+
+
+class MLflowCallback(Callback):
+    """Logs a search to MLflow, which must be installed: one run, with a child run for each trial.
+
+    Args:
+        experiment: The experiment's name. It is created if need be.
+        tracking_uri: The store, such as `sqlite:///mlflow.db`; by default MLflow's own choice.
+    """
+
+    def __init__(self, experiment: str = "evo", tracking_uri: str | None = None) -> None:
+        try:
+            import mlflow
+        except ImportError:
+            raise UserError("Logging to MLflow takes the extra: pip install 'causal-evo[mlflow]'.") from None
+        self._client = mlflow.MlflowClient(tracking_uri)
+        self._entities: Any = mlflow.entities
+        known = self._client.get_experiment_by_name(experiment)
+        self._experiment = known.experiment_id if known else self._client.create_experiment(experiment)
+        self._run = ""
+
+    def on_start(self, config: RunConfig) -> None:
+        self._run = self._client.create_run(self._experiment).info.run_id
+        self._log(self._run, {}, decisive_settings(config))
+
+    def on_trial(self, trial: Trial) -> None:
+        tags = {"mlflow.parentRunId": self._run} | ({"failure": trial.failure} if trial.failure else {})
+        run = self._client.create_run(
+            self._experiment, tags=tags, run_name=f"trial {trial.number}"
+        ).info.run_id
+        metrics = {"fitness": trial.fitness, "budget": trial.budget, "generation": trial.generation}
+        metrics |= {f"score_{at}": score for at, score in enumerate(trial.scores)}
+        self._log(run, metrics, trial.genes)
+        self._client.set_terminated(run, "FAILED" if trial.failure else "FINISHED")
+
+    def on_generation(self, row: HistoryRow) -> None:
+        self._log(self._run, row.model_dump(exclude={"generation"}), {}, row.generation)
+
+    def on_end(self, result: RunResult | None) -> None:
+        if result:
+            self._log(self._run, {f"test_{name}": value for name, value in result.test.items()}, {})
+        self._client.set_terminated(self._run, "FINISHED" if result else "KILLED")
+
+    def _log(self, run: str, metrics: dict[str, Any], params: dict[str, Any], step: int = 0) -> None:
+        now = int(time.time() * 1000)
+
+        def name(key: str) -> str:
+            return re.sub(r"[^\w.\- ]", "_", key)
+
+        self._client.log_batch(
+            run,
+            [self._entities.Metric(name(k), v, now, step) for k, v in metrics.items() if math.isfinite(v)],
+            [self._entities.Param(name(key), str(value)[:500]) for key, value in params.items()],
+        )
+
+
+class _OnTrial(Callback):
+    def __init__(self, function: Callable[[Trial], Any]) -> None:
+        if not callable(function) or isinstance(function, type):
+            raise UserError(f"A callback is a function or an instance of evo.Callback, not {function!r}.")
+        self.on_trial = function  # type: ignore[method-assign, assignment]
+
+
+class Observer:
+    """Logs a search's progress. The command has a subclass that shows it."""
+
+    logger = logging.getLogger("evo")
+    callbacks: Sequence[Callback] = ()
+
+    def __init__(self, logger: logging.Logger | None = None, callbacks: Callbacks = ()) -> None:
+        self.logger = logger or self.logger
+        given = callbacks if isinstance(callbacks, Iterable) else [callbacks]
+        self.callbacks = [each if isinstance(each, Callback) else _OnTrial(each) for each in given]
+
+    def call_back(self, trials: Iterable[Trial], row: HistoryRow) -> bool:
+        """Show a generation to the callbacks, and return whether one of them asks to stop."""
+        wishes = [callback.on_trial(trial) for trial in trials for callback in self.callbacks]
+        wishes += [callback.on_generation(row) for callback in self.callbacks]
+        return any(isinstance(wish, bool | np.bool_) and wish for wish in wishes)
+
+    def inferred(self, columns: Sequence[tuple[str, str]], notes: Sequence[str]) -> None:
+        """Hear how each of the `columns` was read, and the `notes` on the data."""
+        for note in notes:
+            self.logger.info(note)
+
+    def started(self, generation: int, settings: SearchSettings) -> None:
+        """Hear that a search with these `settings` goes on after `generation`."""
+        self.logger.info("Searching from generation %d.", generation)
+
+    def advanced(self, row: HistoryRow) -> None:
+        """Hear that the generation of this `row` is complete and stored."""
+        self.logger.info("Generation %d: best fitness %.5g.", row.generation, row.best)
+
+    def planned(self, finished: int, cells: int) -> None:
+        """Hear that a sweep begins, with so many of its `cells` already `finished`."""
+        self.logger.info("Of the sweep's %d cells, %d are finished.", cells, finished)
+
+    def cell_ended(self, name: str) -> None:
+        """Hear that the sweep's cell of this `name` has finished or failed."""
+        self.logger.info("Cell %s has ended.", name)
+
+    def inform(self, message: str) -> None:
+        """Pass a `message` on to the user."""
+        self.logger.info(message)
+
+    def warn(self, message: str) -> None:
+        """Pass a `message` on to the user as a warning."""
+        self.logger.warning(message)

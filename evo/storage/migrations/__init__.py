@@ -1,0 +1,1 @@
+"""All that knows an older format. Each reader calls its migration only for a file that needs it."""
