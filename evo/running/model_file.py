@@ -1,6 +1,7 @@
 """A model as one file: an `.npz` archive with the format, the family's name and the family's own bundle."""
 
 from evo.storage.formats import FORMAT, check_format
+from evo.storage.migrations.models import upgrade_model
 from evo.storage.records import DamagedError
 from evo_core.bundle import Bundle
 from evo_core.families.interface import Model
@@ -20,8 +21,9 @@ def open_model_file(content: bytes, where: str, advice: str = "") -> tuple[str, 
         version = bundle.meta["format"]
     except Exception:  # which one depends on where the damage is
         raise DamagedError(f"{where} is damaged. {advice or 'Or it is no model file of evo.'}") from None
-    check_format(version, where)
-    return bundle.meta["family"], Bundle(bundle.meta["model"], bundle.arrays)
+    version = check_format(version, where)
+    family, model = bundle.meta["family"], Bundle(bundle.meta["model"], bundle.arrays)
+    return family, upgrade_model(family, model, version) if version < FORMAT else model
 
 
 def model_from_bytes(content: bytes, where: str, advice: str = "") -> tuple[str, Model]:

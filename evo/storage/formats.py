@@ -2,7 +2,7 @@
 
 from evo_core.errors import UserError
 
-FORMAT = 2
+FORMAT = 3
 
 
 class NewerFormatError(UserError):
