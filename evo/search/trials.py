@@ -2,13 +2,16 @@
 
 import json
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from evo_core.families.interface import Fitness, Space
 
 StoredTrial = Sequence[Any]  # a trial as a JSON array
+History = tuple[tuple[str, float], ...]  # genomes as JSON, each with the budget that it was trained up to
+Logged = float | int | bool | str | None
 
 
 class Candidate(NamedTuple):
@@ -18,11 +21,15 @@ class Candidate(NamedTuple):
         genome: The genome.
         text: The genome as JSON, which is its identity.
         parents: The numbers of the trials that it was bred from.
+        history: In population-based training, the steps that it goes on from.
+        repeat: In a noisy search, how often the genome was scored before, with other seeds.
     """
 
     genome: Any
     text: str
     parents: tuple[int, ...] = ()
+    history: History = ()
+    repeat: int = 0
 
     @classmethod
     def of(cls, space: Space[Any], genome: Any, *parents: "Trial") -> Self:
@@ -32,7 +39,7 @@ class Candidate(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Trial:
-    """A genome scored at a budget: a row of `trials.csv`. Nothing in it depends on time or machine.
+    """A genome scored at a budget: a row of `trials.csv`.
 
     Args:
         genome: The genome.
@@ -44,6 +51,13 @@ class Trial:
         parents: The numbers of the trials that it was bred from.
         scores: With several objectives, all of them. Otherwise, and if the trial failed, none.
         failure: Why it has no finite fitness.
+        constraints: What the objective measured with `trial.constrain`. Each is met at 0 or below.
+        logged: What the objective recorded with `trial.log`.
+        history: In population-based training, the steps that it went on from.
+        repeat: In a noisy search, how often the genome was scored before, with other seeds.
+        seconds: How long it took on its workers, if that is known.
+        folder: For a result's best trials, the files that the objective left in `trial.folder`.
+        standard_error: For the best of a noisy search, that of `fitness`, which is then a mean.
     """
 
     genome: Any
@@ -55,11 +69,28 @@ class Trial:
     parents: tuple[int, ...] = ()
     scores: tuple[float, ...] = ()
     failure: str | None = None
+    constraints: Mapping[str, float] = field(default_factory=dict, hash=False)
+    logged: Mapping[str, Logged] = field(default_factory=dict, compare=False)
+    history: History = field(default=(), repr=False)
+    repeat: int = 0
+    seconds: float | None = field(default=None, compare=False)
+    folder: Path | None = field(default=None, compare=False)
+    standard_error: float | None = None
 
     @property
     def is_finite(self) -> bool:
         """Whether it neither diverged nor failed."""
         return math.isfinite(self.fitness)
+
+    @property
+    def violation(self) -> float:
+        """By how much it breaks its constraints, in all."""
+        return sum((max(0.0, value) for value in self.constraints.values()), 0.0)
+
+    @property
+    def is_feasible(self) -> bool:
+        """Whether it has a finite fitness and meets its constraints."""
+        return self.is_finite and not self.violation
 
     @property
     def genes(self) -> dict[str, Any]:
@@ -69,7 +100,9 @@ class Trial:
     def dump(self) -> StoredTrial:
         """Return the trial as a JSON array."""
         facts = self.fitness, self.budget, self.number, self.generation
-        return [self.text, *facts, list(self.parents), list(self.scores), self.failure]
+        stored = [self.text, *facts, list(self.parents), list(self.scores), self.failure]
+        rare = {name: getattr(self, name) for name in ("constraints", "logged", "history", "repeat")}
+        return [*stored, {k: v for k, v in rare.items() if v}] if any(rare.values()) else stored
 
     @classmethod
     def load(cls, stored: StoredTrial, space: Space[Any]) -> Self:
@@ -79,9 +112,11 @@ class Trial:
             stored: The JSON array.
             space: The genome's space.
         """
-        text, fitness, budget, number, generation, parents, scores, failure = stored
-        genome = space.load(text)
-        return cls(genome, text, fitness, budget, number, generation, tuple(parents), tuple(scores), failure)
+        text, fitness, budget, number, generation, parents, scores, failure, *more = stored
+        rare = dict(*more)
+        rare["history"] = tuple(map(tuple, rare.get("history", ())))
+        facts = fitness, budget, number, generation, tuple(parents), tuple(scores), failure
+        return cls(space.load(text), text, *facts, **rare)
 
 
 def _flattened(value: Any, path: str) -> Iterator[tuple[str, Any]]:
@@ -94,9 +129,9 @@ def _flattened(value: Any, path: str) -> Iterator[tuple[str, Any]]:
         yield path[:-1], value
 
 
-def rank(trial: Trial) -> tuple[bool, float, Fitness]:
-    """Return a key that sorts the best first. Budgets do not compare, so a higher one comes first."""
-    return not trial.is_finite, -trial.budget, trial.fitness
+def rank(trial: Trial) -> tuple[bool, float, float, Fitness, tuple[float, ...]]:
+    """Return a key that sorts the best first: by budget, since budgets do not compare, then feasibility."""
+    return not trial.is_finite, -trial.budget, trial.violation, trial.fitness, trial.scores
 
 
 def distinct(trials: Iterable[Trial]) -> list[Trial]:
