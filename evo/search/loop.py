@@ -173,7 +173,7 @@ class Search:
         scores = [score or next(fresh) for score in known]
         return [
             Trial(genome, text, s.fitness, budget, parents=parents, scores=s.scores, failure=s.failure)
-            for (genome, text, parents), s in zip(candidates, scores, strict=True)
+            for (genome, text, parents, *_), s in zip(candidates, scores, strict=True)
         ]
 
     def _tell(self, state: State, raced: Sequence[Trial], seconds: float, cpu_seconds: float) -> Generation:
