@@ -145,6 +145,8 @@ def explain(error: ValidationError, model: type[BaseModel], section: str = "") -
         key = ".".join([section] * bool(section) + [p for p in path if not p.isdigit() and "[" not in p])
         if problem["type"] == "extra_forbidden":
             sentence = f"There is no setting {key!r}. {_near(path, model)}"
+        elif problem["type"] == "unused":
+            sentence = problem["msg"]
         elif problem["type"] == "missing":
             sentence = f"The setting {key!r} lacks a value."
         else:

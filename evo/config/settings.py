@@ -2,116 +2,29 @@
 
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
-from pydantic import BeforeValidator, Field, JsonValue, SerializeAsAny, ValidationError
+from pydantic import Field, JsonValue, SerializeAsAny, ValidationError
 
 from evo.config.documents import Document, explain, merged, read_document
-from evo.search.strategy import STRATEGIES
-from evo.storage.formats import FORMAT, check_format
+from evo.search.settings import STOP_RULES, Duration, applicable
+from evo.search.settings import SearchSettings as SearchSettings
+from evo.storage.formats import FORMAT
+from evo.storage.migrations.configs import upgrade_config
 from evo_core.data.splits import SplitSettings
 from evo_core.errors import UserError, suggest
 from evo_core.families.interface import Preset, Task
 from evo_core.families.registry import find_family
-from evo_core.families.serving import full_name
 from evo_core.io.settings import TableSettings, user_path
 from evo_core.types import DataSettings, Record
 from evo_workers import Resources
 
-SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
-STOP_RULES = ("generations", "evaluations", "time_budget", "patience")
 R = TypeVar("R", bound=Record)
 
 
-def _in_seconds(given: object) -> object:
-    if not isinstance(given, str) or not re.search("[a-df-z]|^d|d$", given := given.replace(" ", "").lower()):
-        return given
-    if not re.fullmatch(r"(\d+(\.\d+)?[smhd])+", given):
-        raise ValueError("write a duration like 90s, 10m, 1h30m or 2d")
-    return sum(float(count) * SECONDS[unit] for count, unit in re.findall(r"([\d.]+)([smhd])", given))
-
-
-Duration = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_in_seconds)]
 Backend = Literal["ray", "local"]
-
-
-def _method(given: object) -> object:
-    if isinstance(given, str) and given not in (*STRATEGIES, "genetic"):
-        raise ValueError(f"there is no such method. {suggest(given, STRATEGIES)}")
-    return "evolution" if given == "genetic" else given
-
-
-def _exception_names(given: object) -> object:
-    kinds = given if isinstance(given, list | tuple) else [given]
-    names = [full_name(k) if isinstance(k, type) and issubclass(k, Exception) else k for k in kinds]
-    if not all(isinstance(name, str) and re.fullmatch(r"[\w.<>]+", name) for name in names):
-        raise ValueError("give subclasses of Exception, or their names, such as ValueError")
-    return names
-
-
-class SearchSettings(Record):
-    """How genomes are chosen, and when to stop. A preset may have other defaults."""
-
-    method: Annotated[str, BeforeValidator(_method)] = Field(
-        default="evolution",
-        description="The strategy: `evolution` (or `genetic`) is the genetic algorithm, `guided` lets a "
-        "model of the past trials choose among many children, `random` samples, and `none` trains one "
-        "plain genome.",
-    )
-    effort: float = Field(
-        default=1.0,
-        gt=0,
-        le=10_000,
-        description="Multiplies the work, which is counted and never timed. It sets the defaults of the "
-        "other search settings; any that you give win.",
-    )
-    population: int = Field(default=30, ge=2, le=100_000, description="Genomes in a generation.")
-    tournament: int = Field(default=3, ge=1, le=100, description="A parent is the best of so many drawn.")
-    elites: int = Field(
-        default=1, ge=0, description="The best genomes that pass on unchanged; at most half the population."
-    )
-    crossover: float = Field(default=0.7, ge=0, le=1, description="The chance that a child has two parents.")
-    rungs: int = Field(
-        default=1, ge=1, le=10, description="Budgets in a generation's race. With 1, nothing races."
-    )
-    reduction: float = Field(
-        default=3.0,
-        gt=1,
-        le=100,
-        description="From rung to rung, the budget grows by this factor and the field shrinks by it.",
-    )
-    lag: int = Field(
-        default=0,
-        ge=0,
-        le=16,
-        description="Further generations under way at once, each bred without the results of those just "
-        "before it. It keeps more workers busy.",
-    )
-    generations: int | None = Field(
-        default=50,
-        ge=1,
-        le=10_000_000,
-        description="Stop at this generation. Unless you give it, there is no such limit beside a "
-        "`time_budget` or `evaluations`.",
-    )
-    evaluations: int | None = Field(default=None, ge=1, description="Stop after so many trials, at any rung.")
-    time_budget: Duration | None = Field(
-        default=None,
-        description="The time for each call of `run` or `resume`, final fit included: seconds, or `90s`, "
-        "`10m`, `1h30m`.",
-    )
-    patience: int | None = Field(
-        default=None, ge=1, description="Stop after so many generations without a new best."
-    )
-    catch: Annotated[tuple[str, ...], BeforeValidator(_exception_names)] = Field(
-        default=(), description="Exceptions, by name, that fail a trial rather than stop the run."
-    )
-
-    @property
-    def last_generation(self) -> int | None:
-        """The generation past which the search cannot go, if there is one."""
-        return 1 if self.method == "none" else self.generations
 
 
 class ExecutionSettings(Record):
@@ -129,9 +42,9 @@ class ExecutionSettings(Record):
     )
     genome_timeout: Duration | None = Field(
         default=None,
-        description="The time that one trial, or one fold of it, may take on Ray before its worker counts "
+        description="The time that one trial, or one fold of it, may take before its worker counts "
         "as hung. A trial that runs over 5 times is recorded as failed, so a limit near an honest trial's "
-        "time changes the answer. The local backend ignores it.",
+        "time changes the answer.",
     )
     keep_checkpoints: int = Field(default=3, ge=2, description="How many of the newest checkpoints to keep.")
 
@@ -161,7 +74,7 @@ class RunConfig(Record):
     """
 
     format: int = Field(
-        default=FORMAT, description="The version of the layout. A config that says 1 has that one's defaults."
+        default=FORMAT, description="The version of the layout. An older config keeps its meaning."
     )
     family: str = Field(default="causal", description="The kind of model.")
     preset: str = Field(default="default", description="One of the family's sets of defaults.")
@@ -176,13 +89,15 @@ class RunConfig(Record):
     execution: ExecutionSettings = Field(default=ExecutionSettings(), description="Where the work is done.")
 
     def __init__(self, /, **given: Any) -> None:
-        given = migrated(
+        given = upgrade_config(
             merged({name: {} for name in ("data", "split", "model", "search", "execution")}, given)
         )
         preset = find_preset(given)
         if preset.redirect and (name := preset.redirect(given)):
             preset = find_preset(given := given | {"preset": name})
-        document = merged(preset.config, _search_defaults(preset, given), given)
+        if not isinstance(given["search"], Mapping):
+            raise UserError(f"search cannot be {given['search']!r:.200}: it holds settings.")
+        document = merged(_defaults(preset, given), given)
         for section, record in (("data", preset.data), ("split", preset.split), ("model", preset.settings)):
             document[section] = read_section(record, document, section)
         document["model"] = document["model"].model_dump(mode="json")
@@ -204,31 +119,23 @@ class RunConfig(Record):
         return cls(**merged(anchored(read_document(Path(path)), Path(path).parent), overrides))
 
 
-def migrated(document: Document) -> Document:
-    """Return a config in today's format that means what it did when it was written."""
-    if check_format(document.get("format", FORMAT), "The config") == FORMAT:
-        return document
-    document = document | {"format": FORMAT}
-    if (document.get("family", "causal"), document.get("preset", "default")) == ("causal", "default"):
-        document["preset"] = "shallow"
-    generations = default_generations(find_preset(document), 1.0)
-    return merged(
-        {"search": {"method": "evolution", "rungs": 1, "lag": 0, "generations": generations}}, document
-    )
+migrated = upgrade_config
 
 
-def _search_defaults(preset: Preset, given: Document) -> Document:
-    search = read_section(SearchSettings, given, "search")
-    defaults = _scaled(preset, search.effort)
+def _defaults(preset: Preset, given: Document) -> Document:
+    """A preset's settings at the given effort, less those that the given strategy has no use for."""
+    common = {key: given["search"][key] for key in ("effort", *STOP_RULES) if key in given["search"]}
+    search = read_section(SearchSettings, {"search": common}, "search")
+    defaults = merged({"search": {}}, preset.config, _scaled(preset, search.effort))
     if search.time_budget or search.evaluations:
-        return merged(defaults, {"search": {"generations": None}})
-    return defaults
+        defaults = merged(defaults, {"search": {"generations": None}})
+    return defaults | {"search": applicable(defaults["search"], given["search"])}
 
 
 def _scaled(preset: Preset, effort: float) -> Document:
     if preset.scaled is not None:
         return dict(preset.scaled(effort))
-    usual = SearchSettings(**preset.config.get("search", {}))
+    usual = SearchSettings(**applicable(preset.config.get("search", {}), {}))
     if effort == 1 or usual.generations is None:
         return {}
     population = min(100_000, max(2, round(usual.population * effort**0.5)))
@@ -238,9 +145,8 @@ def _scaled(preset: Preset, effort: float) -> Document:
 
 def default_generations(preset: Preset, effort: float) -> int | None:
     """Return the generations that a run has unless it is told otherwise."""
-    return SearchSettings(
-        **merged({"search": {}}, preset.config, _scaled(preset, effort))["search"]
-    ).generations
+    defaults = _defaults(preset, {"search": {"effort": effort}})
+    return read_section(SearchSettings, defaults, "search").generations
 
 
 def find_preset(document: Document) -> Preset:
@@ -283,7 +189,9 @@ def task_of(config: RunConfig) -> Task[Any, Any]:
 
 def amended(config: RunConfig, **sections: Any) -> RunConfig:
     """Return a config with some settings changed. What its effort has settled stays."""
-    return RunConfig(**merged(config.model_dump(), sections))
+    document = config.model_dump()
+    document["search"] = applicable(document["search"], merged({"search": {}}, sections)["search"])
+    return RunConfig(**merged(document, sections))
 
 
 def decisive_settings(config: RunConfig) -> dict[str, JsonValue]:

@@ -20,6 +20,7 @@ from typing import Any, get_args
 import numpy as np
 from pydantic import BaseModel
 
+from evo.storage.migrations.configs import as_fingerprinted
 from evo_core.families.interface import Family
 from evo_core.families.objective import ObjectiveFamily
 
@@ -153,7 +154,7 @@ def _members(kind: type) -> Iterator[tuple[str, object]]:
             yield name, member
     if issubclass(kind, BaseModel):
         for name, field in kind.model_fields.items():
-            bounds = [repr(mark) for mark in field.metadata if " at 0x" not in repr(mark)]
+            bounds = [as_fingerprinted(repr(mark)) for mark in field.metadata if " at 0x" not in repr(mark)]
             yield f"field {name}", [_types(field.annotation), bounds, field.default]
 
 

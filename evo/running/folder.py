@@ -18,6 +18,7 @@ from evo.search.loop import Search
 from evo.search.result import RunResult
 from evo.search.trials import Trial
 from evo.storage.formats import check_format
+from evo.storage.migrations.configs import upgrade_config
 from evo.storage.records import DamagedError, read_record, write_record
 from evo.storage.store import Store
 from evo_core.bundle import Bundle
@@ -105,7 +106,7 @@ class RunFolder:
 
     def outline(self) -> tuple[str, SearchSettings]:
         """Return the family's name and the search's settings. The family need not be registered."""
-        document = merged({"family": "causal", "search": {}}, self._document())
+        document = merged({"family": "causal", "search": {}}, upgrade_config(self._document()))
         return document["family"], read_section(SearchSettings, document, "search")
 
     def manifest(self) -> Manifest | None:

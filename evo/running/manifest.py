@@ -10,8 +10,9 @@ from pathlib import Path
 import numpy as np
 from pydantic import Field, JsonValue
 
-from evo.config.settings import RunConfig, decisive_settings, migrated
+from evo.config.settings import RunConfig, decisive_settings
 from evo.storage.formats import FORMAT
+from evo.storage.migrations.configs import upgrade_settings
 from evo_core.errors import UserError
 from evo_core.families.registry import find_family
 from evo_core.types import Record
@@ -32,10 +33,7 @@ class Manifest(Record):
 
     def check_settings(self, config: RunConfig, where: object) -> None:
         """Refuse a config that would change the run's course. A setting newer than the run is free."""
-        began, settings = self.settings, decisive_settings(config)
-        if self.format == 1:
-            preset = migrated({"format": 1, "family": began["family"], "preset": began["preset"]})["preset"]
-            began = began | {"preset": preset, "search.rungs": 1, "search.lag": 0}
+        began, settings = upgrade_settings(self.settings, self.format), decisive_settings(config)
         for key, was in began.items():
             if settings.get(key) != was:
                 raise UserError(

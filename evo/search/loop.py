@@ -21,7 +21,8 @@ from evo.search.racing import Lineup, Race
 from evo.search.result import HistoryRow, RunResult, StopRule
 from evo.search.scoring import DIVERGED, LOST, FoldScorer, GenomeScorer, Predictions, Scorer, key_of
 from evo.search.state import Cached, State, cache_key, stop_rule
-from evo.search.strategy import Turn, find_strategy
+from evo.search.strategies import find_strategy
+from evo.search.strategy import Turn
 from evo.search.trials import Candidate, Trial, distinct, rank
 from evo_core.bundle import Bundle
 from evo_core.families.interface import Family, Model, Survey

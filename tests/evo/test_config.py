@@ -27,7 +27,7 @@ def test_the_paper_preset_is_the_papers_protocol():
         ("family=casual", "Did you mean 'causal'"),
         ("search.time_budget=soon", "like 90s, 10m"),
         ("search.population=1000000", "less than or equal to 100000"),
-        ("format=3", "Upgrade evo"),
+        ("format=4", "Upgrade evo"),
         ("seed", "dotted.key=value"),
     ],
 )

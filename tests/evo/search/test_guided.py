@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 from pydantic import BaseModel, Field, model_validator
 
-from evo.config.settings import SearchSettings
-from evo.search.guided import REMEMBERED, Guided
+from evo.search.settings import SearchSettings
+from evo.search.strategies import find_strategy
+from evo.search.strategies.guided import REMEMBERED
 from evo.search.strategy import Turn
 from evo.search.trials import Trial
 from evo_core.space.interface import with_defaults
@@ -28,7 +29,7 @@ def bowl(point):
 
 
 def guided(space, population=12, seed=0):
-    return Guided(with_defaults(space), SearchSettings(population=population), seed)
+    return find_strategy(with_defaults(space), SearchSettings(method="guided", population=population), seed)
 
 
 def search(strategy, objective, generations, through_json=False):
@@ -36,7 +37,7 @@ def search(strategy, objective, generations, through_json=False):
     for generation in range(generations):
         candidates = strategy.ask(state, Turn(generation, tried={trial.text for trial in trials}))
         assert len(candidates) == strategy.settings.population
-        for genome, text, parents in candidates:
+        for genome, text, parents, *_ in candidates:
             first, *others = scores = np.atleast_1d(objective(genome)).tolist()
             scores = tuple(scores) if others else ()
             trials.append(Trial(genome, text, first, number=len(trials) + 1, parents=parents, scores=scores))

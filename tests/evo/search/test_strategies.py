@@ -3,18 +3,19 @@
 import copy
 import json
 import math
-from dataclasses import replace
 
 import numpy as np
 import pytest
 from pydantic import BaseModel, Field
 
-from evo.config.settings import RunConfig, SearchSettings
+from evo.config.settings import RunConfig
 from evo.search.driver import drive, evaluator_for
 from evo.search.fronts import LARGEST_FRONT, best_first, front_of, layers
 from evo.search.loop import LEAST_CACHE, Search
+from evo.search.settings import SearchSettings
 from evo.search.state import State, stop_rule
-from evo.search.strategy import STRATEGIES, Turn, find_strategy
+from evo.search.strategies import STRATEGIES, find_strategy
+from evo.search.strategy import Turn
 from evo.search.trials import Candidate, Trial
 from evo_core.bundle import Bundle
 from evo_core.families.objective import ObjectiveFamily
@@ -64,7 +65,7 @@ def method(request):
 def scored(candidates, generation, scores, budgets=(1.0,)):
     trials = []
     for rung, budget in enumerate(budgets):
-        for genome, text, parents in candidates[: len(candidates) >> rung]:
+        for genome, text, parents, *_ in candidates[: len(candidates) >> rung]:
             value = sum(genome.bits) if isinstance(genome, Bits) else genome.x**2 + genome.y**2
             facts = {"number": 100 * generation + len(trials) + 1, "parents": parents, "budget": budget}
             trials.append(Trial(genome, text, **SCORES[scores](float(value)), **facts))
@@ -83,7 +84,7 @@ def test_a_strategy_is_pure_and_goes_on_alike_from_its_json(method, space, score
         assert len(candidates) == 6 and all(set(each.parents) <= numbers for each in candidates)
         assert all(strategy.space.load(each.text) == each.genome for each in candidates)
         assert strategy.ask(strategy.load(json.loads(stored)), turn) == candidates
-        assert replace(strategy, seed=1).ask(state, turn) != candidates
+        assert find_strategy(strategy.space, strategy.settings, 1).ask(state, turn) != candidates
 
         trials = scored(candidates, generation, scores, budgets)
         told, again = strategy.tell(state, trials), strategy.tell(strategy.load(json.loads(stored)), trials)

@@ -1,10 +1,12 @@
-"""The genetic algorithm, with tournaments and elites, and the two baselines that breed nothing."""
+"""The genetic algorithm, with tournaments and elites."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from numpy.random import Generator
+from pydantic import Field
 
 from evo.search.fronts import best_first, front_of
 from evo.search.strategy import Strategy, Turn
@@ -24,17 +26,21 @@ class Population:
     front: tuple[Trial, ...] = ()
 
 
-class Genetic(Strategy[Population]):
-    """Each generation is the last one's elites, and children of its tournaments' winners."""
+class Elitist(Strategy[Population]):
+    """Each generation is the last one's elites, and new children."""
+
+    elites: int = Field(
+        default=1, ge=0, description="The best genomes that pass on unchanged; at most half the population."
+    )
 
     def start(self) -> Population:
         return Population()
 
     def ask(self, state: Population, turn: Turn) -> list[Candidate]:
         size = self.settings.population
-        elites = distinct(state.members)[: min(self.settings.elites, size // 2)]
+        elites = distinct(state.members)[: min(self.elites, size // 2)]
         kept = [*turn.initial, *(Candidate(elite.genome, elite.text) for elite in elites)][:size]
-        return kept + self._children(state, size - len(kept), self.rng(turn))
+        return kept + self.children(state, size - len(kept), self.rng(turn))
 
     def tell(self, state: Population, trials: Sequence[Trial]) -> Population:
         has_raced = any(trial.budget < 1 for trial in trials)
@@ -48,15 +54,26 @@ class Genetic(Strategy[Population]):
     def load(self, stored: Any) -> Population:
         return Population(**{name: tuple(Trial.load(t, self.space) for t in stored[name]) for name in stored})
 
-    def _children(self, state: Population, count: int, rng: Generator) -> list[Candidate]:
+    @abstractmethod
+    def children(self, state: Population, count: int, rng: Generator) -> list[Candidate]:
+        """Return the new members of a generation."""
+
+
+class Genetic(Elitist):
+    """The children are those of the tournaments' winners."""
+
+    tournament: int = Field(default=3, ge=1, le=100, description="A parent is the best of so many drawn.")
+    crossover: float = Field(default=0.7, ge=0, le=1, description="The chance that a child has two parents.")
+
+    def children(self, state: Population, count: int, rng: Generator) -> list[Candidate]:
         if not any(member.is_finite for member in state.members):  # there is nothing to select on
-            return self._samples(count, rng)
+            return list(self.samples(count, rng))
         ranked = (
             best_first(distinct(state.front + state.members), self.space) if state.front else state.members
         )
         # The parents are sorted, so the lowest position drawn wins its tournament.
-        winners = rng.integers(len(ranked), size=(count, 2, self.settings.tournament)).min(axis=2)
-        crossed = rng.random(count) < self.settings.crossover
+        winners = rng.integers(len(ranked), size=(count, 2, self.tournament)).min(axis=2)
+        crossed = rng.random(count) < self.crossover
         children = []
         for pair, is_crossed in zip(winners.tolist(), crossed.tolist(), strict=True):
             parents = [ranked[at] for at in pair[: 1 + is_crossed]]
@@ -65,20 +82,3 @@ class Genetic(Strategy[Population]):
                 genome = self.space.cross(genome, parents[1].genome, rng)
             children.append(Candidate.of(self.space, self.space.mutate(genome, rng), *parents))
         return children
-
-    def _samples(self, count: int, rng: Generator) -> list[Candidate]:
-        return [Candidate.of(self.space, self.space.sample(rng)) for _ in range(count)]
-
-
-class Random(Genetic):
-    """Random search. The elites stay, at no cost, so that its history compares with the GA's."""
-
-    def _children(self, state: Population, count: int, rng: Generator) -> list[Candidate]:
-        return self._samples(count, rng)
-
-
-class Plain(Genetic):
-    """No search: one generation, of the space's plain genome."""
-
-    def ask(self, state: Population, turn: Turn) -> list[Candidate]:
-        return [Candidate.of(self.space, self.space.plain())]

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 from numpy.random import Generator
+from pydantic import Field
 
 from evo.search.acquisition import Acquisition, tournaments
 from evo.search.fronts import best_first, objectives
@@ -76,6 +77,8 @@ class _Roster:
 class Guided(Strategy[Memory]):
     """Each generation is new genomes that a Gaussian process finds promising or knows little about."""
 
+    crossover: float = Field(default=0.7, ge=0, le=1, description="The chance that a child has two parents.")
+
     def start(self) -> Memory:
         return Memory((), self._rows([]), np.empty((0, 1)))
 
@@ -88,14 +91,14 @@ class Guided(Strategy[Memory]):
                 self._fill(roster, state, turn, elite, rng)
         elif elite and not self._axes:
             roster.add(self._bred(elite, 4 * size, rng))
-        roster.add(self._samples(200 + 10 * size, rng))
+        roster.add(self.samples(200 + 10 * size, rng))
         # Any place left means that the space is used up. Repeats cost nothing, and end the search.
-        return [*roster.chosen, *self._samples(roster.places, rng)]
+        return [*roster.chosen, *self.samples(roster.places, rng)]
 
     def tell(self, state: Memory, trials: Sequence[Trial]) -> Memory:
         by_text = {genome[0].text: genome for genome in state.genomes}
         for trial in trials:
-            by_budget = {each.budget: each for each in (trial, *by_text.get(trial.text, ()))}
+            by_budget = {each.budget: each for each in (*by_text.get(trial.text, ()), trial)}
             by_text[trial.text] = tuple(by_budget[budget] for budget in sorted(by_budget))
         genomes = list(by_text.values())
         targets = self._targets(genomes)
@@ -183,14 +186,11 @@ class Guided(Strategy[Memory]):
 
     def _bred(self, parents: Sequence[Trial], count: int, rng: Generator) -> Iterator[Candidate]:
         for pair in tournaments(len(parents), (count, 2), rng):
-            mother, father = parents[pair[0]], parents[pair[int(rng.random() < self.settings.crossover)]]
+            mother, father = parents[pair[0]], parents[pair[int(rng.random() < self.crossover)]]
             genome = (
                 mother.genome if mother is father else self.space.cross(mother.genome, father.genome, rng)
             )
             yield Candidate.of(self.space, self.space.mutate(genome, rng), mother, father)
-
-    def _samples(self, count: int, rng: Generator) -> Iterator[Candidate]:
-        return (Candidate.of(self.space, self.space.sample(rng)) for _ in range(count))
 
 
 def _worth_keeping(order: list[int], genomes: Sequence[Sequence[Trial]]) -> list[int]:
