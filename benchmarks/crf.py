@@ -26,7 +26,7 @@ from benchmarks.crf_rivals import Labeller, Seen, multiple_instance, per_leaf, r
 from evo.running.start import prepare
 from evo.sweep.summary import Section
 from evo_core.families.crf.dataset import Dataset, outlined_classes, unpack_test, withhold
-from evo_core.families.crf.evaluation import MAXIMISED, confusion, measure
+from evo_core.families.crf.evaluation import confusion, measure
 from evo_core.families.crf.family import CrfSpace, CrfTrainer
 from evo_core.families.crf.field import label
 from evo_core.families.crf.learning import train
@@ -37,6 +37,7 @@ from evo_core.threads import one_blas_thread
 
 CONFIGS = Path(__file__).parent.parent / "configs"
 PENALTIES = (0.01, 0.03, 0.1, 0.3, 1.0)
+MEASURES = ("pixel_accuracy", "class_accuracy", "mean_iou", "average_precision")
 HEADER = ["pixel accuracy", "class accuracy", "mean IoU", "average precision"]
 FIELD, PER_LEAF, MIL, ROOT = "CRF", "per-leaf regression", "multiple-instance", "root-only regression"
 PAIRWISE, SEPARATE, EM, BACKGROUND = "pairwise tree", "no exclusion", "EM", "background allowed"
@@ -168,8 +169,8 @@ def searches(title: str, configs: dict[str, evo.RunConfig], keep: Path | None) -
             started = time.process_time()
             result = evo.run(config, (keep or Path(scratch)) / name)
             cost = [str(result.evaluations), f"{time.process_time() - started:.0f}"]
-            rows.append([name, *(f"{100 * result.test[key]:.1f}" for key in MAXIMISED), *cost])
-    rows.append(["baseline", *(f"{100 * result.baseline[key]:.1f}" for key in MAXIMISED), "", ""])
+            rows.append([name, *(f"{100 * result.test[key]:.1f}" for key in MEASURES), *cost])
+    rows.append(["baseline", *(f"{100 * result.baseline[key]:.1f}" for key in MEASURES), "", ""])
     return Section(title, ["run", *HEADER, "genomes", "CPU seconds"], rows, "Percent on the test images.")
 
 

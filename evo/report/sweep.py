@@ -25,14 +25,14 @@ def sweep_page(folder: SweepFolder) -> Page:
     config, is_running = folder.config(), folder.store.is_locked()
     table = _results(folder, cells := config.cells())
     finished, failed, pending = (table[table["status"] == s] for s in ("finished", "failed", "pending"))
-    sections = summarise(finished, config.measure, maximised(cells))
-    diagrams = critical_differences(finished, config.measure, maximised(cells))
+    sections = summarise(finished, config.compared, maximised(cells))
+    diagrams = critical_differences(finished, config.compared, maximised(cells))
     notices = [f"{each.title}. {each.caption}" for each in sections if not each.header]
     if len(pending):
         notices.append(f"{len(pending):,} of {len(table):,} cells are unfinished and left out.")
     if len(failed):
         notices.append(f"{len(failed):,} of {len(table):,} cells failed and are left out.")
-    curves = list(_curves(finished, config.measure, list(config.methods))) if len(config.missing) > 1 else []
+    curves = list(_curves(finished, config.compared, list(config.methods))) if len(config.missing) > 1 else []
     lead = "Means over repetitions, with a bar of one standard error to each side."
     if len(curves) > MOST_CHARTS:
         lead += f" These are the first {MOST_CHARTS} of {len(curves):,} charts."

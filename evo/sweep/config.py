@@ -24,6 +24,7 @@ from evo.storage.formats import FORMAT, check_format
 from evo.sweep.methods import estimator_run, read_methods
 from evo_core.errors import UserError
 from evo_core.families.registry import UnknownFamilyError, find_family
+from evo_core.tabular.metrics import MEASURES
 from evo_core.types import Record
 
 MOST_CELLS = 100_000
@@ -91,9 +92,18 @@ class SweepConfig(Record):
     seed: int = Field(default=0, ge=0, description="Repetition r has the seed `seed + r`.")
     base: Section = Field(default_factory=dict, description="A run's config, which each method overrides.")
     measure: str | None = Field(
-        default=None, description="What the summary compares; by default each run's first test measure."
+        default=None,
+        description="What the summary compares; by default the base's `model.metric`, or else each run's "
+        "first test measure.",
     )
     execution: ExecutionSettings = Field(default=ExecutionSettings(), description="Where the work is done.")
+
+    @property
+    def compared(self) -> str | None:
+        """The measure that the summary leads with, if the config chooses one."""
+        model = self.base.get("model")
+        name = self.measure or (model.get("metric") if isinstance(model, dict) else None)
+        return None if name is None else str(name).lower() if str(name).lower() in MEASURES else str(name)
 
     @classmethod
     def parse(cls, document: Document) -> Self:

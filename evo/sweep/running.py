@@ -95,9 +95,9 @@ def _publish(
     table: pd.DataFrame, config: SweepConfig, highest: set[str], sweep: SweepFolder
 ) -> list[Section]:
     sweep.store.write(RESULTS, results_csv(table, config.format).encode())
-    summary = summarise(table, config.measure, highest)
+    summary = summarise(table, config.compared, highest)
     files = {SUMMARY: to_markdown(summary), LATEX: to_latex(summary)}
-    for diagram in critical_differences(table, config.measure, highest):
+    for diagram in critical_differences(table, config.compared, highest):
         stem = DIAGRAM + re.sub(r"\W", "_", diagram.measure, flags=re.ASCII)
         files |= {f"{stem}.svg": diagram_svg(diagram), f"{stem}.tex": diagram_latex(diagram)}
     for name in sweep.store.names():

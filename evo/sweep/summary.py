@@ -15,8 +15,8 @@ import pandas as pd
 from evo.sweep.results import FACTS, KEYS
 from evo.sweep.statistics import CriticalDifference, compare_gaps, critical_difference, mean_ranks
 from evo_core.errors import suggest
+from evo_core.tabular.metrics import find_measure
 
-IN_TARGET_UNITS = ("rmse", "mae")  # their gaps compare across data sets only as shares
 FEWEST_DATASETS = 6  # with which Wilcoxon's two-sided p can fall below 0.05
 FAILED = "Failed cells"
 
@@ -65,7 +65,7 @@ class _Scores:
 
     def gaps(self, first: str, second: str) -> pd.Series:
         means = self.by_dataset([first, second])
-        size = means.abs().mean(axis=1).replace(0, 1) if self.measure in IN_TARGET_UNITS else 1
+        size = means.abs().mean(axis=1).replace(0, 1) if find_measure(self.measure).has_units else 1
         return (means[first] - means[second]) / size
 
 
@@ -75,7 +75,7 @@ def summarise(table: pd.DataFrame, measure: str | None, maximised: Collection[st
     if measure and measures and measure not in measures:
         sections.append(Section(f"No cell has the measure {measure!r}", [], [], suggest(measure, measures)))
     for name, cells in _by_measure(table, measure):
-        sections += compare_methods(cells, name, is_maximised=name in maximised)
+        sections += compare_methods(cells, name, is_maximised=find_measure(name, maximised).is_maximised)
     if len(failed := table[table["status"] == "failed"]):
         rows = [[str(cell) for cell in row] for row in failed[[*KEYS, "cause"]].itertuples(index=False)]
         sections.append(Section(FAILED, [*KEYS, "cause"], rows))
@@ -90,7 +90,7 @@ def critical_differences(
     """Return a diagram for each measure on which two or more methods share two or more data sets."""
     diagrams = []
     for name, cells in _by_measure(table, measure):
-        scores = _Scores(cells, name, name in maximised)
+        scores = _Scores(cells, name, find_measure(name, maximised).is_maximised)
         if min((means := scores.by_dataset(scores.comparable())).shape) > 1:
             diagrams.append(critical_difference(means, name))
     return diagrams
@@ -152,7 +152,7 @@ def _tests(scores: _Scores) -> Section:
     rows += [[*pair, "not paired", "", ""] for pair, count in unmatched.items() if count]
     sentences, most = [], max(map(len, gaps.values()), default=0)
     if gaps:
-        kind = "relative differences" if scores.measure in IN_TARGET_UNITS else "differences"
+        kind = "relative differences" if find_measure(scores.measure).has_units else "differences"
         sentences.append(
             f"Two-sided Wilcoxon signed-rank tests of the {kind} over data sets. Each data set counts once, "
             "with its mean over missing rates and repetitions."

@@ -4,8 +4,8 @@ Predictions are (classes or targets, rows). The truth is (rows,) class indices, 
 are (rows,), or None if the rows weigh alike. A measure that the rows leave undefined is NaN.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -17,8 +17,40 @@ ClassMeasure = Literal[
     "log_loss", "error", "balanced_error", "brier", "auc", "average_precision", "f1", "mcc"
 ]
 ValueMeasure = Literal["rmse", "mae", "r2"]
-MAXIMISED = ("auc", "average_precision", "f1", "mcc", "r2")  # of the others, less is better
 LEAST_PROBABILITY = 1e-12
+
+
+@dataclass(frozen=True)
+class Measure:
+    """What it takes to compare two scores of one name."""
+
+    task: Literal["classification", "regression"] | None = None  # None if it is no measure of a table
+    is_maximised: bool = False
+    is_of_positive: bool = False  # of two classes, it depends on which one is looked for
+    has_units: bool = False  # the target's, so that gaps compare across data sets only as shares
+
+
+MEASURES = {
+    **dict.fromkeys(("error", "log_loss", "balanced_error", "brier"), Measure("classification")),
+    "auc": Measure("classification", is_maximised=True),
+    "average_precision": Measure("classification", is_maximised=True, is_of_positive=True),
+    "f1": Measure("classification", is_maximised=True, is_of_positive=True),
+    "mcc": Measure("classification", is_maximised=True),
+    **dict.fromkeys(("rmse", "mae"), Measure("regression", has_units=True)),
+    "r2": Measure("regression", is_maximised=True),
+    **dict.fromkeys(("accuracy", "pixel_accuracy", "class_accuracy", "mean_iou"), Measure(is_maximised=True)),
+}
+MAXIMISED = tuple(name for name, each in MEASURES.items() if each.is_maximised)
+NAMES = {
+    task: tuple(name for name, each in MEASURES.items() if each.task == task)
+    for task in ("classification", "regression")
+}
+
+
+def find_measure(name: str, maximised: Collection[str] = ()) -> Measure:
+    """A measure by its name. Of an unknown one less is better, unless a family lists it as `maximised`."""
+    known = MEASURES.get(name, Measure())
+    return replace(known, is_maximised=True) if name in maximised else known
 
 
 @dataclass(frozen=True)
@@ -142,10 +174,10 @@ def _mcc(true: Floats, said: Floats, hits: Floats) -> float:
     return float((hits.sum() * true.sum() - (true * said).sum()) / np.sqrt(spread)) if spread > 0 else 0.0
 
 
-Measure = Callable[..., float]
-FOR_CLASSES: dict[str, Measure] = {m.__name__: m for m in (error, log_loss, balanced_error, brier)}
-FOR_VALUES: dict[str, Measure] = {m.__name__: m for m in (rmse, mae)}
-NAMES = {"classification": (*FOR_CLASSES, *MAXIMISED[:-1]), "regression": (*FOR_VALUES, "r2")}
+FOR_CLASSES: dict[str, Callable[..., float]] = {
+    each.__name__: each for each in (error, log_loss, balanced_error, brier)
+}
+FOR_VALUES: dict[str, Callable[..., float]] = {each.__name__: each for each in (rmse, mae)}
 
 
 def measure(

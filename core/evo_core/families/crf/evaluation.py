@@ -11,7 +11,6 @@ from evo_core.families.crf.field import Field, Labelling
 from evo_core.families.crf.learning import leaf_votes
 from evo_core.types import Floats, Indices, Mask
 
-MAXIMISED = ("pixel_accuracy", "class_accuracy", "mean_iou", "average_precision")
 LEAST_PROBABILITY = 1e-6
 
 

@@ -17,7 +17,7 @@ from evo_core.bundle import Bundle
 from evo_core.errors import UserError
 from evo_core.families.crf import shapes
 from evo_core.families.crf.dataset import BY_MASKS, Dataset, outlined_classes
-from evo_core.families.crf.evaluation import MAXIMISED, caption_log_loss, evaluate, measure
+from evo_core.families.crf.evaluation import caption_log_loss, evaluate, measure
 from evo_core.families.crf.features import (
     SAMPLED_LEAVES,
     Embedding,
@@ -42,6 +42,7 @@ from evo_core.families.interface import Family, Findings, Fitness, Prepared, Tas
 from evo_core.randomness import stream
 from evo_core.space.kinds import Gene, Pick, Scale
 from evo_core.space.space import GeneSpace
+from evo_core.tabular.metrics import MAXIMISED
 from evo_core.types import Floats
 
 if TYPE_CHECKING:
@@ -219,8 +220,7 @@ class CrfTrainer:
 
 
 class CrfFamily(Family):
-    presets = PRESETS
-    maximised = MAXIMISED
+    presets, maximised = PRESETS, MAXIMISED
 
     def prepare(self, task: Task[ImageSettings, ImageSplit], given: object = None) -> Prepared:
         _require_extra()
