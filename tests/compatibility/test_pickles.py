@@ -1,4 +1,4 @@
-"""Estimators that version 0.1 pickled, and pickles of this version."""
+"""Estimators that each release pickled, and pickles of this version."""
 
 import copy
 import json
@@ -17,22 +17,28 @@ from sklearn.base import clone
 import evo
 
 PICKLES = Path(__file__).parent / "0.1/pickles"
-ANSWERS = json.loads((PICKLES / "answers.json").read_text())
+ANSWERS = {
+    f"{file.parts[-3]}/pickles/{name}": answers
+    for file in sorted(Path(__file__).parent.glob("*/pickles/answers.json"))
+    for name, answers in json.loads(file.read_text()).items()
+}
 ROWS = pd.read_csv(PICKLES / "rows.csv")
 
 
-def numbers(estimator):
-    return getattr(estimator, "predict_proba", estimator.predict)(ROWS)
+def numbers(estimator, rows=ROWS):
+    return getattr(estimator, "predict_proba", estimator.predict)(rows)
 
 
 @pytest.mark.parametrize("name", ANSWERS)
 def test_a_released_pickle_gives_its_old_answers(name):
-    estimator, expected = evo.load_estimator(PICKLES / name), ANSWERS[name]
-    np.testing.assert_allclose(numbers(estimator), expected["numbers"], rtol=1e-5)
+    path, expected = Path(__file__).parent / name, ANSWERS[name]
+    estimator = (evo.load_estimator if name.startswith("0.1") else joblib.load)(path)
+    rows = pd.read_csv(path.with_name("rows.csv"))
+    np.testing.assert_allclose(numbers(estimator, rows), expected["numbers"], rtol=1e-5)
     if "regressor" not in name:
-        assert estimator.predict(ROWS).tolist() == expected["predict"]
-    own = estimator[-1] if name.startswith("pipeline") else estimator
-    np.testing.assert_allclose(own.model_.impute(ROWS)["b"], expected["imputed"], rtol=1e-3)
+        assert estimator.predict(rows).tolist() == expected["predict"]
+    own = estimator[-1] if "pipeline" in name else estimator
+    np.testing.assert_allclose(own.model_.impute(rows)["b"], expected["imputed"], rtol=1e-3)
     assert list(own.roles_)[:3] == list(ROWS) and len(own.history_) == 1
     assert clone(own).get_params()["verbose"] == 0 and "core" not in sys.modules
 

@@ -1,7 +1,11 @@
-"""The example, the docs' snippets and the configs of version 0.1, unchanged but run at tiny sizes."""
+"""The examples, the docs' snippets and the configs of each release, unchanged but run at tiny sizes.
+
+A folder holds only those that its release added or changed.
+"""
 
 import json
 import runpy
+import shlex
 import sys
 from pathlib import Path
 
@@ -16,8 +20,10 @@ import evo
 from evo.cli import app
 from evo.config.documents import merged
 
-RELEASE = Path(__file__).parent / "0.1"
-SEARCH = {"population": 2, "generations": 1, "elites": 1}
+RELEASES = Path(__file__).parent
+SEARCH = {"population": 2, "generations": 1}
+ESTIMATORS = ("linear", "forest", "neighbours")
+LOCAL = {"execution": {"backend": "local"}}
 NETWORKS = {"steps": 16, "folds": 1}
 CARVED = {"width": 8, "steps": 8, "pretraining_steps": 8, "folds": 1}
 FIELD = {"leaves": 9, "dimensions": 6, "steps": 2}
@@ -33,7 +39,7 @@ RUNS = {
     "shapes": {"model": FIELD, "data": {"source": "generator:shapes:20", "size": 16}},
     "msrc": {"model": FIELD, "data": {"source": "generator:shapes:20", "size": 16}},
 }
-SWEEPS = ["compare", "paper-hepatitis", "paper-table1", "paper-table2"]
+SWEEPS = ["0.1/compare", "0.1/paper-hepatitis", "0.1/paper-table1", "0.1/paper-table2", "0.2/compare"]
 
 
 @pytest.fixture(autouse=True)
@@ -54,8 +60,8 @@ def tiny(monkeypatch):
     monkeypatch.setattr(evo.RunConfig, "__init__", shrunk)
 
 
-def program(name, **names):
-    return runpy.run_path(str(RELEASE / f"programs/{name}.py"), names, "__main__")
+def program(name, release="0.1", **names):
+    return runpy.run_path(str(RELEASES / f"{release}/programs/{name}.py"), names, "__main__")
 
 
 def test_the_own_family_example(tiny, monkeypatch):
@@ -86,13 +92,51 @@ def test_interventions():
     assert program("interventions")["drawn"]["condition"].tolist() == ["a+c"] * 100
 
 
+@pytest.mark.parametrize("name", ["readme", "search", "spaces", "network", "pipeline"])
+def test_a_search_of_a_function(name, monkeypatch):
+    def shrunk(*args, **options):
+        results.append(minimize(*args, **options | {"evaluations": 5}))
+        return results[-1]
+
+    results, minimize = [], evo.minimize
+    monkeypatch.setattr(evo, "minimize", shrunk)
+    program(name, "0.2")
+    assert len(results[0].trials) == 5 and np.isfinite(results[0].best.fitness)
+
+
+def test_the_imputer(tiny):
+    names = program("imputer", "0.2")
+    assert len(names["tables"]) == 5 and names["filled"].notna().all(axis=None)
+
+
+def test_a_sweep_of_estimators(monkeypatch):
+    def shrunk(config, out):
+        return run_sweep(config | {"repetitions": 1, "base": {"search": SEARCH}} | LOCAL, out)
+
+    run_sweep = evo.run_sweep
+    monkeypatch.setattr(evo, "run_sweep", shrunk)
+    cells = program("sweep_estimators", "0.2")["cells"]
+    assert list(cells["status"]) == ["finished"] * 6 and cells["error"].max() < 0.3
+
+
+def test_the_tutorial(tiny):
+    program("tutorial_data", "0.2")
+    pd.read_csv("outside.csv").head(20).to_csv("outside.csv", index=False)
+    for line in (RELEASES / "0.2/programs/tutorial.sh").read_text().replace("\\\n", "").splitlines():
+        assert CliRunner().invoke(app, shlex.split(line)[1:], catch_exceptions=False).exit_code == 0, line
+    assert program("tutorial_onnx", "0.2")["accuracy"] > 0.7
+    chances = pd.read_csv("predictions.csv")["p_malignant"]
+    assert pd.read_csv("reasons.csv").sum(axis=1).tolist() == pytest.approx(chances.tolist(), abs=1e-4)
+
+
 def tiny_config(name):
-    path = RELEASE / f"configs/{name}.yaml"
+    path = RELEASES / f"0.1/configs/{name}.yaml"
     return evo.RunConfig.load(path, search=SEARCH, execution={"backend": "local"}, **RUNS[name])
 
 
 def test_every_config_is_covered():
-    assert {path.stem for path in RELEASE.glob("configs/*.yaml")} == {*RUNS, *SWEEPS}
+    stored = {f"{path.parts[-3]}/{path.stem}" for path in RELEASES.glob("*/configs/*.yaml")}
+    assert stored == {*(f"0.1/{name}" for name in RUNS), *SWEEPS}
 
 
 @pytest.mark.parametrize("name", RUNS)
@@ -108,17 +152,18 @@ def test_a_runs_config(name):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", SWEEPS)
 def test_a_sweeps_config(name):
-    document = yaml.safe_load((RELEASE / f"configs/{name}.yaml").read_text())
+    document = yaml.safe_load((RELEASES / f"{name.replace('/', '/configs/')}.yaml").read_text())
     table = load_iris(as_frame=True).frame.rename(columns={"target": "class"})[::4]
     for dataset in document["datasets"].values():
         if local := dataset.get("local"):
             table.assign(histology=table["class"] % 2).to_csv(local["source"], index=False)
-    model = {"epochs": 1, "check_every": 1, "restarts": 1} if name.startswith("paper") else NETWORKS
-    methods = {method: {"model": model} for method in document["methods"]}
+    model = {"epochs": 1, "check_every": 1, "restarts": 1} if "paper" in name else NETWORKS
+    methods = {method: {"model": model} for method in document["methods"] if method not in ESTIMATORS}
     given = {method: each or {} for method, each in document["methods"].items()}
     changes = {"repetitions": 1, "missing": document.get("missing", [0])[-1:], "base": {"search": SEARCH}}
+    document["datasets"].pop("cancer", None)
     document = merged(document | {"methods": given}, changes, {"methods": methods})
     Path("sweep.yaml").write_text(json.dumps(document))
     outcome = CliRunner().invoke(app, "sweep sweep.yaml --data . --out sweep --backend local")
     assert outcome.exit_code == 0, outcome.output
-    assert evo.status("sweep").finished == len(document["datasets"]) * len(methods)
+    assert evo.status("sweep").finished == len(document["datasets"]) * len(given)

@@ -16,7 +16,7 @@ from tests.evo.test_cli import command
 
 FIXTURES = Path(__file__).parent / "fixtures"
 RUNS = {1: ["default", "paper", "completion", "interventions", "carving", "crf"]}
-RUNS[2] = [*RUNS[1], "shallow", "embeddings", "neighbours", "steps"]
+RUNS[2] = [*RUNS[1], "shallow", "embeddings", "neighbours", "steps", "decided", "dated", "inherited"]
 RUNS[3] = sorted({*RUNS[1], *table_runs()})
 STORED = sorted(int(path.name.removeprefix("format-")) for path in FIXTURES.glob("format-*"))
 
@@ -25,13 +25,17 @@ def copy(version, tmp_path):
     return shutil.copytree(FIXTURES / f"format-{version}", tmp_path / "stored")
 
 
+def assert_is_stored(answers, path):
+    written = pd.read_csv(io.StringIO(answers.to_csv(index=False)))
+    pd.testing.assert_frame_equal(written, pd.read_csv(path), rtol=1e-4)
+
+
 @pytest.mark.parametrize(("version", "name"), [(v, name) for v in STORED for name in RUNS[v]])
 def test_a_stored_run_gives_its_old_answers_and_resumes(tmp_path, version, name):
     stored = copy(version, tmp_path)
     folder, model, rows = stored / name, evo.load_model(stored / name), stored / f"{name}-rows.csv"
     answers = model.impute(pd.read_csv(rows)) if name == "completion" else model.predict(rows)
-    expected = pd.read_csv(stored / f"{name}-answers.csv")
-    pd.testing.assert_frame_equal(pd.read_csv(io.StringIO(answers.to_csv(index=False))), expected, rtol=1e-4)
+    assert_is_stored(answers, stored / f"{name}-answers.csv")
     old, history = json.loads((folder / "result.json").read_text()), (folder / "history.csv").read_text()
     assert evo.status(folder).test == old["test"]
     assert command("report", folder).exit_code == 0
@@ -40,6 +44,34 @@ def test_a_stored_run_gives_its_old_answers_and_resumes(tmp_path, version, name)
     assert extended.generations == 3 and extended.evaluations >= old["evaluations"]
     assert evo.status(folder).warnings == []
     assert (folder / "history.csv").read_text().startswith(history)
+
+
+@pytest.mark.parametrize("name", ["decided", "dated", "refit"])
+def test_a_stored_model_keeps_its_uncertainty_and_its_explanations(name):
+    stored = FIXTURES / "format-2" / name
+    model, rows = evo.load_model(stored / "model.npz"), f"{stored}-rows.csv"
+    uncertainty = model.predict_interval if name == "dated" else model.predict_set
+    assert_is_stored(model.predict(rows), f"{stored}-answers.csv")
+    assert_is_stored(uncertainty(rows, 0.8), f"{stored}-uncertainty.csv")
+    assert_is_stored(model.explain(rows), f"{stored}-explanations.csv")
+    assert_is_stored(model.importances().reset_index(), f"{stored}-importances.csv")
+
+
+@pytest.mark.parametrize("name", ["decided", "dated", "shallow", "carving"])
+def test_a_stored_run_can_be_refitted(tmp_path, name):
+    rows = json.loads((FIXTURES / "format-2" / name / "result.json").read_text())["details"]["rows"]
+    result = evo.refit(FIXTURES / "format-2" / name, tmp_path / "final")
+    assert result.details["rows"] == {"search": rows["search"] + rows["test"], "test": 0}
+
+
+def test_a_stored_sweep_of_estimators_predicts_and_resumes(tmp_path):
+    stored = copy(2, tmp_path)
+    for method in ("linear", "trees"):
+        model = evo.load_model(stored / f"rivals/cells/wiering/0.1/{method}/0")
+        assert_is_stored(model.predict("generator:wiering:30").head(4), stored / f"rivals-{method}-answers.csv")
+    table = pd.read_csv(stored / "rivals/results.csv")
+    assert command("resume", stored / "rivals").exit_code == 0
+    pd.testing.assert_frame_equal(pd.read_csv(stored / "rivals/results.csv")[list(table)], table)
 
 
 @pytest.mark.parametrize("version", STORED[1:])
