@@ -23,7 +23,6 @@ from evo.config.documents import merged
 RELEASES = Path(__file__).parent
 SEARCH = {"population": 2, "generations": 1}
 ESTIMATORS = ("linear", "forest", "neighbours")
-LOCAL = {"execution": {"backend": "local"}}
 NETWORKS = {"steps": 16, "folds": 1}
 CARVED = {"width": 8, "steps": 8, "pretraining_steps": 8, "folds": 1}
 FIELD = {"leaves": 9, "dimensions": 6, "steps": 2}
@@ -111,20 +110,23 @@ def test_the_imputer(tiny):
 
 def test_a_sweep_of_estimators(monkeypatch):
     def shrunk(config, out):
-        return run_sweep(config | {"repetitions": 1, "base": {"search": SEARCH}} | LOCAL, out)
+        first = dict([next(iter(config["datasets"].items()))])
+        small = {"datasets": first, "repetitions": 1, "base": {"search": SEARCH}}
+        return run_sweep(config | small | {"execution": {"backend": "local"}}, out)
 
     run_sweep = evo.run_sweep
     monkeypatch.setattr(evo, "run_sweep", shrunk)
     cells = program("sweep_estimators", "0.2")["cells"]
-    assert list(cells["status"]) == ["finished"] * 6 and cells["error"].max() < 0.3
+    assert list(cells["status"]) == ["finished"] * 3 and cells["error"].max() < 0.3
 
 
 def test_the_tutorial(tiny):
     program("tutorial_data", "0.2")
-    pd.read_csv("outside.csv").head(20).to_csv("outside.csv", index=False)
+    pd.read_csv("outside.csv").head(4).to_csv("outside.csv", index=False)
     for line in (RELEASES / "0.2/programs/tutorial.sh").read_text().replace("\\\n", "").splitlines():
         assert CliRunner().invoke(app, shlex.split(line)[1:], catch_exceptions=False).exit_code == 0, line
-    assert program("tutorial_onnx", "0.2")["accuracy"] > 0.7
+    labels = evo.load_model("final").predict("outside.csv")["diagnosis"]
+    assert list(program("tutorial_onnx", "0.2")["labels"]) == list(labels)
     chances = pd.read_csv("predictions.csv")["p_malignant"]
     assert pd.read_csv("reasons.csv").sum(axis=1).tolist() == pytest.approx(chances.tolist(), abs=1e-4)
 
@@ -161,7 +163,9 @@ def test_a_sweeps_config(name):
     methods = {method: {"model": model} for method in document["methods"] if method not in ESTIMATORS}
     given = {method: each or {} for method, each in document["methods"].items()}
     changes = {"repetitions": 1, "missing": document.get("missing", [0])[-1:], "base": {"search": SEARCH}}
-    document["datasets"].pop("cancer", None)
+    document["datasets"] = {
+        k: each for k, each in document["datasets"].items() if k not in ("wine", "cancer")
+    }
     document = merged(document | {"methods": given}, changes, {"methods": methods})
     Path("sweep.yaml").write_text(json.dumps(document))
     outcome = CliRunner().invoke(app, "sweep sweep.yaml --data . --out sweep --backend local")

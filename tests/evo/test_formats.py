@@ -68,7 +68,9 @@ def test_a_stored_sweep_of_estimators_predicts_and_resumes(tmp_path):
     stored = copy(2, tmp_path)
     for method in ("linear", "trees"):
         model = evo.load_model(stored / f"rivals/cells/wiering/0.1/{method}/0")
-        assert_is_stored(model.predict("generator:wiering:30").head(4), stored / f"rivals-{method}-answers.csv")
+        assert_is_stored(
+            model.predict("generator:wiering:30").head(4), stored / f"rivals-{method}-answers.csv"
+        )
     table = pd.read_csv(stored / "rivals/results.csv")
     assert command("resume", stored / "rivals").exit_code == 0
     pd.testing.assert_frame_equal(pd.read_csv(stored / "rivals/results.csv")[list(table)], table)
