@@ -9,6 +9,7 @@ from typing import Any, get_args
 import yaml
 from pydantic import BaseModel, ValidationError
 
+from evo.search.strategy import Strategy
 from evo_core.errors import UserError, quoted, suggest
 
 Document = dict[str, Any]
@@ -103,7 +104,8 @@ def merged(*layers: Mapping[str, Any]) -> Document:
     result: Document = {}
     for layer in layers:
         for key, given in layer.items():
-            value = given.model_dump(exclude_unset=True) if isinstance(given, BaseModel) else given
+            is_section = isinstance(given, BaseModel) and not isinstance(given, Strategy)
+            value = given.model_dump(exclude_unset=True) if is_section else given
             if isinstance(result.get(key), Mapping) and isinstance(value, Mapping | None):
                 value = merged(result[key], value or {})
             result[key] = value
@@ -145,7 +147,7 @@ def explain(error: ValidationError, model: type[BaseModel], section: str = "") -
         key = ".".join([section] * bool(section) + [p for p in path if not p.isdigit() and "[" not in p])
         if problem["type"] == "extra_forbidden":
             sentence = f"There is no setting {key!r}. {_near(path, model)}"
-        elif problem["type"] == "unused":
+        elif problem["type"] == "sentence":
             sentence = problem["msg"]
         elif problem["type"] == "missing":
             sentence = f"The setting {key!r} lacks a value."

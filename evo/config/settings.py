@@ -9,7 +9,7 @@ from typing import Any, Literal, Self, TypeVar
 from pydantic import Field, JsonValue, SerializeAsAny, ValidationError
 
 from evo.config.documents import Document, explain, merged, read_document
-from evo.search.settings import STOP_RULES, Duration, applicable
+from evo.search.settings import STOP_RULES, Duration, applicable, spelt_out
 from evo.search.settings import SearchSettings as SearchSettings
 from evo.storage.formats import FORMAT
 from evo.storage.migrations.configs import upgrade_config
@@ -97,6 +97,7 @@ class RunConfig(Record):
             preset = find_preset(given := given | {"preset": name})
         if not isinstance(given["search"], Mapping):
             raise UserError(f"search cannot be {given['search']!r:.200}: it holds settings.")
+        given["search"] = spelt_out(given["search"])
         document = merged(_defaults(preset, given), given)
         for section, record in (("data", preset.data), ("split", preset.split), ("model", preset.settings)):
             document[section] = read_section(record, document, section)
@@ -127,7 +128,7 @@ def _defaults(preset: Preset, given: Document) -> Document:
     common = {key: given["search"][key] for key in ("effort", *STOP_RULES) if key in given["search"]}
     search = read_section(SearchSettings, {"search": common}, "search")
     defaults = merged({"search": {}}, preset.config, _scaled(preset, search.effort))
-    if search.time_budget or search.evaluations:
+    if search.evaluations or (search.time_budget and "effort" not in common):
         defaults = merged(defaults, {"search": {"generations": None}})
     return defaults | {"search": applicable(defaults["search"], given["search"])}
 
@@ -183,15 +184,29 @@ def locate_source(source: str, folder: Path) -> str:
 def task_of(config: RunConfig) -> Task[Any, Any]:
     """Return the part of a config that its family reads."""
     model = find_family(config.family).presets[config.preset].settings.model_validate(config.model)
-    time_budget = None if config.search.generations else config.search.time_budget
+    time_budget = (
+        None if config.search.generations or config.search.evaluations else config.search.time_budget
+    )
     return Task(config.data, config.split, model, config.seed, config.search.effort, time_budget)
 
 
 def amended(config: RunConfig, **sections: Any) -> RunConfig:
     """Return a config with some settings changed. What its effort has settled stays."""
-    document = config.model_dump()
-    document["search"] = applicable(document["search"], merged({"search": {}}, sections)["search"])
-    return RunConfig(**merged(document, sections))
+    return RunConfig(**layered(config.model_dump(), sections))
+
+
+def layered(base: Document, changes: Document) -> Document:
+    """Return two configs as one, less the `base`'s search settings that the `changes` leave without use."""
+    whole, shared, own = (
+        upgrade_config(merged(base, changes)),
+        base.get("search"),
+        changes.get("search") or {},
+    )
+    if not (isinstance(shared, Mapping) and isinstance(own, Mapping)):
+        return merged(base, changes)
+    method = shared.get("method") or find_preset(whole).config.get("search", {}).get("method", "evolution")
+    deciding = {"method": method, "rungs": shared.get("rungs", 2)} | spelt_out(own)
+    return merged(base | {"search": applicable(shared, deciding)}, changes)
 
 
 def decisive_settings(config: RunConfig) -> dict[str, JsonValue]:

@@ -1,5 +1,6 @@
 """Ranking by several objectives at once, after NSGA-II (Deb, Pratap, Agarwal and Meyarivan, 2002)."""
 
+import zlib
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -20,9 +21,9 @@ def objectives(trial: Trial, space: Space[Any]) -> tuple[float, ...]:
 def layers(trials: Iterable[Trial], space: Space[Any]) -> list[list[Trial]]:
     """Return the Pareto front, then the front of the rest, and so on, each ordered by the last objective.
 
-    A trial without a finite fitness is in none. Of two equal trials, the later falls to the next layer.
+    A trial that is not feasible is in none. Of two equal trials, the later falls to the next layer.
     """
-    points = [(objectives(trial, space), trial) for trial in trials if trial.is_finite]
+    points = [(objectives(trial, space), trial) for trial in trials if trial.is_feasible]
     points.sort(key=lambda point: point[0][::-1])  # now only an earlier point can dominate a later one
     values = np.array([point for point, _ in points])  # (trials, objectives)
     fronts: list[list[int]] = []
@@ -40,14 +41,17 @@ def layers(trials: Iterable[Trial], space: Space[Any]) -> list[list[Trial]]:
 def best_first(trials: Sequence[Trial], space: Space[Any]) -> list[Trial]:
     """Return trials from the best to the worst, for any number of objectives and budgets.
 
-    Higher budgets come first. Within one, it goes by fitness or by Pareto layer. The failed come last.
+    Higher budgets come first. Within one, it goes by fitness or by Pareto layer, and then come those that
+    break a constraint, the least first (Deb, 2000). The failed come last.
     """
     if not space.second_objective and not any(trial.scores for trial in trials):
         return sorted(trials, key=rank)
     ranked = []
     for budget in sorted({trial.budget for trial in trials}, reverse=True):
-        for layer in layers((trial for trial in trials if trial.budget == budget), space):
+        rung = [trial for trial in trials if trial.budget == budget]
+        for layer in layers(rung, space):
             ranked += _loneliest_first(layer) if layer[0].scores else layer[::-1]
+        ranked += sorted((trial for trial in rung if trial.is_finite and trial.violation), key=rank)
     return ranked + [trial for trial in trials if not trial.is_finite]
 
 
@@ -68,4 +72,5 @@ def _loneliest_first(layer: Sequence[Trial]) -> list[Trial]:
         order = np.argsort(scores, kind="stable")
         crowding[order[1:-1]] += (scores[order[2:]] - scores[order[:-2]]) / (np.ptp(scores) or 1)
         crowding[order[[0, -1]]] = np.inf
-    return [layer[at] for at in np.argsort(-crowding, kind="stable")]
+    lots = [zlib.crc32(trial.text.encode()) for trial in layer]  # or ties would favour one objective
+    return [layer[at] for at in np.lexsort((lots, -crowding))]

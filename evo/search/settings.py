@@ -7,8 +7,9 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import PydanticCustomError
 
-from evo.search.strategies import STRATEGIES, strategy_class
-from evo_core.errors import suggest
+from evo.search.strategies import OWN, STRATEGIES, name_of, strategy_class
+from evo.search.strategy import Strategy
+from evo_core.errors import UserError, suggest
 from evo_core.families.serving import full_name
 from evo_core.types import Record
 
@@ -28,7 +29,9 @@ Duration = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_i
 
 
 def _method(given: object) -> object:
-    if isinstance(given, str) and given not in (*STRATEGIES, "genetic"):
+    if isinstance(given, type) and issubclass(given, Strategy):
+        raise ValueError(f"give an instance, as in {given.__name__}()")
+    if isinstance(given, str) and given not in (*STRATEGIES, "genetic") and not given.startswith(OWN):
         raise ValueError(f"there is no such method. {suggest(given, STRATEGIES)}")
     return "evolution" if given == "genetic" else given
 
@@ -87,8 +90,8 @@ class SearchSettings(Record):
         default=50,
         ge=1,
         le=10_000_000,
-        description="Stop at this generation. Unless you give it, there is no such limit beside a "
-        "`time_budget` or `evaluations`.",
+        description="Stop at this generation. Unless you give it, there is no such limit beside "
+        "`evaluations`, or beside a `time_budget` without an `effort`.",
     )
     evaluations: int | None = Field(default=None, ge=1, description="Stop after so many trials, at any rung.")
     time_budget: Duration | None = Field(
@@ -116,19 +119,18 @@ class SearchSettings(Record):
     @model_validator(mode="after")
     def _fit_the_strategy(self) -> Self:
         strategy, usual = strategy_class(self.method), type(self).model_fields
-        for name in self.unused():
+        for name in self._unused():
             if name not in usual or getattr(self, name) != usual[name].default:
-                raise PydanticCustomError("unused", "{sentence}", {"sentence": self._refusal(name)})
+                raise _refused(self._refusal(name))
         if self.rungs > strategy.most_rungs:
-            sentence = f"search.rungs cannot be {self.rungs}: the most is {strategy.most_rungs}."
-            raise PydanticCustomError("unused", "{sentence}", {"sentence": sentence})
+            raise _refused(f"search.rungs cannot be {self.rungs}: the most is {strategy.most_rungs}.")
         self.__pydantic_extra__ = strategy.model_validate(self.own).model_dump(mode="json")
         return self
 
-    def unused(self) -> list[str]:
-        """Return the settings that can have no effect, beside this strategy and these rungs."""
+    def _unused(self) -> list[str]:
         strategy = strategy_class(self.method)
-        foreign = [name for name in self.own if name not in strategy.model_fields]
+        is_open = strategy.model_config.get("extra") == "allow"
+        foreign = [name for name in self.own if not (is_open or name in strategy.model_fields)]
         return [*foreign, *sorted(strategy.ignores), *["reduction"] * (self.rungs == 1)]
 
     def _refusal(self, name: str) -> str:
@@ -143,6 +145,26 @@ class SearchSettings(Record):
         return f"search.{name} has no effect with the method {self.method!r}.{other}"
 
 
+def _refused(sentence: str) -> PydanticCustomError:
+    return PydanticCustomError("sentence", "{sentence}", {"sentence": sentence})
+
+
+def spelt_out(search: Mapping[str, Any]) -> dict[str, Any]:
+    """Return settings in which a `Strategy` that is given as the method has become its name and fields."""
+    if not isinstance(strategy := search.get("method"), Strategy):
+        return dict(search)
+    name = type(strategy).__name__
+    if clash := set(type(strategy).model_fields) & set(SearchSettings.model_fields):
+        raise UserError(f"Every search has a setting {min(clash)!r}, so {name} cannot have such a field.")
+    try:
+        fields = strategy.model_dump(mode="json")
+    except ValueError as error:
+        raise UserError(
+            f"The fields of {name} are stored with the run, so JSON must hold them. {error}"
+        ) from None
+    return {**fields, **search, "method": name_of(strategy)}
+
+
 def applicable(shared: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
     """Return `shared` settings, such as a preset's, less those that mean nothing beside the `own` ones."""
     chosen = {**shared, **own}
@@ -150,6 +172,8 @@ def applicable(shared: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, A
         strategy = strategy_class(SearchSettings(method=chosen.get("method", "evolution")).method)
     except ValidationError:
         return dict(shared)  # whoever reads them all says what is wrong
+    if strategy.model_config.get("extra") == "allow":
+        return dict(shared)
     kept = {*SearchSettings.model_fields, *strategy.model_fields} - strategy.ignores
     if str(chosen.get("rungs", 1)) == "1":
         kept.discard("reduction")

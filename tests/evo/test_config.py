@@ -4,6 +4,7 @@ import pytest
 
 from evo import RunConfig, UserError
 from evo.config.documents import from_assignments, to_yaml
+from evo.config.settings import amended, layered, task_of
 from evo.sweep.config import SweepConfig
 
 
@@ -27,6 +28,7 @@ def test_the_paper_preset_is_the_papers_protocol():
         ("family=casual", "Did you mean 'causal'"),
         ("search.time_budget=soon", "like 90s, 10m"),
         ("search.population=1000000", "less than or equal to 100000"),
+        ("search.elites=2", "search.elites has no effect with the method .guided"),
         ("format=4", "Upgrade evo"),
         ("seed", "dotted.key=value"),
     ],
@@ -81,3 +83,35 @@ def test_the_shipped_configs_are_valid(path):
         assert SweepConfig.load(path, None, {}).cells()
     else:
         assert RunConfig.load(path).data.source or f"evo run configs/{path.name} --data" in path.read_text()
+
+
+def test_a_time_budget_leaves_an_explicit_effort_in_force():
+    for effort in (1, 3):
+        config = RunConfig(search={"effort": effort, "time_budget": "1h"})
+        assert config.search.generations == RunConfig(search={"effort": effort}).search.generations
+        assert (task_of(config).effort, task_of(config).time_budget) == (effort, None)
+        assert RunConfig(**config.model_dump()) == config
+    config = RunConfig(search={"time_budget": "1h"})
+    assert (config.search.generations, task_of(config).time_budget) == (None, 3600)
+
+
+def test_shared_settings_go_only_to_the_methods_that_use_them():
+    base = {"preset": "paper", "search": {"elites": 3, "crossover": 0.5}}
+    own = [RunConfig(**layered(base, {"search": {"method": m}})).search.own for m in ("guided", "random")]
+    assert own == [{"crossover": 0.5}, {"elites": 3}]
+    assert amended(RunConfig(**base), search={"method": "random"}).search.own == {"elites": 3}
+    with pytest.raises(UserError, match="Did you mean 'elites'"):
+        RunConfig(**layered({"preset": "paper", "search": {"elitse": 3}}, {}))
+
+
+@pytest.mark.parametrize(
+    ("old", "preset"),
+    [
+        ({"model": {"dropout": 0.1}}, "shallow"),
+        ({"data": {"task": "completion"}}, "shallow"),
+        ({"model": {"folds": 2}, "search": {"elites": 2, "tournament": 5}}, "default"),
+    ],
+)
+def test_a_format_2_config_keeps_its_meaning(old, preset):
+    config = RunConfig(format=2, **old)
+    assert config.preset == preset and RunConfig(**config.model_dump()) == config

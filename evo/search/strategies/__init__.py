@@ -1,9 +1,12 @@
 """The strategies, by the name that `search.method` gives. A new one is a file here and a line below."""
 
+from collections.abc import Sequence
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
-from evo.search.strategy import Strategy
+from evo.search.strategy import Strategy, Turn
+from evo.search.trials import Candidate, Trial
+from evo_core.errors import UserError
 from evo_core.families.interface import Space
 
 if TYPE_CHECKING:
@@ -15,12 +18,36 @@ STRATEGIES = {
     "random": "evo.search.strategies.random:Random",
     "none": "evo.search.strategies.plain:Plain",
 }
+OWN = "own:"  # begins the name under which a config holds a user's strategy
+_given: dict[str, type[Strategy[Any]]] = {}  # by that name; a config never imports one
+
+
+class _Absent(Strategy[Any], extra="allow"):
+    """Stands for a user's strategy in a process that lacks it, so that its run can still be read."""
+
+    def start(self) -> Any:
+        return None
+
+    def ask(self, state: Any, turn: Turn) -> list[Candidate]:
+        name = self.settings.method.removeprefix(OWN)
+        raise UserError(f"This search needs your strategy {name}. Give an instance of it as `method`.")
+
+    def tell(self, state: Any, trials: Sequence[Trial]) -> Any:
+        return state
+
+
+def name_of(strategy: Strategy[Any]) -> str:
+    """Return the `search.method` that stands for a strategy's class from now on."""
+    kind = type(strategy)
+    built_in = {path: method for method, path in STRATEGIES.items()}
+    if (method := built_in.get(f"{kind.__module__}:{kind.__name__}")) is None:
+        _given[method := OWN + kind.__name__] = kind
+    return method
 
 
 def strategy_class(method: str) -> type[Strategy[Any]]:
     """Return the class of the strategy with this name."""
-    kind: type[Strategy[Any]] = resolve_name(STRATEGIES[method])
-    return kind
+    return _given.get(method, _Absent) if method.startswith(OWN) else resolve_name(STRATEGIES[method])
 
 
 def find_strategy(space: Space[Any], settings: "SearchSettings", seed: int) -> Strategy[Any]:

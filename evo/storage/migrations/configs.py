@@ -36,6 +36,8 @@ def upgrade_config(document: Document) -> Document:
         search = {"method": "evolution", "rungs": 1, "lag": 0, **search}
         if "generations" not in search:  # a time budget did not lift the preset's
             search["generations"] = _preset_search(document).get("generations", 50)
+    elif search.get("time_budget"):  # it lifted the generations of any effort
+        search = {"generations": None, **search}
     method = search.get("method") or _preset_method(document)
     ignored = IGNORED.get(str(method), set()) | ({"reduction"} if str(search.get("rungs")) == "1" else set())
     return document | {"search": {key: value for key, value in search.items() if key not in ignored}}
