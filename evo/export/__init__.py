@@ -21,7 +21,7 @@ def why_not(model: Model) -> str | None:
     if isinstance(model, ShallowModel | CarvingModel) and not model.schema.targets:
         what = "A model without a target, which only fills missing values,"
     elif type(model) in (DeepModel, ShallowModel, CarvingModel):  # a subclass may predict in its own way
-        return None if find_spec("onnx") else "Exporting needs onnx: install `causal-evo[onnx]`."
+        return None if find_spec("onnxscript") else "Exporting needs onnxscript: install `causal-evo[onnx]`."
     elif isinstance(model, PaperModel):
         what = "A model of the preset `paper`"
     elif family := _FAMILIES.get(type(model).__module__.rpartition(".")[0]):
@@ -48,4 +48,4 @@ def to_onnx(model: Model) -> bytes:
     from evo.export.ensemble import onnx_model
 
     assert isinstance(model, DeepModel | ShallowModel | CarvingModel)
-    return bytes(onnx_model(model).SerializeToString())
+    return onnx_model(model)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from evo.export.graph import TEXT_OPSET, Graph, Tensor, concatenate
 from evo_core.data.encoded_schema import EncodedSchema
 from evo_core.data.encoding import FARTHEST, SQUASH
 from evo_core.data.parse import only_value
@@ -14,6 +13,7 @@ from evo_core.data.values import usual_day_first
 from evo_core.io.cells import MARKERS, category_indices, identity, missing_codes
 from evo_core.io.dates import ISO, POSIX_LAST_YEAR
 from evo_core.io.numbers import MICROSECONDS_A_DAY
+from evo_core.onnx_graph import Graph, Tensor, concatenate
 
 _MONTH, _DAY = "(0?[1-9]|1[0-2])", "(0?[1-9]|[12][0-9]|3[01])"
 _TIME = r"([ T][0-9]{1,2}:[0-9]{2}(:[0-9]{2}(\.[0-9]+)?)?(Z|[+-][0-9]{2}:[0-9]{2})?)?"
@@ -37,18 +37,18 @@ def parsed_rows(graph: Graph, columns: Sequence[Column]) -> Tensor:
     parts = []
     for column in columns:
         is_text = column.kind == "categorical" or column.is_date
-        cells = graph.input(column.name, object if is_text else float, meaning(column))
+        cells = graph.input(column.name, object if is_text else float, ["rows"], meaning(column))
         if is_text:
             cells = _days(cells, column) if column.is_date else _indices(cells, column)
         for code in [] if is_text else missing_codes(column.missing):
-            cells = cells.where(cells.op("Equal", code, to_type=bool), np.nan)
+            cells = cells.where(cells.op("Equal", code), np.nan)
         parts.append(cells.unsqueeze())
     values = concatenate(parts)
     is_flag = [column.range is not None and column.range[0] == column.range[1] for column in columns]
     only = [only_value(column) for column in columns]
     values = values.where(values.isnan().op("Not").op("And", is_flag), only)
     values = values.where(graph.constant([column.constant for column in columns], bool), only)
-    return values.where(values.op("IsInf", to_type=bool), np.nan)
+    return values.where(values.op("IsInf"), np.nan)
 
 
 def _indices(cells: Tensor, column: Column) -> Tensor:
@@ -76,7 +76,6 @@ def _own_form(column: Column) -> tuple[str, str, bool] | None:
 
 def _days(cells: Tensor, column: Column) -> Tensor:
     """Days since 1970. Text that is no date stops the run, for it must not pass as a missing value."""
-    cells.graph.opset = TEXT_OPSET
     is_missing = cells.mapped(dict.fromkeys(sorted({*MARKERS, *column.missing, "NaT", "None"}), 1), 0) > 0
     is_iso = _matches(cells, f"[0-9]{{4}}-{_MONTH}-{_DAY}{_TIME}")
     date, time = _split(cells, " ", 2)
@@ -95,7 +94,7 @@ def _days(cells: Tensor, column: Column) -> Tensor:
         is_read = is_read.op("Or", is_own)
     # ONNX has no assertion. An index out of range fails, and the runtime's message quotes the node's name.
     fault = cells.graph.integers(is_read.op("Or", is_missing).op("Not"))
-    zeros = cells.graph.constant([0.0]).op("Gather", fault, name=f"{column.name} takes {meaning(column)}")
+    zeros = cells.graph.constant([0.0]).op("Gather", fault, _name=f"{column.name} takes {meaning(column)}")
 
     years, months, days = (part.astype(float) for part in parts)
     last_year = column.last_year or POSIX_LAST_YEAR
@@ -119,13 +118,13 @@ def _microseconds(time: Tensor) -> Tensor:
 
 
 def _matches(texts: Tensor, pattern: str) -> Tensor:
-    return texts.op("RegexFullMatch", to_type=bool, pattern=pattern)
+    return texts.op("RegexFullMatch", pattern=pattern)
 
 
 def _split(texts: Tensor, separator: str, count: int) -> list[Tensor]:
     """The first pieces of each string, with "" for those that it lacks."""
     padded = concatenate([texts, texts.like([""])]).op("StringConcat", separator * count)  # never no strings
-    pieces, _ = texts.graph.node("StringSplit", [padded], [object, np.int64], delimiter=separator)
+    pieces, _ = texts.graph.node("StringSplit", [padded], 2, delimiter=separator)
     return [pieces.take(at).slice(0, -1) for at in range(count)]
 
 

@@ -2,57 +2,68 @@
 
 import json
 import warnings
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import partial
 
 import numpy as np
-import onnx
+from google.protobuf.message import EncodeError
 
 from evo.export.columns import date_parts, encoded_units, parsed_rows
-from evo.export.graph import Graph, Tensor, concatenate
 from evo.export.networks import carved_answers, deep_answers, guessed_units, shallow_answers
 from evo_core.data.output import typed_labels
 from evo_core.errors import DataWarning, Fix, UserError
 from evo_core.families.carving.model import CarvingModel
 from evo_core.families.causal.deep.model import DeepModel
 from evo_core.families.causal.shallow.family import ShallowModel
+from evo_core.onnx_graph import Graph, Tensor, concatenate
 from evo_core.tabular.metrics import LEAST_PROBABILITY
 
 Exportable = DeepModel | ShallowModel | CarvingModel
-MOST_BYTES = 2_000_000_000  # of a protocol buffer
+BLOCK_ROWS = 128
 
 
-def onnx_model(model: Exportable) -> onnx.ModelProto:
+def onnx_model(model: Exportable) -> bytes:
     """The graph of `model.predict`, with the names of the classes or targets as metadata."""
-    schema, encoded = model.schema, model.encoded
+    schema, encoded, graph = model.schema, model.encoded, Graph()
     names = {column.name for column in schema.features}
-    graph = Graph(names)
     rows = parsed_rows(graph, schema.features)
-    average = graph.in_blocks(partial(_average, model), rows, len(schema.features), encoded.outputs)
+    average = _in_blocks(partial(_average, model), rows, len(schema.features), encoded.outputs)
     metadata = {"targets": [target.name for target in schema.targets]}
+    outputs: dict[str, tuple[Tensor, list[int | str]]] = {}
     if encoded.classes:
         probabilities = (model.inverse_temperature * average.clip(LEAST_PROBABILITY).op("Log")).softmax()
         labels = typed_labels(schema.targets[0])
         label = graph.constant(labels, labels.dtype).take(_decided(model, probabilities))
-        graph.output(_free("label", names), label)
-        graph.output(_free("probabilities", names), probabilities, encoded.classes)
+        outputs[_free("label", names)] = label, ["rows"]
+        outputs[_free("probabilities", names)] = probabilities, ["rows", encoded.classes]
         metadata["classes"] = labels.tolist()
     else:
         values = average * encoded.scales[encoded.targets] + encoded.centres[encoded.targets]
-        graph.output(_free("values", names), values, encoded.outputs)
-    if graph.constant_bytes > MOST_BYTES:
-        raise UserError(
-            f"This model has {graph.constant_bytes:,} bytes of weights; an ONNX file holds {MOST_BYTES:,}.",
-            Fix("train a smaller ensemble", "model.ensemble"),
-        )
+        outputs[_free("values", names)] = values, ["rows", encoded.outputs]
     if isinstance(model, DeepModel) and model.held_rows:
         _note(
             f"The file holds {model.held_rows:,} encoded training rows and their targets, for the neighbour "
             "heads. A run with `model.neighbours: false` holds none."
         )
-    proto = graph.model()
-    onnx.helper.set_model_props(proto, {key: json.dumps(value) for key, value in metadata.items()})
-    return proto
+    try:
+        return graph.to_bytes(outputs, **{key: json.dumps(value) for key, value in metadata.items()})
+    except EncodeError:
+        raise UserError(
+            "This model is larger than the 2 GB that an ONNX file holds.",
+            Fix("train a smaller ensemble", "model.ensemble"),
+        ) from None
+
+
+def _in_blocks(work: Callable[[Tensor], Tensor], x: Tensor, width: int, outputs: int) -> Tensor:
+    """(rows, width) -> (rows, outputs), a block at a time, so that memory does not grow with rows × trees."""
+    graph, rows = x.graph, x.op("Shape", end=1)
+    some = rows.op("Max", [1])
+    blocks = (some + (BLOCK_ROWS - 1)) / BLOCK_ROWS
+    size = (some + blocks - 1) / blocks
+    padding = concatenate([graph.integers([0, 0]), blocks * size - rows, graph.integers([0])])
+    padded = concatenate([x, x.like(np.zeros((1, width)))], axis=0)  # `Pad` refuses a table without rows
+    padded = padded.op("Pad", padding).slice(0, blocks * size, axis=0).reshape(blocks, size, width)
+    return graph.scan(work, padded).reshape(-1, outputs).slice(0, rows, axis=0)
 
 
 def _average(model: Exportable, rows: Tensor) -> Tensor:
@@ -98,7 +109,7 @@ def _decided(model: Exportable, probabilities: Tensor) -> Tensor:
     """Each row's class index."""
     decision = model.decision
     if decision.threshold is None:
-        return probabilities.op("ArgMax", to_type=np.int64, axis=1, keepdims=0)
+        return probabilities.op("ArgMax", axis=1, keepdims=0)
     is_below = probabilities.take(decision.positive) < decision.threshold
     return probabilities.graph.integers([decision.positive, 1 - decision.positive]).take(is_below)
 

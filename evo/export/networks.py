@@ -8,7 +8,6 @@ from itertools import pairwise
 
 import numpy as np
 
-from evo.export.graph import Tensor, concatenate, mean
 from evo_core.families.carving.trainer import CarvedEstimator
 from evo_core.families.causal.deep.estimator import Estimator, Trained, TrainedSteps
 from evo_core.families.causal.deep.features import Binning, Embedding
@@ -24,6 +23,7 @@ from evo_core.nn.activations import AnyActivation
 from evo_core.nn.layers import Network
 from evo_core.nn.neighbours import NEAREST, NEIGHBOURS, Neighbours
 from evo_core.nn.step_units import CODES
+from evo_core.onnx_graph import Tensor, concatenate, mean
 from evo_core.types import Floats
 
 
@@ -169,7 +169,7 @@ def _vote(head: Neighbours, points: Tensor, power: float) -> tuple[Tensor, Tenso
     graph, queries, count = points.graph, (points - head.centre) @ head.axes, min(NEIGHBOURS, len(head.keys))
     keys = graph.constant(head.keys)
     closeness = queries @ keys.op("Transpose") - np.square(head.keys, dtype=float).sum(axis=1) / 2
-    _, found = graph.node("TopK", [closeness, graph.integers([count])], [float, np.int64])
+    _, found = graph.node("TopK", [closeness, graph.integers([count])], 2)
     offsets = keys.take(found, axis=0) - queries.unsqueeze(1)
     weights = ((offsets * offsets).sum() + NEAREST**2).op("Pow", -power / 2)
     weights = weights - weights.slice(count - 1, count)

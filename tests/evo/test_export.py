@@ -18,7 +18,6 @@ import evo
 from evo.cli import app
 from evo.export import to_onnx, why_not
 from evo.export.columns import date_parts, parsed_rows
-from evo.export.graph import Graph
 from evo.running.start import prepare, run_in_memory
 from evo_core.data.inference import infer_schema
 from evo_core.data.parse import parse_rows
@@ -31,6 +30,7 @@ from evo_core.families.causal.deep.model import DeepModel
 from evo_core.families.causal.deep.space import NETWORK, STEPS
 from evo_core.families.causal.shallow.space import BINNED
 from evo_core.io.settings import TableSettings
+from evo_core.onnx_graph import Graph
 
 pytestmark = pytest.mark.filterwarnings("ignore::evo.DataWarning")
 RELEASED = Path(__file__).parent / "fixtures/format-1"
@@ -251,11 +251,15 @@ def test_a_subclass_is_refused_since_it_may_predict_otherwise(run):
 def test_a_column_may_have_the_name_of_an_output(run):
     model = evo.load_model(run)._model
     first, second, *rest = model.schema.features
-    renamed = (first.model_copy(update={"name": "label"}), second.model_copy(update={"name": "_3"}), *rest)
+    renamed = (
+        first.model_copy(update={"name": "label"}),
+        second.model_copy(update={"name": "constant_3"}),
+        *rest,
+    )
     encoded = replace(model.encoded, schema=model.schema.model_copy(update={"features": renamed}))
     with pytest.warns(evo.DataWarning, match="'label_'"):
         runtime = session(to_onnx(replace(model, encoded=encoded)))
-    found = answers(runtime, new_rows().rename(columns={first.name: "label", second.name: "_3"}))
+    found = answers(runtime, new_rows().rename(columns={first.name: "label", second.name: "constant_3"}))
     assert found["label_"].tolist() == model.predict(new_rows())["ill"].tolist()
 
 
@@ -263,9 +267,8 @@ def parser_of(trained, after=lambda values: values, width=1, **settings):
     columns = infer_schema(
         pd.DataFrame({"x": trained}), TableSettings(**settings), tidy=False
     ).schema.features
-    graph = Graph({"x"})
-    graph.output("out", after(parsed_rows(graph, columns)), width)
-    runtime = session(graph.model().SerializeToString())
+    graph = Graph()
+    runtime = session(graph.to_bytes({"out": (after(parsed_rows(graph, columns)), ["rows", width])}))
     return columns, lambda cells: answers(runtime, pd.DataFrame({"x": cells}))["out"]
 
 
