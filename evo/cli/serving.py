@@ -89,7 +89,7 @@ def submit(
 
     with plain_endings(way_on):
         _require("httpx")
-        from evo.service import console
+        from evo.cli import submitting
         from evo.service.client import Client
 
         if (source is not None) + (run_id is not None) + list_runs != 1:
@@ -109,22 +109,24 @@ def submit(
 
         client = Client(url)
         if source is not None:
-            config = console.compose(client, source, data, settings, flags)
+            config = submitting.compose(client, source, data, settings, flags)
             show(run_id := client.start(name or Path(source).name, config)["id"])
         if run_id is None:
-            return console.show_runs(client)
+            return submitting.show_runs(client)
         if log:
-            return console.show_log(client, run_id)
+            return submitting.show_log(client, run_id)
         if table:
-            return console.apply(client, run_id, "predictions" if predict else "imputations", table, settings)
+            return submitting.apply(
+                client, run_id, "predictions" if predict else "imputations", table, settings
+            )
         if stop or resume:
             client.post(run_id, "stop" if stop else "resume", **given(generations=generations))
         run = client.get(run_id).json()
         if follow or out:
-            run = console.follow(client, run_id)
-        (show if source is None else say)(console.summary(run))
+            run = submitting.follow(client, run_id)
+        (show if source is None else say)(submitting.summary(run))
         if out and run["state"] != "failed":
-            console.download(client, run, out)
+            submitting.download(client, run, out)
         if (follow or out) and run["state"] != "finished" and not stop:
             raise Exit(1)
         return None

@@ -76,6 +76,7 @@ def page() -> Response:
         methods=" ".join(ready_methods()),
         megabytes=limits.UPLOAD_BYTES // limits.MB,
         images=f"{limits.IMAGES:,}",
+        deleted_days=limits.DELETED_DAYS,
         most_compared=limits.COMPARED_RUNS,
         plots=f"plots/{_assets_digest()}",
     )

@@ -63,12 +63,12 @@ def rename(folder: ServedFolder, name: str) -> None:
             return
 
 
-def delete(folder: ServedFolder, folders: Folders) -> None:
+def delete(folder: ServedFolder, name: str, folders: Folders) -> None:
     _check_no_cell(folder)
     with _counting:
         if folder.is_under_way() or folder.store.is_locked():
             raise RefusedError(409, "The run is under way. Stop it first.")
-        folders.remove(folder)
+        folders.trash.put(folder.path, name)
 
 
 def _check_no_cell(folder: ServedFolder) -> None:

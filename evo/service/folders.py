@@ -4,7 +4,6 @@ import json
 import math
 import os
 import secrets
-import shutil
 import threading
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -19,13 +18,13 @@ from evo.running.inspection import RunStatus
 from evo.running.journals import EVENTS
 from evo.service.limits import RefusedError
 from evo.service.schemas import ACTIVE, Kind, State, Submission
+from evo.service.trash import Trash
 from evo.service.uploads import copy_tables
 from evo.storage.formats import FORMAT
 from evo.storage.records import read_record, write_record
 from evo.storage.store import open_store
-from evo.sweep import status as inspection
 from evo.sweep.folder import RESULTS, SWEEP, SweepFolder, is_sweep
-from evo.sweep.status import SweepStatus
+from evo.sweep.status import SweepStatus, status
 from evo_core.errors import UserError
 from evo_core.types import Record
 
@@ -159,7 +158,7 @@ class ServedFolder:
 
 
 def _progress(folder: ServedFolder) -> RunStatus | SweepStatus | None:
-    found = inspection.status(folder.path) if folder.has_begun() else None
+    found = status(folder.path) if folder.has_begun() else None
     if isinstance(found, RunStatus) and found.test:
         return found.model_copy(update={"test": finite(found.test)})
     return found
@@ -194,7 +193,7 @@ def _is_under_way(path: str) -> bool:
 
 class Folders:
     def __init__(self, root: Path) -> None:
-        self.root = root
+        self.root, self.trash = root, Trash(root)
 
     def all(self) -> list[ServedFolder]:
         return [folder for name in self._names() if (folder := self._named(name))]
@@ -222,11 +221,6 @@ class Folders:
         name, given = submission.name.strip() or folder.id, submission.model_dump(exclude={"name"})
         folder.change(None, RunRecord(name=name, kind=kind, created=now, **given))
         return folder
-
-    def remove(self, folder: ServedFolder) -> None:
-        """It leaves the list at once and whole. Of a link to a run, only the link goes."""
-        doomed = folder.path.rename(self.root / f".deleted-{secrets.token_hex(8)}")
-        doomed.unlink() if doomed.is_symlink() else shutil.rmtree(doomed)
 
     def _names(self) -> list[str]:
         with suppress(FileNotFoundError), os.scandir(self.root) as entries:

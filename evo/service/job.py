@@ -1,5 +1,6 @@
 """The program that Ray Jobs runs: it takes one folder from wherever it stands to its result."""
 
+import logging
 import os
 import signal
 import sys
@@ -9,24 +10,23 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from typer import Exit
-
-from evo.cli.endings import plain_endings
-from evo.cli.progress import TerminalProgress
-from evo.cli.summaries import show_run, show_sweep
-from evo.cli.terminal import say
 from evo.config.settings import ExecutionSettings, RunConfig, amended
 from evo.running.changes import steered
 from evo.running.folder import RunFolder
+from evo.running.observer import Observer
 from evo.running.start import resume_run, start_run
 from evo.service.admission import admit
 from evo.service.folders import LOG, TABLES, RunRecord, ServedFolder
+from evo.service.supervisor import FINAL_ERROR
 from evo.storage.store import BusyError, StorageError
 from evo.sweep.config import SweepConfig
 from evo.sweep.folder import SweepFolder
 from evo.sweep.running import run_sweep
-from evo_core.errors import UserError
-from evo_workers import TrainerError
+from evo_core.errors import UserError, counted
+from evo_workers import ClusterLostError, TrainerError
+
+WORTH_A_RETRY, STOPPED = 1, 143  # exit codes
+logger = logging.getLogger("evo")
 
 
 def drive(folder: ServedFolder, record: RunRecord) -> None:
@@ -38,17 +38,18 @@ def drive(folder: ServedFolder, record: RunRecord) -> None:
     run_folder, has_begun = RunFolder(folder.store), folder.has_begun()
     # Once there is a stored config it holds, since a later evo may have other defaults.
     run = config if isinstance(config, RunConfig) and not has_begun else run_folder.config()
-    execution, progress = _on_ray((config or run).execution), TerminalProgress()
+    execution, progress = _on_ray((config or run).execution), Observer()
     if has_begun and record.generations not in (None, run.search.generations):
         run = steered(run_folder, progress, generations=record.generations)
     search = {"generations": record.generations or run.search.generations}
     run = amended(run, search=search, execution=execution.model_dump())
-    show_run((resume_run if has_begun else start_run)(run, run_folder, progress), folder.path.name)
+    result = (resume_run if has_begun else start_run)(run, run_folder, progress)
+    logger.info("Best of %s: fitness %.4g.", counted(result.evaluations, "trial"), result.best.fitness)
 
 
 def _drive_sweep(config: SweepConfig, folder: ServedFolder) -> None:
-    outcome = run_sweep(config, SweepFolder(folder.store), TerminalProgress())
-    show_sweep(outcome.summary, folder.path.name)
+    outcome = run_sweep(config, SweepFolder(folder.store), Observer())
+    logger.info("Finished, with %s.", counted(len(outcome.failures), "failed cell"))
     if len(outcome.failures) == len(config.cells()):
         raise UserError(f"Every cell failed. The first: {next(iter(outcome.failures.values()))}")
 
@@ -69,7 +70,13 @@ def _leave_when_unwanted(folder: ServedFolder, job: str) -> None:
         with suppress(UserError, StorageError):
             if (record := folder.record()) is None or not _wants(record, job):
                 os.kill(os.getpid(), signal.SIGTERM)
-                return
+                time.sleep(30)  # then again, since Python drops an interrupt that strikes a finaliser
+
+
+def _would_come_again(error: Exception) -> bool:
+    if isinstance(error, UserError):  # one with a cause is such as a head that did not answer
+        return not (isinstance(error, BusyError) or error.__cause__)
+    return isinstance(error, TrainerError)
 
 
 def main(path: str, job: str) -> None:
@@ -81,20 +88,20 @@ def main(path: str, job: str) -> None:
     with (folder.own / LOG).open("ab") as log:
         for stream in (sys.stdout, sys.stderr):
             os.dup2(log.fileno(), stream.fileno())
-    say(f"{'Resumed' if folder.has_begun() else 'Started'} at {datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC.")
+    logging.basicConfig(format="%(message)s")
+    logger.setLevel(logging.INFO)
+    now = f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S}"
+    logger.info("%s at %s UTC.", "Resumed" if folder.has_begun() else "Started", now)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the driver hands back its workers
+    threading.Thread(target=_leave_when_unwanted, args=(folder, job), daemon=True).start()
     try:
-        with plain_endings():
-            threading.Thread(target=_leave_when_unwanted, args=(folder, job), daemon=True).start()
-            try:
-                drive(folder, record)
-            except UserError as error:
-                if isinstance(error, BusyError) or error.__cause__:  # such as a head that did not answer
-                    raise StorageError(str(error)) from None  # exits with 1: worth another try
-                raise
-            except TrainerError as error:  # exits with 2: it would only come again
-                raise UserError(str(error)) from None
-    except Exit as end:
-        sys.exit(end.exit_code)
+        drive(folder, record)
+    except KeyboardInterrupt:
+        logger.info("Stopped.")
+        sys.exit(STOPPED)
+    except (UserError, TrainerError, ClusterLostError, StorageError) as error:
+        logger.error("Error: %s", error.render("command") if isinstance(error, UserError) else error)
+        sys.exit(FINAL_ERROR if _would_come_again(error) else WORTH_A_RETRY)
 
 
 if __name__ == "__main__":

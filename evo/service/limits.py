@@ -6,6 +6,7 @@ MB = 1_000_000
 UPLOAD_BYTES = 100 * MB
 ALL_UPLOADS_BYTES = 2_000 * MB
 UPLOAD_HOURS = 24  # then an upload may be cleared away; a run keeps its own copy
+DELETED_DAYS = 7  # for which a deleted run can be restored
 UNPACKED_IMAGE_BYTES = 500 * MB
 IMAGES = 2_000  # in a zip, which may hold as many masks again
 EXPLAINED_ROWS = 200

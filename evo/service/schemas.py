@@ -108,6 +108,13 @@ class Run(Record):
     sweep: str | None = Field(None, description="For a sweep's cell, the sweep's id.")
 
 
+class Deleted(Record):
+    id: str = Field(description="Of this deletion.")
+    run_id: str
+    name: str
+    until: datetime = Field(description="When it is erased for good.")
+
+
 class Measure(Record):
     name: str
     test: float

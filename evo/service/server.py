@@ -25,7 +25,7 @@ def serve(runs: str, host: str, port: int, address: str | None, announce: Callab
     if not (given.isascii() and given.isprintable()):
         raise UserError("EVO_TOKEN must be plain ASCII, since it travels in a header.")
     root, token = user_path(runs).resolve(), given or secrets.token_urlsafe(24)
-    with open_store(root).locked(), _listen(host, port) as listener, open_jobs(address) as jobs:
+    with open_store(root).locked(), listen(host, port) as listener, open_jobs(address) as jobs:
         app = create_app(root, token)
         # No access log: a sign-in link holds the token.
         config = uvicorn.Config(
@@ -42,11 +42,16 @@ def serve(runs: str, host: str, port: int, address: str | None, announce: Callab
             uvicorn.Server(config).run([listener])
 
 
-def _listen(host: str, port: int) -> socket.socket:
+def listen(host: str, port: int) -> socket.socket:
     try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error
         raise UserError(
             f"Cannot listen on {host}:{port}: {cause}. Choose another --port or --host."
         ) from None
+    # Connections inherit it. Without it, each answer's body waits 40 ms for its headers' acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

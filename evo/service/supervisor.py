@@ -5,6 +5,7 @@ import secrets
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import count
 
 from evo.running.inspection import RunStatus
 from evo.service.folders import Folders, RunRecord, ServedFolder
@@ -13,7 +14,7 @@ from evo.sweep.status import SweepStatus
 from evo_core.errors import UserError
 from evo_workers.ray.jobs import Job, Jobs, JobsUnavailableError
 
-PATROL_EVERY = 0.5  # seconds
+PATROL_EVERY, ERASE_EVERY = 0.5, 600  # seconds
 MOST_CRASHES = 3
 FINAL_ERROR = 2  # the exit code of a job that would only fail again
 
@@ -29,8 +30,13 @@ class JobSupervisor:
         ending = threading.Event()
 
         def keep_on() -> None:
-            while not ending.wait(PATROL_EVERY):
+            for turn in count():
+                if ending.wait(PATROL_EVERY):
+                    return
                 self.patrol()
+                if turn % (ERASE_EVERY / PATROL_EVERY) == 0:
+                    with _logged():
+                        self._folders.trash.erase_expired()
 
         thread = threading.Thread(target=keep_on, name="supervisor", daemon=True)
         thread.start()

@@ -17,11 +17,18 @@ export async function request(path, options = {}) {
 /** Its `detail` is worded for the command, with flags; its `cause` is not. */
 export const asError = ({ detail, cause, fixes }) => Object.assign(new Error(cause ?? detail), { fixes });
 
-export const get = async (path, signal) => (await request(path, { signal })).json();
+/** An answer that arrives after its `signal` was aborted is thrown away, since another view is shown by then. */
+async function jsonOf(path, options) {
+  const answer = await (await request(path, options)).json();
+  options.signal?.throwIfAborted();
+  return answer;
+}
+
+export const get = (path, signal) => jsonOf(path, { signal });
 
 export async function send(path, body = {}, { method = "POST", signal } = {}) {
   const headers = { "Content-Type": "application/json" };
-  return (await request(path, { method, headers, signal, body: JSON.stringify(body) })).json();
+  return jsonOf(path, { method, headers, signal, body: JSON.stringify(body) });
 }
 
 /** `query` holds single values and lists. */

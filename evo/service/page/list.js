@@ -2,6 +2,7 @@
 
 import { get } from "./api.js";
 import { badge, byId, fillTable, linkTo, make, measureName, short, when } from "./tools.js";
+import { showDeleted } from "./trash.js";
 
 const PAGE_ROWS = 100;
 const KEYS = {
@@ -23,6 +24,7 @@ export async function update(signal) {
   runs = await get("api/runs", signal);
   for (const id of ticked) if (!runs.some((run) => run.id === id)) ticked.delete(id);
   draw();
+  await showDeleted(signal);
 }
 
 /** Scores go by their measure first, since those of different measures do not compare. */

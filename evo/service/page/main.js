@@ -41,6 +41,7 @@ async function update() {
 history.replaceState(null, "", location.pathname + location.hash); // without what signing in added
 addEventListener("hashchange", () => {
   opened = null;
+  byId("asking").close(); // its question was about the view that is left
   update();
 });
 addEventListener("evo-changed", update);

@@ -119,7 +119,7 @@ byId("new").onsubmit = async (event) => {
   const name = byId("name").value;
   const run = { ...chosen(), seed: config.seed, data: preview.data, split: preview.split, ...shownOnly(config, preview) };
   try {
-    const given = byId("kind").value === "run" ? run : asSweep(run, name);
+    const given = byId("kind").value === "run" ? run : asSweep(run, name, config.measure);
     const filenames = config.data.source.startsWith("upload:") ? { [config.data.source]: filename.slice(-255) } : {};
     location.hash = linkTo("run", (await send("api/runs", { name, config: given, filenames })).id);
   } catch (error) {

@@ -93,32 +93,35 @@ async function showLog(signal) {
   if (isAtEnd) log.scrollTop = log.scrollHeight;
 }
 
+// Each acts on the run that it is given, which is the one that was shown at the click.
 const ACTIONS = {
-  stop: () => send(`${runPath(id)}/stop`),
-  resume: () => send(`${runPath(id)}/resume`),
-  retry: () => send(`${runPath(run.sweep ?? id)}/resume`),
-  async extend() {
-    const done = run.progress.generation;
-    const generations = await ask(`It has done ${done}. How many generations in all?`, "Extend", { type: "number", min: done + 1, value: 2 * done });
+  stop: ({ id }) => send(`${runPath(id)}/stop`),
+  resume: ({ id }) => send(`${runPath(id)}/resume`),
+  retry: ({ id, sweep }) => send(`${runPath(sweep ?? id)}/resume`),
+  async extend({ id, name, progress: { generation: done } }) {
+    const field = { type: "number", min: done + 1, value: 2 * done };
+    const generations = await ask(`“${name}” has done ${done}. How many generations in all?`, "Extend", field);
     if (generations) await send(`${runPath(id)}/resume`, { generations });
   },
-  async rename() {
-    const name = await ask("The new name", "Rename", { value: run.name, maxLength: 200 });
+  async rename({ id, name: old }) {
+    const name = await ask(`The new name of “${old}”`, "Rename", { value: old, maxLength: 200 });
     if (name) await send(runPath(id), { name }, { method: "PATCH" });
   },
-  async delete() {
-    if (!(await ask(`Delete “${run.name}” with its model and all its files? This cannot be undone.`, "Delete"))) return;
-    await request(runPath(id), { method: "DELETE" });
-    location.replace("#runs");
+  async delete(doomed) {
+    const question = `Delete “${doomed.name}” with its model and all its files? It can be restored for ${document.body.dataset.deletedDays} days.`;
+    if (!(await ask(question, "Delete"))) return;
+    await request(runPath(doomed.id), { method: "DELETE" });
+    if (doomed.id === id && !byId("run").hidden) location.replace("#runs");
   },
 };
 let isActing = false;
 for (const [name, act] of Object.entries(ACTIONS)) {
   byId(name).onclick = async ({ detail: clicks }) => {
-    if (isActing || clicks > 1) return; // the second half of a double click may land on another button
+    const shown = run;
+    if (!shown || isActing || clicks > 1) return; // the second half of a double click may land on another button
     isActing = true;
     showProblem("run-problem", null);
-    await act().catch((error) => showProblem("run-problem", error));
+    await act(shown).catch((error) => shown.id === id && showProblem("run-problem", error));
     isActing = false;
     refresh();
   };

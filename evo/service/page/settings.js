@@ -62,13 +62,14 @@ function showThreshold(model) {
 }
 
 /** A run's config as a sweep's, with the form's methods, blanks and repetitions. */
-export function asSweep({ data, seed, ...base }, name) {
+export function asSweep({ data, seed, ...base }, name, measure) {
   // A data set's name becomes a folder's.
   const label = name.match(/[\p{L}\p{N}_]+/gu)?.join("-").slice(0, 40).replace(/-$/, "");
   const percentages = (!byId("missing").parentElement.hidden && byId("missing").value.trim()) || "0";
   return {
     base,
     seed,
+    measure,
     datasets: { [label ?? "table"]: data },
     missing: percentages.match(/[^\s,;%]+/g)?.map((text) => (isNaN(text) ? text : text / 100)),
     methods: methodBoxes.filter((box) => box.checked).map((box) => box.value),
@@ -77,9 +78,9 @@ export function asSweep({ data, seed, ...base }, name) {
 }
 
 /** The reverse: fills in those controls, and gives the config of a run. */
-export function fromSweep({ base = {}, seed, datasets, missing = 0, methods = ["evolution"], repetitions = 1 }) {
+export function fromSweep({ base = {}, seed, measure, datasets, missing = 0, methods = ["evolution"], repetitions = 1 }) {
   for (const box of methodBoxes) box.checked = (Array.isArray(methods) ? methods : Object.keys(methods)).includes(box.value);
   byId("missing").value = [missing].flat().map((share) => Number((100 * share).toPrecision(6))).join(", ");
   byId("repetitions").value = repetitions;
-  return { ...base, seed, data: { ...base.data, ...Object.values(datasets)[0] } };
+  return { ...base, seed, measure, data: { ...base.data, ...Object.values(datasets)[0] } };
 }

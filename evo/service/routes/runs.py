@@ -14,6 +14,7 @@ from evo.service.routes.common import AllFolders, AllUploads, FileDownload, Fold
 from evo.service.schemas import (
     Cell,
     Comparison,
+    Deleted,
     Details,
     Extension,
     FileName,
@@ -54,8 +55,26 @@ def rename_run(folder: Folder, renaming: Renaming) -> Run:
 
 @router.delete("/runs/{run_id}", status_code=204)
 def delete_run(folder: Folder, folders: AllFolders) -> None:
-    """Delete a run that is not under way, with all its files."""
-    control.delete(folder, folders)
+    """Delete a run that is not under way, with all its files. It can be restored for a week."""
+    control.delete(folder, describe(folder).name, folders)
+
+
+@router.get("/deleted")
+def list_deleted(folders: AllFolders) -> list[Deleted]:
+    """The deleted runs that can still be restored, the latest first."""
+    return folders.trash.all()
+
+
+@router.post("/deleted/{deleted_id}/restore")
+def restore_run(deleted_id: str, folders: AllFolders) -> Run:
+    """Bring a deleted run back as it was."""
+    return describe(folders.find(folders.trash.restore(deleted_id)))
+
+
+@router.delete("/deleted/{deleted_id}", status_code=204)
+def erase_run(deleted_id: str, folders: AllFolders) -> None:
+    """Erase a deleted run now, for good."""
+    folders.trash.erase(deleted_id)
 
 
 @router.post("/runs/{run_id}/stop")

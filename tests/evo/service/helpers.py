@@ -6,23 +6,30 @@ import re
 import shutil
 import subprocess
 import sys
+import threading
 import time
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import httpx
 import numpy as np
 import pandas as pd
 import psutil
+import uvicorn
 
 from evo.config.documents import merged
+from evo.service import job
+from evo.service.app import create_app
+from evo.service.folders import Folders
+from evo.service.server import listen
 from tests.core.crf.folders import write_scenes
 
 TOKEN = "a-token-for-tests"
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
 MARKUP = "<img src=x onerror=alert(1)>"
-PATIENCE = 150  # seconds; only a failing test waits so long
+PATIENCE = int(os.environ.get("EVO_TEST_PATIENCE", 150))  # seconds; only a failing test waits so long
 
 
 def tiny(source="sklearn:iris", **sections):
@@ -151,3 +158,38 @@ class Service:
     def stop(self, run_id):
         self.api.post(f"/runs/{run_id}/stop").raise_for_status()
         return self.await_end(run_id)
+
+
+class Site:
+    """The page and the API in a thread. A run waits until the test drives it, in this process."""
+
+    def __init__(self, runs):
+        self.runs, self._listener = runs, listen("127.0.0.1", 0)
+        self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
+        self.api = httpx.Client(base_url=f"{self.url}/api", headers=BEARER, timeout=PATIENCE, trust_env=False)
+        self._server = uvicorn.Server(uvicorn.Config(create_app(runs, TOKEN), log_level="warning", ws="none"))
+        self._thread = threading.Thread(target=self._server.run, args=[[self._listener]], daemon=True)
+
+    def __enter__(self):
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_):
+        self.api.close()
+        self._server.should_exit = True
+        self._thread.join()
+
+    def folder(self, page):
+        page.wait_for_url("**/#run=*")
+        return Folders(self.runs).find(page.url.partition("#run=")[2])
+
+    def submitted(self, page):
+        return self.folder(page).record().config
+
+    def drive(self, folder):
+        record = folder.record()
+        with patch.object(
+            job, "_on_ray", lambda execution: execution.model_copy(update={"backend": "local"})
+        ):
+            job.drive(folder, record)
+        folder.change(record, record.model_copy(update={"state": "finished"}))

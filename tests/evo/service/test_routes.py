@@ -134,3 +134,32 @@ def test_a_long_log_is_cut_to_its_end(api, finished, monkeypatch):
 def test_the_page_learns_whether_a_model_holds_training_rows(api, runs, name, rows):
     shutil.copytree(Path(__file__).parents[1] / "fixtures/format-2" / name, runs / name)
     assert api.get(f"/api/runs/{name}/details").json()["held_rows"] == rows
+
+
+def test_a_deleted_run_is_restored_whole_until_it_expires(api, runs, finished, monkeypatch):
+    def contents():
+        return {path: path.read_bytes() for path in finished.rglob("*") if path.is_file()}
+
+    def delete():
+        assert api.delete("/api/runs/plain").status_code == 204
+        return api.get("/api/deleted").json()[0]["id"]
+
+    before, deleted = contents(), delete()
+    folders.Folders(runs).trash.erase_expired()
+    assert api.get("/api/runs").json() == []
+    assert api.post(f"/api/deleted/{deleted}/restore").json()["state"] == "finished"
+    assert contents() == before
+    assert api.post(f"/api/deleted/{deleted}/restore").status_code == 404
+
+    shutil.copytree(finished, runs / "twin")
+    deleted = delete()
+    (runs / "twin").rename(finished)
+    other = api.post(f"/api/deleted/{deleted}/restore").json()["id"]
+    assert {run["id"] for run in api.get("/api/runs").json()} == {"plain", other} != {"plain"}
+
+    assert api.delete("/api/deleted/%2E%2E").status_code == 404
+    assert api.delete(f"/api/deleted/{delete()}").status_code == 204
+    monkeypatch.setattr(limits, "DELETED_DAYS", -1)
+    api.delete(f"/api/runs/{other}")
+    folders.Folders(runs).trash.erase_expired()
+    assert not list(runs.rglob("*.*/*"))
