@@ -10,7 +10,7 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from benchmarks.utilisation_replay import Recording, Results, replay, sleeper
+from benchmarks.utilisation_replay import Recording, Results, Sleep, replay, sleeper
 from evo.sweep.summary import Section
 from evo_workers import Evaluator, Reply, Request, Workload, open_evaluator
 from evo_workers.environment import temporary_environment
@@ -35,7 +35,7 @@ class SleepingPool:
         self.first = self.first or time.perf_counter()
         seconds = self._recording.seconds(request)
         self.slept += zip(request.costs, seconds, strict=True)
-        stand_in = replace(request, workload=self.workload, items=list(map(repr, seconds)))
+        stand_in = replace(request, workload=self.workload, tasks=list(map(Sleep, seconds)))
         self._originals[stand_in] = request
         self._pool.submit(stand_in)
 
@@ -108,7 +108,7 @@ def actors(options: argparse.Namespace) -> Section:
 
             def sleep(costs: Sequence[float], seconds: Sequence[float]) -> float:
                 started = time.perf_counter()
-                pool.submit(Request(sleeping.workload, "sleep", list(map(repr, seconds)), costs, True))
+                pool.submit(Request(sleeping.workload, list(map(Sleep, seconds)), costs, True))
                 pool.collect()
                 return time.perf_counter() - started
 

@@ -24,14 +24,17 @@ from scipy.special import expit
 
 import evo
 from benchmarks.scale import table
+from evo.search.folds import FitMember
 from evo.sweep.summary import Section
 from evo_core.bundle import Bundle
 from evo_core.families.causal.deep.ensemble import DeepValidation
 from evo_core.families.causal.deep.genome import Architecture
 from evo_core.families.causal.deep.validation import Validation, heads
 from evo_core.serialisation import pack
-from evo_workers import Evaluator, Handler, Reply, Request, Workload, open_evaluator
+from evo_core.tasks import WorkerTask
+from evo_workers import Evaluator, Reply, Request, Workload, open_evaluator
 from evo_workers.local import LocalEvaluator
+from evo_workers.runner import Done
 from evo_workers.scheduling.backlog import Backlog
 from evo_workers.scheduling.batches import Batch
 from evo_workers.scheduling.timing import Timing
@@ -51,7 +54,7 @@ class Recording:
         return cls(**json.loads(RECORDING.read_text()))
 
     def seconds(self, request: Request) -> list[float]:
-        keys = (zlib.crc32(f"{request.operation} {item}".encode()) for item in request.items)
+        keys = (zlib.crc32(str(task).encode()) for task in request.tasks)
         return [
             cost * self.paces[key % len(self.paces)] for key, cost in zip(keys, request.costs, strict=True)
         ]
@@ -65,13 +68,16 @@ def search_on(evaluator: Evaluator, config: evo.RunConfig, rows: int) -> evo.Run
         return evo.run(config, out, data=table(rows, COLUMNS))
 
 
+@dataclass(frozen=True)
+class Sleep(WorkerTask[object]):
+    seconds: float
+
+    def run(self, host: object) -> None:
+        time.sleep(self.seconds)
+
+
 def sleeper() -> Workload:
-    """Its items are seconds. A closure, so that the actors need not import this module."""
-
-    def build(data: Bundle) -> Handler:
-        return lambda operation, items: [time.sleep(float(item)) for item in items]
-
-    return Workload(build, Bundle({}))
+    return Workload(str, Bundle({}))
 
 
 class Recorder(LocalEvaluator):
@@ -84,8 +90,8 @@ class Recorder(LocalEvaluator):
 
     def submit(self, request: Request) -> None:
         results: list[object] = []
-        for item, cost in zip(request.items, request.costs, strict=True):
-            super().submit(replace(request, items=[item], costs=[cost]))
+        for item, cost in zip(request.tasks, request.costs, strict=True):
+            super().submit(replace(request, tasks=[item], costs=[cost]))
             started = time.process_time()
             results += super().collect()[0].results
             self.paces.append(round((time.process_time() - started) / cost, 3))
@@ -100,7 +106,7 @@ def record(options: argparse.Namespace) -> Section:
     recorder, spent = Recorder(), []
     search_on(recorder, evo.RunConfig(data={"target": "y"}), options.rows or 2000)
     with open_evaluator("ray", workers=1) as pool:
-        request = Request(sleeper(), "sleep", ["0"], [1.0], independent=True)
+        request = Request(sleeper(), [Sleep(0)], [1.0], independent=True)
         for _ in range(1000):
             cpu, wall = time.process_time(), time.perf_counter()
             pool.submit(request)
@@ -133,11 +139,11 @@ class Results:
     """What the workers of a replay would answer."""
 
     def __init__(self) -> None:
-        self._handler: Handler | None = None
+        self._host: object = None
 
     def of(self, request: Request) -> Sequence[object]:
-        self._handler = self._handler or request.workload.build(request.workload.data)
-        return self._handler(request.operation, request.items)
+        self._host = self._host or request.workload.build(request.workload.data)
+        return [task.run(self._host) for task in request.tasks]
 
 
 def replay(evaluator: Evaluator, effort: float, rows: int, settings: Sequence[str] = ()) -> None:
@@ -179,7 +185,7 @@ class SimulatedPool:
         with self._called():
             self._seconds[request] = self._recording.seconds(request)
             self.work += sum(self._seconds[request])
-            self.items += len(request.items)
+            self.items += len(request.tasks)
             self._backlog.add(request)
             self._dispatch(self.now)
 
@@ -189,7 +195,7 @@ class SimulatedPool:
                 self.now = max(self.now, self._running[0][0])
                 self._finish_one()
             replies, self._replies = self._replies, []
-            if any(reply.request.operation != "fit" for reply in replies):
+            if any(not isinstance(reply.request.tasks[0], FitMember) for reply in replies):
                 self.searched = self.work, self.now
             return [Reply(reply.request, self._results.of(reply.request)) for reply in replies]
 
@@ -207,7 +213,7 @@ class SimulatedPool:
 
     def _finish_one(self) -> float:
         at, _, seconds, batch = heapq.heappop(self._running)
-        self._backlog.answer(batch, [None] * len(batch.indices), seconds)
+        self._backlog.answer(batch, [Done(None, 0.0, 0.0)] * len(batch.indices), seconds)
         self._replies += self._backlog.take_replies()
         self._idle += 1
         return self._dispatch(at)

@@ -134,7 +134,7 @@ def test_all_rows_may_go_into_learning(name, tmp_path):
 
 
 def test_workers_import_nothing_that_only_the_driver_needs(name):
-    code = f"import sys, evo_workers.trainer, {BUILT_IN[name].partition(':')[0]}; print(*sys.modules)"
+    code = f"import sys, evo_workers.runner, {BUILT_IN[name].partition(':')[0]}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"pandas", "jinja2", "sklearn", "skimage"} & set(loaded)
 

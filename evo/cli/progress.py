@@ -11,9 +11,9 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 
 from evo.cli.terminal import note, say, show_table
-from evo.config.settings import SearchSettings
 from evo.running.observer import Observer
 from evo.search.result import HistoryRow
+from evo.search.settings import SearchSettings
 
 MOST_COLUMNS_SHOWN = 60
 

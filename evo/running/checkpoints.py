@@ -13,7 +13,8 @@ from typing import Any
 from pydantic import BaseModel
 
 from evo.search.racing import Lineup
-from evo.search.scoring import DIVERGED, Predictions
+from evo.search.scoring import DIVERGED
+from evo.search.shelf import Shelf
 from evo.search.state import Cached, State
 from evo.search.strategy import Strategy
 from evo.search.trials import Candidate, Trial
@@ -43,6 +44,7 @@ class Checkpoint(Record):
     active_at: int
     failed: tuple[str, ...]
     is_cut: bool = False
+    memory: Any = None
 
     def restore(self, strategy: Strategy[Any]) -> State:
         """Return the state."""
@@ -141,7 +143,7 @@ class Checkpoints:
         return sorted((int(name[:-6]), name) for name in names if re.fullmatch(r"\d+\.jsonl", name))
 
 
-class StoredPredictions(Predictions):
+class StoredShelf(Shelf):
     """Each kept trial's predictions as a file, written once."""
 
     def __init__(self, store: Store, *, writable: bool) -> None:

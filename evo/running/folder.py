@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 from evo.config.documents import Document, merged, parse_document, to_yaml
 from evo.config.settings import ExecutionSettings, RunConfig, SearchSettings, decisive_settings, read_section
-from evo.running.checkpoints import Checkpoint, Checkpoints, StoredPredictions
+from evo.running.checkpoints import Checkpoint, Checkpoints, StoredShelf
+from evo.running.execution import evaluator_for, loop_for
 from evo.running.journals import TRIALS, Journals
 from evo.running.manifest import Manifest, environment, source_checksum
 from evo.running.model_file import model_from_bytes, model_to_bytes, open_model_file
-from evo.search.driver import drive, evaluator_for
+from evo.search.driver import drive
 from evo.search.final_model import best_only, fit
-from evo.search.loop import Search
 from evo.search.result import RunResult
 from evo.search.trials import Trial
 from evo.storage.formats import check_format
@@ -121,9 +121,9 @@ class RunFolder:
             raise UserError(f"The run's data, {self}/data/{name}, {fate}. Restore it, or start a new run.")
         return Bundle.from_bytes(content)
 
-    def predictions(self, *, writable: bool) -> StoredPredictions:
+    def predictions(self, *, writable: bool) -> StoredShelf:
         """Return the kept trials' out-of-fold predictions."""
-        return StoredPredictions(self.store.child("predictions"), writable=writable)
+        return StoredShelf(self.store.child("predictions"), writable=writable)
 
     def losses(self, checkpoint: Checkpoint | None) -> list[str]:
         """Return a warning for each journal that lacks rows."""
@@ -184,7 +184,7 @@ class RunFolder:
             raise UserError(
                 f"The run in {self} has no model yet. Wait for it, or continue it with `evo resume`."
             )
-        search = Search(config, self.data(SEARCH, manifest), predictions=self.predictions(writable=False))
+        search = loop_for(config, self.data(SEARCH, manifest), shelf=self.predictions(writable=False))
         state = checkpoint.restore(search.strategy)
         # An ensemble of all kept trials can be hours of a cluster's work.
         steps = fit(search.scorer, best_only(state) if state.kept else state)

@@ -21,7 +21,7 @@ from evo.storage.store import Location, open_store
 from evo_core.errors import UserError, advice_as
 from evo_core.families.objective import ObjectiveFamily
 from evo_core.families.registry import OBJECTIVE
-from evo_core.families.serving import takes_budget
+from evo_core.families.serving import has_parameter
 from evo_core.space.model_space import ModelSpace
 from evo_workers import Resources
 
@@ -187,7 +187,7 @@ def _race(objective: Callable[..., object], rungs: int | None, top: float | None
     """The number of rungs and the top one's budget, as given or as the objective's signature implies."""
     if not callable(objective):
         raise UserError(f"The objective must be a function, not {objective!r:.80}.")
-    if not takes_budget(objective):
+    if not has_parameter(objective, "budget"):
         if rungs not in (None, 1) or top not in (None, 1):
             raise UserError("To race, the objective needs a parameter called `budget`.")
         return 1, 1.0

@@ -5,15 +5,16 @@ from typing import Any
 
 from evo.config.settings import Backend, RunConfig
 from evo.running.checkpoints import Checkpoint
+from evo.running.execution import evaluator_for, loop_for
 from evo.running.folder import CONFIG, MANIFEST, SEARCH, START, TEST, RunFolder
 from evo.running.manifest import Manifest
 from evo.running.observer import Observer
 from evo.running.start import relay
 from evo.search import final_model
-from evo.search.driver import Steps, drive, evaluator_for
-from evo.search.loop import Search
+from evo.search.driver import Steps, drive
+from evo.search.folds import FoldScorer
 from evo.search.result import RunResult
-from evo.search.scoring import FoldScorer, Predictions
+from evo.search.shelf import Shelf
 from evo.storage.records import write_record
 from evo.storage.store import Location, Store, open_store
 from evo_core.bundle import Bundle
@@ -95,11 +96,11 @@ def refit_run(folder: Location, out: Location, observer: Observer, *execution: A
 
 
 def _fit(config: RunConfig, data: Bundle, checkpoint: Checkpoint, model: Model) -> Steps[Model]:
-    search = Search(config, data)
+    search = loop_for(config, data)
     folds: Any = search.family.cross_validation(data)
     if folds is None:  # its final fit draws folds of its own, and weighs the finalists on those
         return (yield from final_model.fit(search.scorer, checkpoint.restore(search.strategy)))
-    scorer = FoldScorer(search.family, search.space, data, config.search, folds, Predictions())
+    scorer = FoldScorer(search.family, search.space, data, config.search, folds, Shelf())
     yield from scorer.fit(selection := folds.repeat(model))
     fitted = (scorer.fitted[job] for job in selection.jobs)
     return scorer.assemble(selection, [each if isinstance(each, Bundle) else None for each in fitted])

@@ -16,17 +16,17 @@ from evo.running.changes import (
     steered,
     warn_of_changes,
 )
+from evo.running.execution import evaluator_for, loop_for
 from evo.running.fingerprint import fingerprint
 from evo.running.folder import MANIFEST, SEARCH, START, TEST, RunFolder
 from evo.running.journals import Journals
 from evo.running.manifest import Manifest
 from evo.running.observer import Callbacks, Observer
 from evo.running.warm_start import inherit, start_bundle
-from evo.search.driver import Steps, drive, evaluator_for
-from evo.search.loop import Generation, Search
+from evo.search.driver import Steps, drive
+from evo.search.loop import Generation, Loop
 from evo.search.result import HistoryRow, RunResult
-from evo.search.scoring import key_of
-from evo.search.state import State, stop_rule
+from evo.search.state import State, key_of, stop_rule
 from evo.search.trials import Trial
 from evo.storage.store import Location, open_store
 from evo_core.bundle import Bundle
@@ -179,7 +179,7 @@ def run_in_memory(
     """Return the model, the result and the history of a search without a folder."""
     observer, launch, history = observer or Observer(), launch or Launch(), list[HistoryRow]()
     prepared, start = _set_up(config, data, observer, launch)
-    search = Search(config, prepared.search, launch.family, start.meta["initial"] if start else ())
+    search = loop_for(config, prepared.search, launch.family, start.meta["initial"] if start else ())
     inherited = _inherited(search, start)
 
     def keep(new: Sequence[Trial], *rows: HistoryRow) -> None:
@@ -209,7 +209,7 @@ def prepare(config: RunConfig, data: object = None, family: Family | None = None
         raise TrainerError(
             f"The family's `prepare` must give a Prepared of two Bundles, not {prepared!r:.80}."
         )
-    Search(config, prepared.search, family)
+    loop_for(config, prepared.search, family)
     return prepared
 
 
@@ -221,7 +221,9 @@ def carry_on(config: RunConfig, folder: RunFolder, observer: Observer, launch: L
     warn_of_changes(config, manifest, observer)
     start = folder.data(START, manifest) if START in manifest.checksums else None
     initial = start.meta["initial"] if start else ()
-    search = Search(config, folder.data(SEARCH, manifest), family, initial, folder.predictions(writable=True))
+    search = loop_for(
+        config, folder.data(SEARCH, manifest), family, initial, folder.predictions(writable=True)
+    )
     test = folder.data(TEST, manifest)
     checkpoint, result = folder.checkpoints.newest(observer.warn), folder.result()
     if checkpoint and not launch.allow_changes:
@@ -293,13 +295,13 @@ def _set_up(
     return prepared, start_bundle([*launch.initial, *best], trials)
 
 
-def _inherited(search: Search, start: Bundle | None) -> list[Trial]:
+def _inherited(search: Loop, start: Bundle | None) -> list[Trial]:
     return [Trial.load(trial, search.space) for trial in start.meta["trials"]] if start else []
 
 
 def _observed(
     config: RunConfig,
-    search: Search,
+    search: Loop,
     state: State,
     test: Bundle,
     observer: Observer,

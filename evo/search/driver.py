@@ -5,14 +5,13 @@ own. So one thread can interleave any number of searches, and of generations wit
 for its slowest trial, the others keep the workers busy.
 """
 
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Generic, NamedTuple, TypeVar, cast
 
-from evo.config.settings import ExecutionSettings
-from evo_workers import Evaluator, PoolEvent, Reply, Request, Workload, open_evaluator
+from evo_workers import Evaluator, Reply, Request, Workload
 
 
 class Answer(NamedTuple):
@@ -73,16 +72,6 @@ class Overlap:
         else:
             self._waiting |= dict.fromkeys(requests, strand)
             self._unsent += requests
-
-
-def evaluator_for(
-    execution: ExecutionSettings, on_event: Callable[[PoolEvent], None]
-) -> AbstractContextManager[Evaluator]:
-    """Return an evaluator that is yet to be opened."""
-    options = {
-        name: getattr(execution, name) for name in ("workers", "address", "genome_timeout", "resources")
-    }
-    return open_evaluator(execution.backend, on_event=on_event, **options)
 
 
 def drive(searches: Iterable[Steps[T]], pool: AbstractContextManager[Evaluator]) -> list[T]:

@@ -12,21 +12,22 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from evo.config.settings import RunConfig
 from evo.search.driver import Overlap, Steps, Strand
 from evo.search.final_model import conclude, try_out
+from evo.search.folds import FoldScorer
 from evo.search.fronts import front_of
 from evo.search.pace import Pace
 from evo.search.racing import Lineup, Race
 from evo.search.result import HistoryRow, RunResult, StopRule
-from evo.search.scoring import DIVERGED, LOST, FoldScorer, GenomeScorer, Predictions, Scorer, key_of
-from evo.search.state import Cached, State, cache_key, stop_rule
+from evo.search.scoring import DIVERGED, LOST, GenomeScorer, Scorer
+from evo.search.settings import SearchSettings
+from evo.search.shelf import Shelf
+from evo.search.state import Cached, State, cache_key, key_of, stop_rule
 from evo.search.strategies import find_strategy
 from evo.search.strategy import Turn
 from evo.search.trials import Candidate, Trial, distinct, rank
 from evo_core.bundle import Bundle
 from evo_core.families.interface import Family, Model, Survey
-from evo_core.families.registry import BUILT_IN, OBJECTIVE, find_family
 from evo_core.space.interface import with_defaults
 from evo_core.space.model_space import ModelSpace
 from evo_core.threads import one_blas_thread
@@ -48,36 +49,37 @@ class Generation:
     cpu_seconds: float  # of the workers
 
 
-class Search:
-    """The search that a config describes."""
+class Loop:
+    """The search of a family's genomes."""
 
     def __init__(
         self,
-        config: RunConfig,
+        family: Family,
         data: Bundle,
-        family: Family | None = None,
+        settings: SearchSettings,
+        seed: int,
         initial: Sequence[str] = (),
-        predictions: Predictions | None = None,
+        shelf: Shelf | None = None,
     ) -> None:
-        self.family, self.settings, self.data = family or find_family(config.family), config.search, data
+        self.family, self.settings, self.data = family, settings, data
         space = self.family.space(data)
         self.space = with_defaults(space)
         self.genes = list(space.genes if isinstance(space, ModelSpace) else space.genome.model_fields)
-        self.strategy = find_strategy(self.space, config.search, config.seed)
+        self.strategy = find_strategy(self.space, settings, seed)
         self.known: Mapping[str, Cached] = {}  # by `cache_key`: scores that need not be computed again
         self.stopped_by: StopRule | None = None
-        self._predictions = predictions or Predictions()
+        self._shelf = shelf or Shelf()
         self.scorer: Scorer
         if (folds := self.family.cross_validation(data)) is None:
             self.scorer = GenomeScorer(self.family, self.space, data, self.settings)
         else:
-            self.scorer = FoldScorer(self.family, self.space, data, self.settings, folds, self._predictions)
+            self.scorer = FoldScorer(self.family, self.space, data, self.settings, folds, self._shelf)
         self._race = Race.of(self.settings, self.space, self.scorer.kind)
         own = self.space.initial_genomes()[: self.settings.population]
         self._initial = [
             Candidate.of(self.space, genome) for genome in (*map(self.space.load, initial), *own)
         ]
-        self._is_proven = config.family in (*BUILT_IN, OBJECTIVE)
+        self._is_proven = type(family).__module__.startswith("evo_core.")
         self._cache: Mapping[str, Cached] = {}  # the newest state's
 
     def inherit(self, trials: Sequence[Trial]) -> State:
@@ -100,7 +102,8 @@ class Search:
         pace = Pace(self.scorer, self.settings.time_budget, since or time.monotonic())
         overlap, races = Overlap(), deque[Strand[list[Trial]]]()
         while (rule := stop_rule(state, self.settings)) is None:
-            state = self._ask_ahead(state)
+            memory = yield from overlap.wait(overlap.start(self.scorer.review(state)))
+            state = self._ask_ahead(replace(state, memory=memory))
             if not races:
                 if not (pace.has_time_for(1) or (yield from pace.fit_and_see(state))):
                     rule = "time_budget"
@@ -115,7 +118,7 @@ class Search:
             if test and state.finalists and not self._is_proven and not stop_rule(state, self.settings):
                 self._is_proven = yield from overlap.wait(overlap.start(try_out(self.scorer, state, test)))
             is_stopped = on_generation(generation)
-            self._predictions.prune(set(map(key_of, state.kept)))
+            self._shelf.prune(set(map(key_of, state.kept)))
             if is_stopped:
                 rule = stop_rule(state, self.settings) or "callback"
                 break
@@ -137,9 +140,14 @@ class Search:
             initial = self._initial[generation * size : (generation + 1) * size]
             waiting = [candidate for lineup in pending for candidate in lineup.candidates]
             with one_blas_thread():
-                candidates = tuple(self.strategy.ask(told, Turn(generation, initial, waiting, tried)))
+                candidates = self.strategy.ask(told, Turn(generation, initial, waiting, tried))
+            given = {candidate.text for candidate in initial}
+            opening = [at for at, candidate in enumerate(candidates) if candidate.text in given]
+            candidates = list(self.scorer.amend(candidates, state))
             exempt = [c.text for c in candidates if cache_key(c.text, 1) in state.cache]
-            pending.append(Lineup(candidates, frozenset([*exempt, *(c.text for c in initial)])))
+            pending.append(
+                Lineup(tuple(candidates), frozenset([*exempt, *(candidates[at].text for at in opening)]))
+            )
         return replace(state, strategy=told, pending=tuple(pending))
 
     def _may_overlap(self, state: State, under_way: int) -> bool:
@@ -224,8 +232,12 @@ class Search:
         sound = sorted((trial for trial in trials if trial.budget == 1 and trial.is_finite), key=rank)
         ranked = sorted(distinct([*state.finalists, *sound]), key=rank)
         shortlist = self.space.shortlist([trial.genome for trial in ranked]) if ranked else ()
+        merits = zip(trials, self.scorer.merits(state, trials), strict=True)
+        judged = [
+            trial if merit == trial.fitness else replace(trial, fitness=merit) for trial, merit in merits
+        ]
         with one_blas_thread():
-            told = self.strategy.tell(state.strategy, trials)
+            told = self.strategy.tell(state.strategy, judged)
         return replace(
             state,
             strategy=told,

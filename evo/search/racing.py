@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from evo.config.settings import SearchSettings
 from evo.search.driver import Steps
 from evo.search.fronts import best_first
+from evo.search.settings import SearchSettings
 from evo.search.trials import Candidate, Trial
 from evo_core.families.interface import Space
 

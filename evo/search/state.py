@@ -5,9 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
-from evo.config.settings import SearchSettings
+from pydantic import JsonValue
+
 from evo.search.racing import Lineup
 from evo.search.result import StopRule
+from evo.search.settings import SearchSettings
 from evo.search.trials import Trial
 
 MOST_IDLE = 30  # generations without a new trial, after which a space counts as exhausted
@@ -35,6 +37,11 @@ def cache_key(text: str, budget: float) -> str:
     ).hexdigest()
 
 
+def key_of(trial: Trial) -> str:
+    """Return a trial's `cache_key`."""
+    return cache_key(trial.text, trial.budget)
+
+
 @dataclass(frozen=True)
 class State:
     """A checkpoint is exactly this. Its size is bounded, and it holds no random generator."""
@@ -53,6 +60,7 @@ class State:
     active_at: int = 0  # the last generation that had a new trial
     failed: tuple[str, ...] = ()  # the latest genomes that failed, other than by diverging
     is_cut: bool = False  # a generation was cut short to fit `search.evaluations`
+    memory: JsonValue = None  # the family's own, from `Scorer.review`
 
 
 class Progress(Protocol):

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 import pandas as pd
 
 from evo.running.changes import check_code
+from evo.running.execution import evaluator_for
 from evo.running.fingerprint import fingerprint
 from evo.running.folder import CONFIG
 from evo.running.manifest import source_checksum
 from evo.running.observer import Observer
 from evo.running.start import Launch, carry_on, prepare, relay
-from evo.search.driver import Steps, drive, evaluator_for
+from evo.search.driver import Steps, drive
 from evo.search.result import RunResult
 from evo.storage.store import StorageError
 from evo.sweep.config import Cell, SweepConfig, maximised

@@ -5,27 +5,32 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evo_workers import Failed, Request, TrainerError
+from evo_workers.runner import Done
 from evo_workers.scheduling.backlog import STRIKES, Backlog
 from evo_workers.scheduling.batches import Attempt, Fault, Stage, batch_count, cut
 from evo_workers.scheduling.timing import Timing
-from tests.workers.toys import request, workload
+from tests.workers.toys import Toy, request, workload
 
 DIED = Fault("died")
+
+
+def done(results):
+    return [Done(result, 0.0, 0.0) for result in results]
 
 
 def play(count, fate, workers=2, independent=False):
     """`fate` gives each batch's (stage, fault), or None if it succeeds. Returns the reply and the faults."""
     backlog, faults = Backlog(Timing(None), lambda event: None), 0
     backlog.add(request(workload(), count, independent=independent))
-    while backlog.open_items:
+    while backlog.open_tasks:
         batch = backlog.next_batch(workers=workers, idle=1)
         if mishap := fate(batch):
             faults += 1
             backlog.retry(Attempt(batch, mishap[0], 0.0), mishap[1])
         else:
-            backlog.answer(batch, batch.items, 0.01)
+            backlog.answer(batch, done(batch.tasks), 0.01)
     [reply] = backlog.take_replies()
-    assert backlog.open_items == 0
+    assert backlog.open_tasks == 0
     return reply, faults
 
 
@@ -40,17 +45,17 @@ def test_exactly_the_killers_fail_on_any_number_of_workers(killers, workers, ind
         30, lambda batch: killers.intersection(batch.indices) and (Stage.RUN, DIED), workers, independent
     )
     assert {item for item, result in enumerate(reply.results) if isinstance(result, Failed)} == killers
-    assert all(reply.results[item] == str(item) for item in set(range(30)) - killers)
+    assert all(reply.results[item] == Toy("score", str(item)) for item in set(range(30)) - killers)
 
 
 def test_an_item_fails_only_after_every_strike():
-    assert play(1, mishaps(*[(Stage.RUN, DIED)] * STRIKES))[0].results == ["0"]
+    assert play(1, mishaps(*[(Stage.RUN, DIED)] * STRIKES))[0].results == [Toy("score", "0")]
     assert isinstance(play(1, mishaps(*[(Stage.RUN, DIED)] * (STRIKES + 1)))[0].results[0], Failed)
 
 
 @pytest.mark.parametrize("mishap", [(Stage.PING, DIED), (Stage.RUN, Fault("lost its node", blameless=True))])
 def test_lost_nodes_and_workers_dead_beforehand_are_no_items_fault(mishap):
-    assert play(1, mishaps(*[mishap] * 100))[0].results == ["0"]
+    assert play(1, mishaps(*[mishap] * 100))[0].results == [Toy("score", "0")]
 
 
 @pytest.mark.parametrize("stage", [Stage.BUILD, Stage.RUN])
@@ -64,7 +69,7 @@ def test_a_hopeless_workload_soon_ends_in_an_error(stage, count, independent):
 
 def test_a_batch_too_big_for_memory_is_split_until_it_fits():
     reply, _ = play(1000, lambda batch: len(batch.indices) > 3 and (Stage.RUN, Fault("ran out of memory")))
-    assert reply.results == reply.request.items
+    assert reply.results == reply.request.tasks
 
 
 def test_a_lost_batch_waits_for_its_duplicate_and_the_first_answer_counts():
@@ -74,20 +79,21 @@ def test_a_lost_batch_waits_for_its_duplicate_and_the_first_answer_counts():
     batch.running = 1
     backlog.retry(Attempt(batch, Stage.RUN, 0.0), DIED)
     assert backlog.next_batch(workers=1, idle=1) is None
-    backlog.answer(batch, ["first", "first"], 1)
-    backlog.answer(batch, ["late", "late"], 1)
+    backlog.answer(batch, done(["first", "first"]), 1)
+    backlog.answer(batch, done(["late", "late"]), 1)
     assert [reply.results for reply in backlog.take_replies()] == [["first", "first"]]
 
 
 def test_independent_items_go_out_longest_first_and_the_older_request_first():
     backlog, load = Backlog(Timing(None), lambda event: None), workload()
-    backlog.add(Request(load, "score", ["a", "b", "c"], [1, 5, 3], independent=True))
-    backlog.add(Request(load, "score", ["d", "e"], [2, 9], independent=True))
+    a, b, c, d, e = request(load, 5).tasks
+    backlog.add(Request(load, [a, b, c], [1, 5, 3], independent=True))
+    backlog.add(Request(load, [d, e], [2, 9], independent=True))
     batches = list(iter(lambda: backlog.next_batch(workers=2, idle=1), None))
-    assert [batch.items for batch in batches] == [["b"], ["c"], ["a"], ["e"], ["d"]]
+    assert [batch.tasks for batch in batches] == [[b], [c], [a], [e], [d]]
     for batch in reversed(batches):
-        backlog.answer(batch, batch.items, 1.0)
-    assert [reply.results for reply in backlog.take_replies()] == [["d", "e"], ["a", "b", "c"]]
+        backlog.answer(batch, done(batch.tasks), 1.0)
+    assert [reply.results for reply in backlog.take_replies()] == [[d, e], [a, b, c]]
 
 
 @pytest.mark.parametrize(("each", "largest"), [(0.001, 200), (5.0, 1)])
@@ -96,7 +102,7 @@ def test_only_quick_items_travel_together_and_never_the_last_ones(each, largest)
     backlog.add(request(workload(), 5000, independent=True))
     while batch := backlog.next_batch(workers=4, idle=1):
         sizes.append(len(batch.indices))
-        backlog.answer(batch, batch.items, each * sizes[-1])
+        backlog.answer(batch, done(batch.tasks), each * sizes[-1])
     assert max(sizes) == pytest.approx(largest, rel=0.01)
     assert sum(sizes) == 5000 and sizes[-8:] == [1] * 8
 

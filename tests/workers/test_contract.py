@@ -138,7 +138,7 @@ def test_only_a_threaded_workload_gets_a_thread_for_each_cpu(threaded, threads):
 
 def test_a_request_needs_a_cost_for_each_item():
     with pytest.raises(ValueError, match="not 2 and 1"):
-        Request(workload(), "score", ["1", "2"], [1.0])
+        Request(workload(), request(workload(), 2).tasks, [1.0])
 
 
 def test_the_local_backend_does_not_import_ray():

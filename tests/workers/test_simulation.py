@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks.utilisation_replay import Recording, SimulatedPool, replay, sleeper
+from benchmarks.utilisation_replay import Recording, SimulatedPool, Sleep, replay, sleeper
 from evo_workers import Request
 
 EVEN = Recording(paces=[1.0], sending=0.0, round_trip=0.0)
@@ -11,7 +11,7 @@ EVEN = Recording(paces=[1.0], sending=0.0, round_trip=0.0)
 @pytest.mark.parametrize(("workers", "elapsed"), [(1, 12), (2, 7), (9, 3)])
 def test_it_takes_as_long_as_the_longest_items_first_do_by_hand(workers, elapsed):
     pool = SimulatedPool(workers, EVEN, free_driver=True)
-    pool.submit(Request(sleeper(), "sleep", ["0"] * 5, [2, 2, 3, 2, 3], independent=True))
+    pool.submit(Request(sleeper(), [Sleep(0)] * 5, [2, 2, 3, 2, 3], independent=True))
     pool.collect()
     assert (pool.work, pool.now) == (12, elapsed)
 

@@ -4,12 +4,14 @@ import os
 import signal
 import sys
 import time
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from threadpoolctl import threadpool_info
 
 from evo_core.bundle import Bundle
+from evo_core.tasks import WorkerTask
 from evo_workers import Request, Workload, open_evaluator
 
 ALWAYS = 10**9
@@ -22,7 +24,7 @@ def workload(folder=None, traps=None, scale=1.0, threaded=False):
 
 
 def request(load, count=8, operation="score", independent=False):
-    return Request(load, operation, [str(item) for item in range(count)], [1.0] * count, independent)
+    return Request(load, [Toy(operation, str(item)) for item in range(count)], [1.0] * count, independent)
 
 
 def ask(evaluator, load, count=8, operation="score", independent=False):
@@ -57,6 +59,23 @@ def wait_until(condition, timeout=20):
 
 def times_sprung(folder, trigger):
     return len(list(Path(folder).glob(f"{trigger.replace('*', 'any')}.*")))
+
+
+@dataclass(frozen=True)
+class Toy(WorkerTask):
+    operation: str
+    item: str
+
+    @property
+    def kind(self):
+        return self.operation
+
+    def run(self, host):
+        raise NotImplementedError
+
+    @classmethod
+    def run_together(cls, tasks, host):
+        return host(tasks[0].operation, [task.item for task in tasks])
 
 
 class ToyTrainer:

@@ -1,7 +1,7 @@
-"""Evaluators: they score batches of genomes on Ray actors or in process, with the same results.
+"""Evaluators: they run tasks on Ray actors or in process, with the same results.
 
 with open_evaluator("ray", workers=2) as evaluator:
-    evaluator.submit(Request(workload, "score", genomes, costs))
+    evaluator.submit(Request(workload, tasks, costs))
     [reply] = evaluator.collect()
 """
 
@@ -14,7 +14,6 @@ from evo_workers.contract import (
     ClusterLostError,
     Evaluator,
     Failed,
-    Handler,
     PoolEvent,
     Reply,
     Request,
@@ -29,7 +28,6 @@ __all__ = [
     "ClusterLostError",
     "Evaluator",
     "Failed",
-    "Handler",
     "PoolEvent",
     "Reply",
     "Request",

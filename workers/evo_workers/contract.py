@@ -1,19 +1,20 @@
 """What the driver asks of an evaluator, on Ray or in process.
 
-An item's result depends on the workload and the item alone. So an evaluator may batch items as it
+A task's result depends on the workload and the task alone. So an evaluator may batch tasks as it
 likes, send them twice, and take whichever answer comes first.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 from pydantic import ByteSize, Field, field_validator
 
 from evo_core.bundle import Bundle
+from evo_core.tasks import WorkerTask
 from evo_core.types import Record
 
-Handler = Callable[[str, Sequence[str]], Sequence[object]]  # (operation, items) -> a result per item
+FAILED_IN = "The trainer failed in"  # begins the error of a task that raised
 
 
 class Resources(Record):
@@ -40,31 +41,33 @@ class Resources(Record):
 
 @dataclass(frozen=True, eq=False)
 class Workload:
-    """One search's data, sent to each worker once, and how a worker makes its trainer from it."""
+    """One search's data, shared by the workers of a node, and how a worker builds the tasks' host from it."""
 
-    build: Callable[[Bundle], Handler]
+    build: Callable[[Bundle], object]
     data: Bundle
     threaded: bool = False  # BLAS and OpenMP get a thread for each reserved CPU, not one in all
+    catch: Collection[str] = ()  # exceptions, by name, that make a task's result a `Caught`
 
 
 @dataclass(frozen=True, eq=False)
 class Request:
     workload: Workload
-    operation: str
-    items: Sequence[str]  # genomes as JSON, never empty; neighbours train well in one batch
-    costs: Sequence[float]  # each item's expected work, in units that hold within the workload
-    independent: bool = False  # batching saves nothing, so the items go out singly, the longest first
+    tasks: Sequence[WorkerTask[Any]]  # of one class, and never none; neighbours run well in one batch
+    costs: Sequence[float]  # each task's expected work, in units that hold within the workload
+    independent: bool = False  # batching saves nothing, so the tasks go out singly, the longest first
+    # Hears, within `collect`, each independent task's position, result and seconds as soon as they are in.
+    on_result: Callable[[int, object, float], None] | None = None
 
     def __post_init__(self) -> None:
-        if not 0 < len(self.items) == len(self.costs):
+        if not 0 < len(self.tasks) == len(self.costs):
             raise ValueError(
-                f"A request needs items and as many costs, not {len(self.items)} and {len(self.costs)}."
+                f"A request needs tasks and as many costs, not {len(self.tasks)} and {len(self.costs)}."
             )
 
 
 @dataclass(frozen=True)
 class Failed:
-    """Stands in for the result of an item that kills or hangs every worker that tries it."""
+    """Stands in for the result of a task that kills or hangs every worker that tries it."""
 
     reason: str
 
@@ -72,9 +75,10 @@ class Failed:
 @dataclass(frozen=True)
 class Reply:
     request: Request
-    results: Sequence[object]  # in the order of the items; empty when there is an error
+    results: Sequence[object]  # in the order of the tasks; empty when there is an error
     error: Exception | None = None  # a `TrainerError`: it ends this request and no other
     cpu_seconds: float = 0.0  # that the workers' processes spent on these results, lost attempts apart
+    seconds: Sequence[float] = ()  # that each task took on its worker
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,10 @@
 """The evaluator that works in the caller's own process."""
 
 from collections import deque
+from contextlib import closing
 
 from evo_workers.contract import Reply, Request, TrainerError, Workload
-from evo_workers.trainer import Trainer
+from evo_workers.runner import Runner
 
 
 class LocalEvaluator:
@@ -12,7 +13,7 @@ class LocalEvaluator:
     def __init__(self, cpus: int = 1) -> None:
         self._cpus = cpus
         self._requests: deque[Request] = deque()
-        self._trainers: dict[Workload, Trainer] = {}
+        self._runners: dict[Workload, Runner] = {}
 
     @property
     def workers(self) -> int:
@@ -25,14 +26,20 @@ class LocalEvaluator:
         if not self._requests:
             return []
         request = self._requests.popleft()
-        if request.workload not in self._trainers:
-            self._trainers[request.workload] = Trainer(request.workload, self._cpus)
+        if request.workload not in self._runners:
+            self._runners[request.workload] = Runner(request.workload, self._cpus)
+        done = []
         try:
-            results, cpu_seconds = self._trainers[request.workload].run(request.operation, request.items)
+            with closing(self._runners[request.workload].run(request.tasks, request.independent)) as running:
+                for index, each in enumerate(running):
+                    done.append(each)
+                    if request.on_result and request.independent:
+                        request.on_result(index, each.result, each.seconds)
         except TrainerError as error:
             return [Reply(request, (), error)]
-        return [Reply(request, results, cpu_seconds=cpu_seconds)]
+        results, seconds, cpu_seconds = map(list, zip(*done, strict=True))
+        return [Reply(request, results, None, sum(cpu_seconds), seconds)]
 
     def release(self, workload: Workload) -> None:
-        self._trainers.pop(workload, None)
+        self._runners.pop(workload, None)
         self._requests = deque(request for request in self._requests if request.workload is not workload)

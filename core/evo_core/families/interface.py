@@ -176,7 +176,7 @@ class Training(ABC):
 class Reporting:
     """The part of a family that tells how good a model is. All of it is optional."""
 
-    maximised: Collection[str] = ()  # the test measures of which more is better
+    maximised: Collection[str] = ()  # its own test measures of which more is better; the usual are known
 
     def assess(self, model: Any, search: Bundle, test: Bundle) -> dict[str, JsonValue]:
         """Return sections of `result.json`: at least `test` and `baseline`, each a dictionary of measures.
@@ -189,7 +189,7 @@ class Reporting:
         return {"test": {}, "baseline": {}}
 
     def plots(self, findings: Findings) -> Sequence[Topic]:
-        """Return the family's own sections of a report. A family may also give them as `pictures`.
+        """Return the family's own sections of a report.
 
         Args:
             findings: What the run has found so far.

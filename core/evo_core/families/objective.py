@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 from evo_core.bundle import Bundle
 from evo_core.errors import UserError
 from evo_core.families.interface import Family, Model, Prepared, Preset, Space, Task
-from evo_core.families.serving import takes_budget
+from evo_core.families.serving import has_parameter
 from evo_core.types import DataSettings, Record
 
 if TYPE_CHECKING:
@@ -74,7 +74,7 @@ class ObjectiveFamily(Family):
         assert self.objective is not None
         amount = budget * self.max_budget
         amount = max(1, round(amount)) if isinstance(self.max_budget, int) else amount
-        options = {"budget": amount} if takes_budget(self.objective) else {}
+        options = {"budget": amount} if has_parameter(self.objective, "budget") else {}
         scores = []
         for genome in genomes:
             try:

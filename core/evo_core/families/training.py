@@ -7,14 +7,15 @@ the genome and the budget alone: never on the batch, the worker or the time.
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
 
-from pydantic import BaseModel
+from pydantic import BaseModel, JsonValue
 
 from evo_core.bundle import Bundle
 from evo_core.space.interface import Genome
+from evo_core.tasks import Asking
 
 if TYPE_CHECKING:
     from evo_core.model import Model
@@ -51,6 +52,15 @@ class Validated(Generic[Genome]):
 
 
 @dataclass(frozen=True)
+class Standing(Generic[Genome]):
+    """A search between two generations."""
+
+    generation: int  # how many are complete
+    memory: JsonValue  # what `CrossValidation.review` last returned
+    kept: Callable[[], Sequence[Validated[Genome]]]  # reads the kept trials, the best first
+
+
+@dataclass(frozen=True)
 class Selection:
     """The plan of a final model.
 
@@ -76,6 +86,19 @@ class CrossValidation(Protocol[Genome]):
     def kind(self, genome: Genome) -> str:
         """Return a genome's kind. Trials are kept and promoted by turns: the best of each kind first."""
         return ""
+
+    def review(self, standing: Standing[Genome]) -> Asking[JsonValue]:
+        """On the driver, before a generation is bred, return what to remember. It may yield `Ask`s."""
+        yield from ()
+        return standing.memory
+
+    def amend(self, genomes: Sequence[Genome], standing: Standing[Genome]) -> Sequence[Genome]:
+        """On the driver, return a generation's genomes, each perhaps changed, and then any to add."""
+        return genomes
+
+    def merits(self, standing: Standing[Genome], trials: Sequence[Validated[Genome]]) -> Sequence[float]:
+        """On the driver, return what breeding ranks a generation's new trials by. Lower is better."""
+        return [trial.fitness for trial in trials]
 
     @abstractmethod
     def parts(self, genome: Genome, budget: float) -> Sequence[float]:

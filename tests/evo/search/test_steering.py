@@ -11,10 +11,10 @@ from typer.testing import CliRunner
 import evo
 from evo.cli import app
 from evo.family import Bundle, Preset
+from evo.running.execution import loop_for
 from evo.running.folder import RunFolder
 from evo.running.start import run_in_memory
 from evo.search.driver import drive
-from evo.search.loop import Search
 from evo.search.state import State
 from evo.storage.store import open_store
 from evo_core.families.registry import BUILT_IN, FAMILIES
@@ -97,7 +97,7 @@ class Shuffling(LocalEvaluator):
 @pytest.mark.parametrize("stop", [{"generations": 6}, {"patience": 2}, {"evaluations": 70}])
 def test_with_a_lag_the_order_of_replies_changes_nothing(stop):
     def trials(seed):
-        search, told = Search(config("folded", rungs=3, lag=2, **stop), Bundle({"truth": 3})), []
+        search, told = loop_for(config("folded", rungs=3, lag=2, **stop), Bundle({"truth": 3})), []
         drive([search.evolve(State(), lambda g: told.extend(g.trials))], nullcontext(pool := Shuffling(seed)))
         assert pool.most_open == 3
         return told

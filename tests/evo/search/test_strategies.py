@@ -9,9 +9,10 @@ import pytest
 from pydantic import BaseModel, Field
 
 from evo.config.settings import RunConfig
-from evo.search.driver import drive, evaluator_for
+from evo.running.execution import evaluator_for, loop_for
+from evo.search.driver import drive
 from evo.search.fronts import LARGEST_FRONT, best_first, front_of, layers
-from evo.search.loop import LEAST_CACHE, Search
+from evo.search.loop import LEAST_CACHE
 from evo.search.settings import SearchSettings
 from evo.search.state import State, stop_rule
 from evo.search.strategies import STRATEGIES, find_strategy
@@ -123,7 +124,7 @@ def evolve(generations, fitness=lambda genome: sum(genome.bits), seed=0, **setti
     config = RunConfig(family="evo.minimize", seed=seed, search=search, execution={"backend": "local"})
     told, calls = [], []
     family = BitFamily(lambda genome: calls.append(genome) or fitness(genome))
-    steps = Search(config, Bundle({}), family).evolve(State(), told.append)
+    steps = loop_for(config, Bundle({}), family).evolve(State(), told.append)
     drive([steps], evaluator_for(config.execution, print))
     return [generation.state for generation in told], calls
 

@@ -26,7 +26,7 @@ from evo_workers.ray.cluster import Cluster
 from evo_workers.ray.inbox import Inbox, Outcome
 from evo_workers.ray.sharing import Neighbours
 from evo_workers.ray.worker import EvoWorker, Identity
-from evo_workers.trainer import describe_machine
+from evo_workers.runner import describe_machine
 
 USUAL_START = 10.0  # seconds; an actor that takes longer is probably waiting for a CPU
 FAILED_START_ROUNDS = 5
@@ -84,15 +84,15 @@ class Actors:
     def all_have_built(self, key: int) -> bool:
         return self.expected() == len(self.ready) and all(key in worker.built for worker in self.ready)
 
-    def resize(self, items: int) -> None:
-        """Fit the pool to the cluster as it is now, and to at most `items` things to do at once."""
+    def resize(self, tasks: int) -> None:
+        """Fit the pool to the cluster as it is now, and to at most so many tasks at once."""
         self._cluster.refresh()
         if not self._cluster.answers:
             return
         before, cpus = self._size, self._resources.cpus
         self._room = self._share = self._size = sum(self._cluster.room(self._resources).values())
         if self._neighbours is not None:
-            useful = max(1, min(items, self._limit or items))
+            useful = max(1, min(tasks, self._limit or tasks))
             wish = max(min(useful, self._room), self._own())
             self._neighbours.exchange(wish * cpus, is_served=self._own() >= before)
             self._share = min(self._room, self._neighbours.share(self._cluster.cpus) // cpus)

@@ -25,10 +25,10 @@ from evo_workers.ray.actors import Actors, Worker
 from evo_workers.ray.cluster import Cluster
 from evo_workers.ray.inbox import Inbox, Outcome
 from evo_workers.ray.worker import find_frozen
-from evo_workers.scheduling.backlog import Backlog
+from evo_workers.runner import trainer_error
+from evo_workers.scheduling.backlog import Backlog, Early
 from evo_workers.scheduling.batches import Attempt, Batch, Fault, Stage
 from evo_workers.scheduling.timing import Timing, is_in_the_way
-from evo_workers.trainer import trainer_error
 
 PATROL_EVERY = 0.2  # seconds between looks at the running attempts
 SURVEY_EVERY = 1.0  # and at the cluster
@@ -37,7 +37,7 @@ SWITCH_INTERVAL = 0.0002
 CHEAP_TO_COPY = 8 << 20  # bytes
 NODE_LOST = Fault("was lost with its node", blameless=True)
 
-Message = Reply | PoolEvent | BaseException
+Message = Reply | Early | PoolEvent | BaseException
 
 
 class RayPool:
@@ -83,6 +83,9 @@ class RayPool:
                 self._error = message
             elif isinstance(message, PoolEvent):
                 self._on_event(message)
+            elif isinstance(message, Early):
+                if message.request in self._open and message.request.on_result:
+                    message.request.on_result(*message[1:])
             elif message.request in self._open:
                 self._open -= Counter([message.request])
                 replies.append(message)
@@ -117,11 +120,11 @@ class Dispatcher:
         self._attempts: dict[Worker, Attempt] = {}
         self._stored: dict[Workload, StoredWorkload] = {}
         self._keys = count()
-        self._most_items = 0  # the count of open items drops to 0 between generations; its peak does not
+        self._most_tasks = 0  # the count of open tasks drops to 0 between generations; its peak does not
         self._next_patrol = self._next_survey = 0.0
         self._is_running = True
         self._checker = ThreadPoolExecutor(1)
-        self.actors.resize(items=0)
+        self.actors.resize(tasks=0)
 
     def run(self) -> None:
         try:
@@ -146,13 +149,13 @@ class Dispatcher:
 
     def add(self, request: Request) -> None:
         self._backlog.add(request)
-        if self._backlog.open_items > self._most_items:
-            self._most_items = self._backlog.open_items
+        if self._backlog.open_tasks > self._most_tasks:
+            self._most_tasks = self._backlog.open_tasks
             self._next_survey = 0.0
 
     def release(self, workload: Workload) -> None:
         self._backlog.drop(workload)
-        self._most_items = self._backlog.open_items
+        self._most_tasks = self._backlog.open_tasks
         if stored := self._stored.pop(workload, None):
             for worker in self.actors.ready:
                 if stored.key in worker.built or worker in self._attempts:
@@ -207,7 +210,7 @@ class Dispatcher:
         elif current:
             worker.warm.add(calls.workload.key)
             seconds = max(0.0, outcome.at - attempt.since)
-            self._backlog.answer(batch, answer.results, seconds, answer.cpu_seconds)
+            self._backlog.answer(batch, answer, seconds)
         del self._attempts[worker]
         batch.running -= 1
         self.actors.idle.append(worker)
@@ -252,7 +255,7 @@ class Dispatcher:
                 self._replace(worker, Fault("was frozen"), hung=True)
 
     def _survey(self) -> None:
-        self.actors.resize(self._most_items)
+        self.actors.resize(self._most_tasks)
         for worker in [w for w in self.actors.ready if w.identity.node not in self._cluster.nodes]:
             if self._cluster.answers:  # else it may be on a node that we have yet to hear of
                 self._replace(worker, NODE_LOST)
@@ -317,7 +320,7 @@ class Calls:
             self._stages.append((Stage.PING, worker.actor.ping.remote))
         if key not in worker.built:
             self._stages.append((Stage.BUILD, partial(worker.actor.build.remote, key, workload.reference())))
-        run = partial(worker.actor.run.remote, key, batch.request.operation, batch.items)
+        run = partial(worker.actor.run.remote, key, batch.tasks, batch.request.independent)
         self._stages.append((Stage.RUN, run))
         self._sent = deque([] if batch.suspect else [send() for _, send in self._stages])
 

@@ -6,12 +6,14 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import psutil
 import ray
 
+from evo_core.tasks import WorkerTask
 from evo_workers.contract import TrainerError, Workload
-from evo_workers.trainer import Trainer, Work, describe_machine
+from evo_workers.runner import Done, Runner, describe_machine
 
 
 @dataclass(frozen=True)
@@ -23,13 +25,13 @@ class Identity:
 
 
 class EvoWorker:
-    """Keeps a trainer for each workload. It returns a trainer's errors, so what is raised is Ray's."""
+    """Keeps a runner for each workload. It returns a trainer's errors, so what is raised is Ray's."""
 
     def __init__(self, driver_path: Sequence[str], cpus: int) -> None:
         # Last, so that the user's own modules are found and yet shadow nothing.
         sys.path.extend(folder for folder in driver_path if folder not in sys.path)
         self._cpus = cpus
-        self._trainers: dict[int, Trainer] = {}
+        self._runners: dict[int, Runner] = {}
 
     def ping(self) -> Identity:
         node = ray.get_runtime_context().get_node_id()
@@ -37,22 +39,22 @@ class EvoWorker:
         return Identity(os.getpid(), node, host, describe_machine())
 
     def build(self, key: int, workload: Workload) -> TrainerError | None:
-        trainer = self._trainers[key] = Trainer(workload, self._cpus)
+        runner = self._runners[key] = Runner(workload, self._cpus)
         try:
-            trainer.build()
+            runner.build()
         except TrainerError as error:
-            del self._trainers[key]
+            del self._runners[key]
             return error
         return None
 
-    def run(self, key: int, operation: str, items: Sequence[str]) -> Work | TrainerError:
+    def run(self, key: int, tasks: Sequence[WorkerTask[Any]], independent: bool) -> list[Done] | TrainerError:
         try:
-            return self._trainers[key].run(operation, items)
+            return list(self._runners[key].run(tasks, independent))
         except TrainerError as error:
             return error
 
     def release(self, key: int) -> None:
-        self._trainers.pop(key, None)
+        self._runners.pop(key, None)
 
 
 def find_frozen(pids: Sequence[int]) -> list[int]:

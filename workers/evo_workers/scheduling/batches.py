@@ -5,28 +5,30 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
+from evo_core.tasks import WorkerTask
 from evo_workers.contract import Request
+from evo_workers.runner import Done
 
 
 @dataclass(eq=False)
 class OpenRequest:
     request: Request
-    results: dict[int, object] = field(default_factory=dict)  # by the item's index
-    unsent: deque[int] | None = None  # of independent items, the longest first
-    failed_items: int = 0
-    cpu_seconds: float = 0.0
+    results: dict[int, Done] = field(default_factory=dict)  # by the task's index
+    unsent: deque[int] | None = None  # of independent tasks, the longest first
+    failed_tasks: int = 0
     closed: bool = False
 
 
 @dataclass(eq=False)
 class Batch:
     source: OpenRequest
-    indices: Sequence[int]  # of its items in the request
+    indices: Sequence[int]  # of its tasks in the request
     suspect: bool = False  # it, or a batch that it was part of, has lost a worker
-    item_strikes: int = 0  # workers that its one item has taken down
+    task_strikes: int = 0  # workers that its one task has taken down
     build_strikes: int = 0  # workers that went down while building its trainer
     running: int = field(default=0, init=False)  # attempts under way
     lost_a_worker: bool = field(default=False, init=False)
@@ -41,8 +43,8 @@ class Batch:
         return self.source.request
 
     @property
-    def items(self) -> list[str]:
-        return [self.request.items[index] for index in self.indices]
+    def tasks(self) -> list[WorkerTask[Any]]:
+        return [self.request.tasks[index] for index in self.indices]
 
     @property
     def wanted(self) -> bool:
@@ -54,7 +56,7 @@ class Stage(Enum):
 
     PING = auto()  # the worker may have been dead already: nothing
     BUILD = auto()  # the workload
-    RUN = auto()  # the items
+    RUN = auto()  # the tasks
 
 
 @dataclass(eq=False)
@@ -80,15 +82,15 @@ def batch_count(*, workers: int, idle: int, open_requests: int, uncut_requests: 
 
 
 def cut(costs: Sequence[float], parts: int) -> list[range]:
-    """Up to `parts` contiguous spans that cover the items, none empty, of near-equal cost."""
+    """Up to `parts` contiguous spans that cover the tasks, none empty, of near-equal cost."""
     count = len(costs)
     parts = min(parts, count)
-    spent = np.concatenate([[0.0], np.cumsum(costs)])  # (items + 1,): the cost before each boundary
+    spent = np.concatenate([[0.0], np.cumsum(costs)])  # (tasks + 1,): the cost before each boundary
     if not 0 < spent[-1] < np.inf:
         spent = np.arange(count + 1.0)
     bounds = [0]
     for parts_left in range(parts, 1, -1):
-        # Sharing out what is left, each time, keeps one huge item from starving the later spans.
+        # Sharing out what is left, each time, keeps one huge task from starving the later spans.
         start = bounds[-1]
         goal = spent[start] + (spent[-1] - spent[start]) / parts_left
         stop = min(int(spent.searchsorted(goal)), count)

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict, deque
+from collections.abc import Hashable
 from typing import NamedTuple
 
 from evo_workers.contract import Request, Workload
@@ -16,7 +17,7 @@ WINDOW = 128  # batches that are remembered
 
 
 class _Recent:
-    """The times of an operation's last batches."""
+    """The times of the last batches of a kind."""
 
     def __init__(self) -> None:
         self.seconds: deque[float] = deque(maxlen=WINDOW)
@@ -46,11 +47,11 @@ class _Summary(NamedTuple):
 class Timing:
     def __init__(self, genome_timeout: float | None) -> None:
         self._genome_timeout = genome_timeout
-        self._recent: dict[Workload, dict[str, _Recent]] = {}  # by operation
+        self._recent: dict[Workload, dict[Hashable, _Recent]] = {}  # by the tasks' kind
 
     def record(self, batch: Batch, seconds: float) -> None:
-        by_operation = self._recent.setdefault(batch.request.workload, defaultdict(_Recent))
-        by_operation[batch.request.operation].add(batch.cost, seconds)
+        by_kind = self._recent.setdefault(batch.request.workload, defaultdict(_Recent))
+        by_kind[batch.request.tasks[0].kind].add(batch.cost, seconds)
 
     def forget(self, workload: Workload) -> None:
         self._recent.pop(workload, None)
@@ -71,7 +72,7 @@ class Timing:
         return max(past.max_seconds, past.max_rate * batch.cost) if past else 0.0
 
     def _past(self, request: Request) -> _Summary | None:
-        recent = self._recent.get(request.workload, {}).get(request.operation)
+        recent = self._recent.get(request.workload, {}).get(request.tasks[0].kind)
         return recent.summary() if recent else None
 
     def deadline(self, attempt: Attempt) -> float:
@@ -85,7 +86,7 @@ class Timing:
             return timeout * len(batch.indices) + TRANSIT
         expected = self.expected(batch)
         limit = DAY if expected is None else max(10 * MINUTE, 100 * expected, 10 * self._longest(batch))
-        return limit * 2.0**batch.item_strikes
+        return limit * 2.0**batch.task_strikes
 
     def is_straggling(self, attempt: Attempt, now: float) -> bool:
         """Whether an idle worker should race it. Ordinary scatter must not trigger this."""

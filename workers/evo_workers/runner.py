@@ -1,57 +1,75 @@
-"""A workload's trainer as one worker keeps it, in process or inside an actor."""
+"""Running tasks on one worker, in process or inside an actor."""
 
 import platform
+import re
 import time
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from evo_core.bundle import Bundle
+from evo_core.tasks import Caught, WorkerTask, full_name
 from evo_core.threads import ONE_THREAD_ENVIRONMENT, one_blas_thread
-from evo_workers.contract import Handler, TrainerError, Workload
+from evo_workers.contract import FAILED_IN, TrainerError, Workload
 from evo_workers.environment import temporary_environment
 
+LONGEST_CAUSE = 300  # characters
 
-class Work(NamedTuple):
-    results: list[object]
+
+class Done(NamedTuple):
+    """A task's result, and its share of the time of its batch."""
+
+    result: object
+    seconds: float
     cpu_seconds: float
 
 
-class Trainer:
-    """A workload's handler, built at first use, with its results and its errors checked."""
+class Runner:
+    """Runs one workload's tasks on its host, which is built at first use."""
 
     def __init__(self, workload: Workload, cpus: int) -> None:
         self._workload = workload
         self._threads = cpus if workload.threaded else 1
-        self._handler: Handler | None = None
+        self._host: object = None
 
-    def build(self) -> Handler:
-        if self._handler is None:
+    def build(self) -> None:
+        if self._host is None:
             try:
                 with self._thread_limit():
-                    self._handler = self._workload.build(_read_only(self._workload.data))
+                    self._host = self._workload.build(_read_only(self._workload.data))
             except (Exception, SystemExit) as error:
                 raise trainer_error("The trainer could not be built", error) from error
-        return self._handler
 
-    def run(self, operation: str, items: Sequence[str]) -> Work:
-        handler, started = self.build(), time.process_time()
+    def run(self, tasks: Sequence[WorkerTask[Any]], independent: bool) -> Generator[Done, None, None]:
+        """Yield the results in order, each as soon as it is there."""
+        self.build()
+        singly = independent or self._workload.catch  # an exception must be traced to its task
+        with self._thread_limit():
+            for batch in [[task] for task in tasks] if singly else [tasks]:
+                began, cpu = time.perf_counter(), time.process_time()
+                results = self._results(batch)
+                times = (time.perf_counter() - began) / len(batch), (time.process_time() - cpu) / len(batch)
+                yield from (Done(result, *times) for result in results)
+
+    def _results(self, batch: Sequence[WorkerTask[Any]]) -> Sequence[object]:
         try:
-            with self._thread_limit():
-                results = list(handler(operation, items))
+            results = list(type(batch[0]).run_together(batch, self._host))
         except (Exception, SystemExit) as error:
-            raise trainer_error(f"The trainer failed in {operation!r}", error) from error
-        if len(results) != len(items):
-            raise TrainerError(
-                f"The trainer gave {len(results)} results for {len(items)} items in {operation!r}."
-            )
-        return Work(results, time.process_time() - started)
+            names = {name for kind in type(error).__mro__ for name in (kind.__name__, full_name(kind))}
+            if names.isdisjoint(self._workload.catch) or isinstance(error, SystemExit):
+                raise trainer_error(f"{FAILED_IN} {type(batch[0]).__name__}", error) from error
+            # An object's address would differ from run to run.
+            message = re.sub(r" at 0x[0-9a-fA-F]+", "", " ".join(str(error).split()))
+            return [Caught(f"{type(error).__name__}: {message}".removesuffix(": ")[:LONGEST_CAUSE])]
+        if len(results) != len(batch):
+            raise TrainerError(f"The trainer gave {len(results)} results for {len(batch)} tasks.")
+        return results
 
     def _thread_limit(self) -> AbstractContextManager[None]:
         return one_blas_thread() if self._threads == 1 else _threads(self._threads)
