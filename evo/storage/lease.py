@@ -12,9 +12,10 @@ import secrets
 import threading
 import time
 from contextlib import suppress
-from typing import Protocol, Self
+from typing import Self
 
 from evo.storage.base import LOCK, BusyError, StorageError
+from evo.storage.objects import ObjectFolder
 
 BEAT = 1.5  # seconds between two renewals; Google's store allows one write to an object each second
 SILENCE = 4 * BEAT  # after which a holder counts as dead
@@ -22,23 +23,8 @@ SETTLING = BEAT / 3  # for a store that ignores conditions: a rival's write arri
 CLAIMS = ".claims"
 
 
-class Objects(Protocol):
-    """A folder in an object store. `str(objects)` is its location."""
-
-    def names(self, folder: str) -> list[str]: ...
-
-    def get(self, name: str) -> bytes | None: ...
-
-    def put(self, name: str, content: bytes) -> None: ...
-
-    def create(self, name: str, content: bytes) -> None:
-        """Write, unless the object exists."""
-
-    def delete(self, name: str) -> None: ...
-
-
 class Lease:
-    def __init__(self, objects: Objects, *, is_nested: bool = False) -> None:
+    def __init__(self, objects: ObjectFolder, *, is_nested: bool = False) -> None:
         """A lease under another, as a cell's under its sweep's, is spared the waits that the outer had."""
         self._objects, self._is_nested = objects, is_nested
         self._token = secrets.token_hex(8).encode()
@@ -52,7 +38,7 @@ class Lease:
     def __enter__(self) -> Self:
         claims = self._claims()
         last = max(claims, default=0)
-        if not self._is_nested or self.seems_held():
+        if last % 2 and (not self._is_nested or self.seems_held()):
             self._outwait_holder(last)
         self._claim = last + 1 + last % 2
         self._objects.create(f"{CLAIMS}/{self._claim}", self._token)
@@ -85,7 +71,7 @@ class Lease:
     def _outwait_holder(self, last_claim: int) -> None:
         """No two clocks are compared."""
         seen, deadline = self._objects.get(LOCK), time.monotonic() + SILENCE
-        while (seen is not None or last_claim % 2) and time.monotonic() < deadline:
+        while time.monotonic() < deadline:
             time.sleep(BEAT / 3)
             if (now := self._objects.get(LOCK)) not in (seen, None):
                 raise BusyError(self._objects)
@@ -98,7 +84,7 @@ class Lease:
             with suppress(StorageError, BusyError):  # `confirm` reports them to the writer
                 self._renew()
         with suppress(StorageError):
-            if self._is_ours():
+            if self._has_last_claim():
                 self._objects.delete(LOCK)
                 self._objects.put(f"{CLAIMS}/{self._claim + 1}", b"")
 
@@ -106,16 +92,11 @@ class Lease:
         with self._renewing:
             time.sleep(max(0.0, self._signed + 2 * BEAT / 3 - time.monotonic()))
             started = time.time()
-            self._is_lost = self._is_lost or not self._is_ours()
+            self._is_lost = self._is_lost or not self._has_last_claim()
             if self._is_lost:
                 raise BusyError(self._objects)
             self._sign()
             self._renewed = started
-
-    def _is_ours(self) -> bool:
-        """Version 0.1 makes no claims: it takes over by a heartbeat without a claim's number."""
-        signer, _, signed_at = (self._objects.get(LOCK) or b"").partition(b" ")
-        return (b"-" in signer or not signed_at) and self._has_last_claim()
 
     def _has_last_claim(self) -> bool:
         is_ours = self._objects.get(f"{CLAIMS}/{self._claim}") == self._token
@@ -125,5 +106,5 @@ class Lease:
         return [int(name) for name in self._objects.names(CLAIMS) if name.isdecimal()]
 
     def _sign(self) -> None:
-        self._objects.put(LOCK, b"%d-%s %f" % (self._claim, self._token, time.time()))
+        self._objects.put(LOCK, b"%s %f" % (self._token, time.time()))
         self._signed = time.monotonic()

@@ -1,85 +1,23 @@
 """A store in an object store, through fsspec. An upload is atomic by itself."""
 
 import copy
-import errno
 import time
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
-import fsspec
-
 from evo.storage.base import PARTS, StorageError, file_of, part_name, with_parts
 from evo.storage.lease import Lease
+from evo.storage.objects import ObjectFolder
+from evo.storage.s3 import S3Folder
 from evo_core.errors import UserError
 
 REWRITE_AFTER = 10.0  # seconds before a growing file is uploaded whole again, at the least
 
 T = TypeVar("T")
-
-
-class ObjectFolder:
-    """The objects under a URL, with every file system's errors as `StorageError`."""
-
-    def __init__(self, url: str) -> None:
-        self._url = url.rstrip("/")
-        try:
-            self._files, self._path = fsspec.url_to_fs(self._url, use_listings_cache=False)
-        except (ImportError, ValueError) as error:
-            raise UserError(f"Cannot open {url}: {error}. For s3://, install `causal-evo[s3]`.") from None
-
-    def __str__(self) -> str:
-        return self._url
-
-    def child(self, name: str) -> "ObjectFolder":
-        child = copy.copy(self)
-        child._url, child._path = f"{self._url}/{name}", f"{self._path}/{name}"
-        return child
-
-    def names(self, folder: str = "") -> list[str]:
-        own = f"{self._path}/{folder}".rstrip("/")
-        with self._reporting("list", folder), suppress(FileNotFoundError):
-            paths = {path.strip("/") for path in self._files.ls(own, detail=False)}
-            # A web console marks an empty folder with an object of the folder's own name.
-            return sorted(path.rpartition("/")[2] for path in paths - {own.strip("/")})
-        return []
-
-    def get(self, name: str) -> bytes | None:
-        with self._reporting("read", name), suppress(FileNotFoundError):
-            return bytes(self._files.cat_file(f"{self._path}/{name}"))
-        return None
-
-    def put(self, name: str, content: bytes) -> None:
-        with self._reporting("write", name):
-            self._files.pipe_file(f"{self._path}/{name}", content)
-
-    def create(self, name: str, content: bytes) -> None:
-        """Write, unless the object exists. A store that knows no conditions gets a plain write."""
-        with self._reporting("write", name):
-            try:
-                self._files.pipe_file(f"{self._path}/{name}", content, mode="create")
-            except Exception as error:
-                if "conflict" in str(error).lower() or self.get(name) is not None:
-                    return  # a rival's write is under way, or done
-                if not isinstance(error, TypeError) and getattr(error, "errno", None) != errno.ENOSYS:
-                    raise
-                self._files.pipe_file(f"{self._path}/{name}", content)
-
-    def delete(self, name: str) -> None:
-        with self._reporting("remove", name), suppress(FileNotFoundError):
-            self._files.rm_file(f"{self._path}/{name}")
-
-    @contextmanager
-    def _reporting(self, verb: str, name: str) -> Iterator[None]:
-        try:
-            yield
-        except StorageError:
-            raise
-        except Exception as error:  # each file system has errors of its own
-            raise StorageError(f"Cannot {verb} {self._url}/{name}: {error}") from error
 
 
 @dataclass
@@ -100,7 +38,7 @@ class RemoteStore:
     """
 
     def __init__(self, url: str) -> None:
-        self._objects = ObjectFolder(url)
+        self._objects = (S3Folder if url.startswith(("s3://", "s3a://")) else ObjectFolder)(url)
         # These are shared with the children, which may write only while these leases hold.
         self._leases: list[Lease] = []
         self._growing: dict[tuple[str, str], _Growing] = {}  # by folder and name

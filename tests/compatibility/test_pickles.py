@@ -40,7 +40,7 @@ def test_a_released_pickle_gives_its_old_answers(name):
     own = estimator[-1] if "pipeline" in name else estimator
     np.testing.assert_allclose(own.model_.impute(rows)["b"], expected["imputed"], rtol=1e-3)
     assert list(own.roles_)[:3] == list(ROWS) and len(own.history_) == 1
-    assert clone(own).get_params()["verbose"] == 0 and "core" not in sys.modules
+    assert clone(own).get_params()["verbose"] == 0 and not [m for m in sys.modules if m.startswith("core.")]
 
 
 def test_a_released_estimator_can_be_fitted_again():

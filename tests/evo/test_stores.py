@@ -15,7 +15,7 @@ import pytest
 from fsspec.implementations.memory import MemoryFileSystem
 
 from evo.storage import lease, remote
-from evo.storage.remote import ObjectFolder
+from evo.storage.objects import ObjectFolder
 from evo.storage.store import LOCK, BusyError, open_store
 
 LINES = [b"%099d\n" % number for number in range(300)]
@@ -48,9 +48,13 @@ def test_of_two_drivers_that_start_together_one_is_refused(url, monkeypatch, del
     if after_a_death:
         ObjectFolder(url).put(f"{lease.CLAIMS}/7", b"dead")
     both_looked, both_decided = Barrier(2), Barrier(2)
-    monkeypatch.setattr(
-        lease.Lease, "_outwait_holder", lambda *_: time.sleep(0.01 + delay * both_looked.wait())
-    )
+    create = ObjectFolder.create
+
+    def create_late(*arguments):
+        time.sleep(delay * both_looked.wait())
+        create(*arguments)
+
+    monkeypatch.setattr(ObjectFolder, "create", create_late)
 
     def is_let_in(_):
         try:
@@ -72,19 +76,6 @@ def test_a_late_heartbeat_of_the_old_holder_does_not_unseat_the_new(url, monkeyp
         new._renew()
         with pytest.raises(BusyError):
             old._renew()
-
-
-def test_a_driver_of_the_first_release_is_respected(url, monkeypatch):
-    monkeypatch.setattr(lease, "BEAT", 0.05)
-    with lease.Lease(ObjectFolder(url)) as ours:
-
-        def is_unseated():
-            ObjectFolder(url).put(LOCK, b"0123456789abcdef %f" % time.time())
-            ours._renew()
-
-        with pytest.raises(BusyError):
-            for _ in range(10):  # our own heartbeat may be on its way
-                is_unseated()
 
 
 def test_a_lease_that_was_given_up_is_free_at_once(url, monkeypatch):

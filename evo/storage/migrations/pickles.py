@@ -1,13 +1,17 @@
 """Estimators that version 0.1 pickled. They name classes of a package `core`, which no longer exists.
 
 Those classes are unpickled as inert records of their attributes, from which the format-1 model file is
-rebuilt. So this module depends on no live model class, and a user's own `core` is left alone.
+rebuilt. So this module depends on no live model class, and a user's own `core` is left as it was.
 """
 
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from types import ModuleType
 from typing import Any, BinaryIO
 
-from joblib.numpy_pickle import NumpyUnpickler
-from joblib.numpy_pickle_utils import _validate_fileobject_and_memmap as decompressed
+import joblib
 
 from evo_core.bundle import Bundle
 
@@ -60,12 +64,24 @@ _STAND_INS = {
 }
 
 
-class _Unpickler(NumpyUnpickler):  # type: ignore[misc]
-    def find_class(self, module: str, name: str) -> Any:
-        return _STAND_INS.get(f"{module}.{name}") or super().find_class(module, name)
+@contextmanager
+def _standing_in() -> Iterator[None]:
+    """`joblib.load` takes no unpickler of ours, so for a moment the old modules exist."""
+    modules = {} if "core" in sys.modules or find_spec("core") else {"core": ModuleType("core")}
+    for path, stand_in in _STAND_INS.items():
+        module, _, name = path.rpartition(".")
+        setattr(modules.setdefault(module, ModuleType(module)), name, stand_in)
+    hidden = {name: sys.modules[name] for name in modules if name in sys.modules}
+    sys.modules.update(modules)
+    try:
+        yield
+    finally:
+        for name in modules:
+            del sys.modules[name]
+        sys.modules.update(hidden)
 
 
 def unpickle(file: BinaryIO) -> Any:
-    """Like `joblib.load`, which reads plain pickles too but takes no unpickler of ours."""
-    with decompressed(file, file.name) as (stream, _):
-        return _Unpickler(file.name, stream, ensure_native_byte_order=True).load()
+    """Like `joblib.load`, which reads plain pickles too."""
+    with _standing_in():
+        return joblib.load(file)

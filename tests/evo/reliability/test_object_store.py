@@ -16,6 +16,8 @@ import pandas as pd
 import pytest
 import s3fs
 import yaml
+from aiobotocore.httpsession import AIOHTTPSession
+from botocore.exceptions import ClientError
 from typer.testing import CliRunner
 
 import evo
@@ -24,7 +26,7 @@ from benchmarks.chaos_runs import answer, tiny_run
 from benchmarks.chaos_traps import Trap, at_checkpoint
 from evo.cli import app
 from evo.storage import lease
-from evo.storage.remote import ObjectFolder
+from evo.storage.s3 import S3Folder
 from evo.storage.store import LOCK, BusyError, open_store
 
 
@@ -143,6 +145,53 @@ def test_a_missing_bucket_is_a_message(bucket):
 
 
 @pytest.fixture
+def requests(monkeypatch):
+    """Those that go to the server."""
+    sent, send = [], AIOHTTPSession.send
+    monkeypatch.setattr(AIOHTTPSession, "send", lambda self, each: sent.append(each) or send(self, each))
+    return sent
+
+
+def test_a_large_object_is_read_in_one_request_so_that_it_cannot_tear(url, requests, monkeypatch):
+    (objects := S3Folder(url)).put("model.npz", content := secrets.token_bytes(5000))
+    monkeypatch.setattr(objects._files, "default_block_size", 1000)
+    requests.clear()
+    assert objects.get("model.npz") == content
+    assert [(each.method, each.headers.get("Range")) for each in requests] == [("GET", None)]
+
+
+def test_a_listing_asks_for_its_own_prefix_alone(url, requests, monkeypatch):
+    objects = S3Folder(url)
+    for name in ("", "a", "b/c", "d"):
+        objects.put(name, b"")
+    requests.clear()
+    assert objects.names("absent") == [] and len(requests) == 1
+    monkeypatch.setitem(objects._files.s3_additional_kwargs, "MaxKeys", 2)
+    assert objects.names() == ["a", "b", "d"] and len(requests) > 2
+
+
+def test_a_write_carries_no_checksum_that_other_stores_refuse(url, requests):
+    open_store(url).write("config.yaml", b"seed: 1")
+    [write] = [each for each in requests if each.method == "PUT"]
+    assert not [name for name in write.headers if re.search("(?i)checksum|trailer", name)]
+
+
+def test_a_claim_that_meets_a_conflict_is_made_again(url, monkeypatch):
+    response = {"Error": {"Code": "ConditionalRequestConflict"}, "ResponseMetadata": {"HTTPStatusCode": 409}}
+    conflicts, call = [ClientError(response, "PutObject")] * 2, s3fs.S3FileSystem._call_s3
+
+    async def conflicting(self, method, *args, **options):
+        if "IfNoneMatch" in options and conflicts:
+            raise s3fs.errors.translate_boto_error(conflicts.pop())
+        return await call(self, method, *args, **options)
+
+    monkeypatch.setattr(s3fs.S3FileSystem, "_call_s3", conflicting)
+    for content in (b"first", b"second"):
+        S3Folder(url).create("claim", content)
+    assert (S3Folder(url).get("claim"), conflicts) == (b"first", [])
+
+
+@pytest.fixture
 def seaweed(tmp_path):
     """The URL of a real S3 server, on loopback and with its telemetry off."""
     weed = shutil.which("weed") or shutil.which("weed", path=Path(__file__).parents[3] / ".tools/bin")
@@ -174,10 +223,10 @@ def seaweed(tmp_path):
 
 @pytest.mark.slow
 def test_two_drivers_race_for_one_run_on_a_real_server(seaweed, drivers, command, table, check_undisturbed):
-    objects = ObjectFolder(f"{seaweed}/condition")
+    objects = S3Folder(f"{seaweed}/condition")
     for content in (b"first", b"second"):
         objects.create("claim", content)
-    assert objects.get("claim") == b"first"
+    assert (objects.get("claim"), objects.names(), objects.names("absent")) == (b"first", ["claim"], [])
 
     url, pause = f"{seaweed}/run", at_checkpoint("pause", 4)
     command(*tiny_run(table, url, 5), "--backend", "local", traps=[at_checkpoint("SIGKILL", 3)], code=None)
