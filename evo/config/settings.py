@@ -140,7 +140,10 @@ def _scaled(preset: Preset, effort: float) -> Document:
     if effort == 1 or usual.generations is None:
         return {}
     population = min(100_000, max(2, round(usual.population * effort**0.5)))
-    generations = max(1, round(usual.generations * usual.population * effort / population))
+    # With one generation nothing is bred, and every method is random search.
+    generations = max(
+        min(2, usual.generations), round(usual.generations * usual.population * effort / population)
+    )
     return {"search": {"population": population, "generations": generations}}
 
 

@@ -1,23 +1,27 @@
 """Reads a pydantic model's annotations as genes, and applies a caller's overrides to them."""
 
+import json
 import math
 import re
-from collections import abc
-from collections.abc import Mapping, Sequence
+from collections import abc, deque
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from enum import Enum
+from enum import Enum, Flag
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
+from pydantic_core import to_json
 
 from evo_core.errors import UserError, suggest
 from evo_core.space.kinds import Gene, Log, Number, Pick
-from evo_core.space.structure import Either, Fields, Items, Leaf, Maybe, Part, Subset, Typed, label
+from evo_core.space.structure import Either, Fields, Flags, Items, Leaf, Maybe, Part, Subset, Typed, label
 
 MOST_GENES = 10_000
 LIMITS = ("ge", "gt", "le", "lt", "multiple_of", "min_length", "max_length")
+SEQUENCES = {list: list, tuple: tuple, deque: deque, abc.Sequence: list, abc.MutableSequence: list}
+SETS = {set: set, frozenset: frozenset, abc.Set: frozenset, abc.MutableSet: set}
 
 
 class Unsearchable(UserError):
@@ -30,41 +34,72 @@ class Blueprint:
     def __init__(self, model: type[BaseModel], overrides: Mapping[str, Any]) -> None:
         self.genes: dict[str, Gene] = {}
         self.types: dict[str, Typed] = {}  # of the values that JSON alone does not restore
+        self.models: dict[str, Fields] = {}  # the model and those in it, by path
         self.lists: dict[str, str] = {}  # the path of each list of varying length, by that of its length
+        self.inherited: dict[str, Any] = {}  # what an outer default gives to fields that are not searched
         self.unsearched: list[str] = []  # fields that keep their defaults without saying so
         self._name, self._overrides, self._unused = model.__name__, overrides, dict.fromkeys(overrides)
         self._open: list[type] = []
-        self.root = self._fields(model, "")
+        self.root = self._fields(model, "", ...)
         for path in self._unused:
             raise UserError(f"{self._name} has no gene {path!r}. {suggest(path, self.genes)}")
 
-    def _fields(self, model: type[BaseModel], prefix: str) -> Fields:
+    def _fields(self, model: type[BaseModel], prefix: str, outer: Any) -> Fields:
+        """`outer` is the default of the field that holds the model, whose values win over the class's."""
         if model in self._open:
             raise self._unsearchable(prefix[:-1], "it contains itself. Use a list with a max_length")
         model.model_rebuild(raise_errors=False)
         self._open.append(model)
-        parts, kept, depth = {}, {}, len(self._open)
+        parts, defaults, kept, depth = {}, {}, {}, len(self._open)
         for name, field in model.model_fields.items():
-            path, known = prefix + name, len(self.genes)
+            path, has_outer = prefix + name, isinstance(outer, model)
+            if (default := getattr(outer, name) if has_outer else _default(field)) is not ...:
+                defaults[name] = default
+            is_optional = has_outer or not field.is_required()
+            is_frozen = field.frozen and is_optional and not self._is_overridden(path)
             try:
-                parts[name] = self._part(field.annotation, field.metadata, path)
+                if not is_frozen:
+                    parts[name] = self._part(field.annotation, field.metadata, path, default)
+                    continue
             except Unsearchable:
-                if field.is_required() or any(isinstance(m, Log) or m is Log for m in field.metadata):
+                if not is_optional or _limits(field.metadata)["log"]:
                     raise
-                self.genes = dict(list(self.genes.items())[:known])
+                self._forget(path)
                 del self._open[depth:]
-                kept[name], self.types[path] = (path, field), Typed(field.annotation)
                 self.unsearched += [] if field.frozen else [path]
+            kept[name], self.types[path] = (path, field), Typed(field.annotation)
+            if has_outer and default is not _default(field):
+                self.inherited[path] = self._storable(default, path)
         self._open.pop()
-        return Fields(model, parts, kept)
+        self.models[prefix[:-1]] = Fields(model, defaults, parts, kept)
+        return self.models[prefix[:-1]]
 
-    def _part(self, annotation: Any, metadata: Sequence[Any], path: str) -> Part:
+    def _storable(self, value: Any, path: str) -> Any:
+        try:
+            self.types[path].from_json(json.loads(to_json(value)))
+        except ValueError:
+            raise self._unsearchable(path, "JSON cannot hold its value") from None
+        return value
+
+    def _forget(self, path: str) -> None:
+        for found in (self.genes, self.types, self.models, self.lists, self.inherited):
+            for name in [name for name in found if is_under(name, path)]:
+                del found[name]
+        self.unsearched = [name for name in self.unsearched if not is_under(name, path)]
+
+    def _is_overridden(self, path: str) -> bool:
+        return any(is_under(given, each) for given in self._overrides for each in (path, _starred(path)))
+
+    def _part(self, annotation: Any, metadata: Sequence[Any], path: str, default: Any) -> Part:
         kind, metadata = _unwrapped(annotation, metadata)
         origin, arguments, limits = get_origin(kind), get_args(kind), _limits(metadata)
         members = [member for member in arguments if member is not NoneType] if _is_union(kind) else []
         if len(members) > 1:
-            return self._either(arguments, metadata, path)
+            return self._either(arguments, metadata, path, default)
         choices, override = _choices(kind), self._override(path)
+        if choices and isinstance(kind, type) and issubclass(kind, Flag) and override is ...:
+            self.types[path] = Typed(kind)
+            return Flags(path, kind, self._switches({str(flag.name): flag for flag in choices}, path))
         if choices:
             return self._pick(choices, path)
         narrows = isinstance(override, tuple | list | Mapping) and (kind in (int, float) or members)
@@ -78,21 +113,20 @@ class Blueprint:
             return Leaf(path)
         if members:
             self._add(f"{path}?", Pick((True, False)))
-            return Maybe(f"{path}?", self._part(members[0], metadata, path))
+            return Maybe(f"{path}?", self._part(members[0], metadata, path, default))
         if kind in (int, float):
             self._add(path, self._number(kind, limits, path))
             return Leaf(path)
         if isinstance(kind, type) and issubclass(kind, BaseModel):
-            return self._fields(kind, f"{path}.")
-        if origin is tuple and ... not in arguments:
-            return Items(tuple, [self._part(item, (), f"{path}.{at}") for at, item in enumerate(arguments)])
-        if origin in (list, tuple, abc.Sequence) and arguments:
-            return self._list(tuple if origin is tuple else list, arguments[0], limits, path)
-        if origin in (set, frozenset) and (choices := _choices(_unwrapped(arguments[0], ())[0])):
-            paths = {f"{path}.{label(choice)}": choice for choice in choices}
-            for each in paths:
-                self._add(each, Pick((True, False)))
-            return Subset(origin, paths)
+            if limits["log"]:
+                raise UserError(f"{self._name}.{path} is a model. Put evo.Log on the numbers in it.")
+            return self._fields(kind, f"{path}.", default)
+        if origin is tuple and hasattr(kind, "__args__") and ... not in arguments:  # a bare Tuple has none
+            return Items(path, tuple, self._items(arguments, limits, path, default))
+        if origin in SEQUENCES and arguments:
+            return self._list(SEQUENCES[origin], arguments[0], limits, path, default)
+        if origin in SETS and arguments and (choices := self._members(arguments[0], path)):
+            return self._set(SETS[origin], choices, limits, path)
         raise self._unsearchable(
             path,
             f"its type is {getattr(kind, '__name__', kind)}. Use a bounded number, a bool, a Literal, an "
@@ -134,7 +168,7 @@ class Blueprint:
         except UserError as error:
             raise UserError(f"{self._name}.{path} cannot be searched: {error}.") from None
 
-    def _list(self, container: type, item: Any, limits: Mapping[str, Any], path: str) -> Items:
+    def _list(self, container: type, item: Any, limits: Mapping[str, Any], path: str, default: Any) -> Items:
         if "max_length" not in limits:
             raise self._unsearchable(path, "it needs a greatest length, as in Field(max_length=6)")
         least, most, length = limits.get("min_length", 0), limits["max_length"], f"{path}.length"
@@ -143,10 +177,38 @@ class Blueprint:
         if least < most:
             self._add(length, self._number(int, {"ge": least, "le": most, "log": False}, length))
             self.lists[length] = path
-        items = [self._part(item, [Log] * limits["log"], f"{path}.{at}") for at in range(most)]
-        return Items(container, items, length if least < most else None)
+        items = self._items((item for _ in range(most)), limits, path, default)
+        return Items(path, container, items, length if least < most else None)
 
-    def _either(self, annotations: Sequence[Any], metadata: Sequence[Any], path: str) -> Either:
+    def _items(self, items: Iterable[Any], limits: Mapping[str, Any], path: str, default: Any) -> list[Part]:
+        defaults = dict(enumerate(default)) if isinstance(default, Sequence) else {}
+        marks = [Log] * limits["log"]
+        return [
+            self._part(item, marks, f"{path}.{at}", defaults.get(at, ...)) for at, item in enumerate(items)
+        ]
+
+    def _members(self, annotation: Any, path: str) -> Sequence[Any]:
+        """What a set can hold, if that is a few choices or integers."""
+        kind, metadata = _unwrapped(annotation, ())
+        if kind is not int:
+            return _choices(kind)
+        gene = self._number(int, _limits(metadata), path)
+        return [gene.at(place) for place in gene.axes(path)[0].grid]
+
+    def _set(self, container: type, choices: Sequence[Any], limits: Mapping[str, Any], path: str) -> Subset:
+        least, most = limits.get("min_length", 0), min(limits.get("max_length", math.inf), len(choices))
+        if least > most:
+            raise UserError(f"{self._name}.{path} cannot be searched: it cannot hold {least} values.")
+        share = (least + most + 1) / 2 / (len(choices) + 1)  # so that random sets have every allowed size
+        paths = self._switches({str(label(choice)): choice for choice in choices}, path, share)
+        return Subset(path, container, paths, least, most)
+
+    def _switches(self, choices: Mapping[str, Any], path: str, share: float = 0.5) -> dict[str, Any]:
+        for name in choices:
+            self._add(f"{path}.{name}", Pick((True, False), None if share == 0.5 else (share, 1 - share)))
+        return {f"{path}.{name}": choice for name, choice in choices.items()}
+
+    def _either(self, annotations: Sequence[Any], metadata: Sequence[Any], path: str, default: Any) -> Either:
         kinds: dict[str, tuple[Any, Any]] = {}
         for annotation in annotations:
             kind = _unwrapped(annotation, ())[0]
@@ -155,7 +217,7 @@ class Blueprint:
         self._add(path, Pick(tuple(kinds)))
         members = {}
         for name, (kind, annotation) in kinds.items():
-            part = None if kind is NoneType else self._part(annotation, metadata, f"{path}.{name}")
+            part = None if kind is NoneType else self._part(annotation, metadata, f"{path}.{name}", default)
             members[name] = get_origin(kind) or kind, Typed(annotation), part
         return Either(path, members)
 
@@ -167,13 +229,29 @@ class Blueprint:
 
     def _override(self, path: str) -> Any:
         """What the caller gave for `path`, or else for every position in its list, or else `...`."""
-        given = [p for p in (path, re.sub(r"(?<=\.)\d+(?=[.?]|$)", "*", path)) if p in self._overrides]
+        given = [p for p in (path, _starred(path)) if p in self._overrides]
         for each in given:
             self._unused.pop(each, None)
         return self._overrides[given[0]] if given else ...
 
     def _unsearchable(self, path: str, reason: str) -> Unsearchable:
         return Unsearchable(f"{self._name}.{path} cannot be searched: {reason}.")
+
+
+def is_under(name: str, path: str) -> bool:
+    """Whether the gene called `name` belongs to the field at `path`."""
+    return name == path or name.startswith((f"{path}.", f"{path}?"))
+
+
+def _starred(path: str) -> str:
+    return re.sub(r"(?<=\.)\d+(?=[.?]|$)", "*", path)
+
+
+def _default(field: FieldInfo) -> Any:
+    """A field's default, or `...` if it has none or that depends on other fields."""
+    if field.is_required() or field.default_factory_takes_validated_data:
+        return ...
+    return field.get_default(call_default_factory=True) if field.default_factory else field.default
 
 
 def _narrowed(path: str, gene: Any, override: Any) -> Gene:

@@ -90,6 +90,37 @@ class Space(Protocol[Genome]):
         """
         return genome
 
+    def carry_over(self, text: str, old_columns: Sequence[str]) -> Genome | None:
+        """Return the nearest genome to one of a run with other genes or data, or None if there is none.
+
+        Args:
+            text: What that run's space gave as `dump`.
+            old_columns: The names of the columns of that run's table.
+        """
+        try:
+            return self.adopt(self.load(text))
+        except ValueError:
+            return None
+
+    def equivalent(self, text: str) -> Genome | None:
+        """Return the genome that means the same as one of another run, so that its score holds, or None.
+
+        Args:
+            text: What that run's space gave as `dump`.
+        """
+        try:
+            genome = self.adopt(self.load(text))
+        except ValueError:
+            return None
+        return genome if genome is not None and self.dump(genome) == text else None
+
+    def anchor(self, genomes: Sequence[Genome]) -> None:
+        """Take note of valid genomes, from which `sample` can set out if such genomes are rare.
+
+        Args:
+            genomes: Those that the run was given.
+        """
+
     @property
     def axes(self) -> Sequence[Axis]:
         """What `coordinates` gives, in order. Without any, guided breeding has nothing to learn from."""
@@ -179,10 +210,6 @@ class _Completed:
             return getattr(self._space, name)
         default = getattr(Space, name)
         return default.__get__(self) if hasattr(default, "__get__") else default
-
-    def initial_genomes(self) -> Sequence[Any]:
-        # A space may also give them as `founders`.
-        return getattr(self._space, "founders", tuple)() or getattr(self._space, "initial_genomes", tuple)()
 
 
 def with_defaults(space: object) -> Space[Any]:

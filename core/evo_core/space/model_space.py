@@ -17,9 +17,11 @@ from evo_core.space.interface import Genome
 from evo_core.space.kinds import nearest
 from evo_core.space.space import GENE_MUTATION, BaseSpace
 from evo_core.space.structure import Values
+from evo_core.space.translation import Translation
 
 SAMPLING_TRIES = 20_000  # so validators may refuse all but about one genome in a thousand
 BREEDING_TRIES = 30
+WALK = 8  # mutations from a known genome, which stand in for a random one where valid genomes are rare
 MOST_MUTATIONS = 2  # on average, beside the one that is certain
 
 
@@ -71,6 +73,7 @@ class ModelSpace(BaseSpace[Genome]):
             )
         self._varying = {path for path in self.genes if any(len(a.grid) != 1 for a in self._gene_axes[path])}
         self._initial = [self._checked(given) for given in initial]
+        self._anchors = self._initial
         self._check_validators()
 
     def mend(self, genome: Genome, rng: Generator) -> Genome:
@@ -98,27 +101,41 @@ class ModelSpace(BaseSpace[Genome]):
         return next(iter(self.initial_genomes()), None) or self.near()
 
     def initial_genomes(self) -> Sequence[Genome]:
-        return self._initial or self.founders()
+        return self._initial
 
     def adopt(self, genome: Genome) -> Genome | None:
         return self._bred(lambda: self.gene_values(genome), stream(0, "adopt"), 1)
 
-    def convert(self, text: str) -> Genome | None:
-        """Return the nearest genome to one of a class with other fields or bounds, or None if there is none.
+    def carry_over(self, text: str, old_columns: Sequence[str]) -> Genome | None:
+        old, values = Translation(self._blueprint.root, json.loads(text)), {}
+        for path in old.values.keys() & self.genes.keys():
+            with suppress(TypeError):  # a gene has changed its type
+                values[path] = nearest(self.genes[path], old.values[path])
+        tries = BREEDING_TRIES if old.shares_genes else 0
+        return self._bred(lambda: values, stream(0, "carry over", text), tries)
 
-        Args:
-            text: What that class's space gave as `dump`. Genes that it lacks are drawn at random.
-        """
-        shared = {path: value for path, value in json.loads(text).items() if path in self.genes}
-        with suppress(TypeError):  # a gene has changed its type
-            return self._bred(lambda: shared, stream(0, "convert", text), BREEDING_TRIES if shared else 0)
+    def equivalent(self, text: str) -> Genome | None:
+        with suppress(TypeError, ValueError):
+            old = Translation(self._blueprint.root, json.loads(text))
+            genome = self.load(to_json(old.values).decode())
+            given, now = json.loads(to_json(old.values)), json.loads(self.dump(genome))
+            is_within = all(nearest(self.genes[p], v) == v for p, v in self._genes_of(genome).items())
+            is_same = all(now.get(path, value) == value for path, value in given.items())
+            is_sound = is_within and self.mend(genome, stream(0, "adopt")) == genome
+            return genome if old.is_exact and is_same and is_sound else None
         return None
 
+    def anchor(self, genomes: Sequence[Genome]) -> None:
+        self._anchors = [*self._initial, *genomes]
+
     def sample(self, rng: Generator) -> Genome:
-        if (genome := self._bred(dict, rng, SAMPLING_TRIES // (100 if self._initial else 1))) is not None:
+        if (genome := self._bred(dict, rng, SAMPLING_TRIES // (200 if self._anchors else 1))) is not None:
             return genome
-        if self._initial:  # valid genomes are too rare to come upon, but some are known
-            return self.mutate(self._initial[rng.integers(len(self._initial))], rng)
+        if self._anchors:  # valid genomes are too rare to come upon, but some are known
+            genome = self._anchors[rng.integers(len(self._anchors))]
+            for _ in range(WALK):
+                genome = self.mutate(genome, rng)
+            return genome
         try:
             return self.mend(self._build({}, rng), rng)
         except ValidationError as error:
@@ -188,17 +205,22 @@ class ModelSpace(BaseSpace[Genome]):
             return values[path] if path in self.genes else ...
 
         try:
+            for path in values.keys() - self.genes.keys() - types.keys():
+                raise KeyError(path)
             genome: Genome = self._blueprint.root.build(source)
         except KeyError as error:
             raise UserError(f"The genome {text} does not fit {self.genome.__name__} at {error}.") from None
         return genome
+
+    def _genes_of(self, genome: Genome) -> Values:
+        return {path: value for path, value in self.gene_values(genome).items() if path in self.genes}
 
     def _build(self, values: Values, rng: Generator) -> Genome:
         """Genes that `values` lacks are sampled, and those out of range are brought in."""
 
         def source(path: str) -> Any:
             if (gene := self.genes.get(path)) is None:
-                return ...
+                return self._blueprint.inherited.get(path, ...)
             return nearest(gene, values[path]) if path in values else gene.sample(rng)
 
         genome: Genome = self._blueprint.root.build(source)

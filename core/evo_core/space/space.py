@@ -30,13 +30,6 @@ class BaseSpace(Space[Genome]):
         """
         return {name: getattr(genome, name) for name in self.genes}
 
-    def founders(self) -> Sequence[Genome]:
-        """Return no genomes. A subclass may override either this or `initial_genomes`."""
-        return ()
-
-    def initial_genomes(self) -> Sequence[Genome]:
-        return self.founders()
-
     @property
     def axes(self) -> Sequence[Axis]:
         return [axis for axes in self._gene_axes.values() for axis in axes]
@@ -97,7 +90,7 @@ class GeneSpace(BaseSpace[Genome]):
         return self.build({n: nearest(gene, wishes.get(n, gene.middle())) for n, gene in self.genes.items()})
 
     def plain(self) -> Genome:
-        return next(iter(self.founders() or self.initial_genomes()), None) or self.near()
+        return next(iter(self.initial_genomes()), None) or self.near()
 
     def adopt(self, genome: Genome) -> Genome | None:
         try:

@@ -4,9 +4,10 @@ Each gene is named by a dotted path: `layers.length`, `layers.0.width`, `optimis
 union), `optimiser.Adam.beta`, and `dropout?` (whether an optional value is there).
 """
 
+import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from enum import Enum
+from enum import Enum, Flag
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -68,6 +69,8 @@ class Leaf:
     choices: Mapping[Any, Any] | None = None  # by label, where labels are not the values
 
     def read(self, value: Any, into: Values) -> None:
+        if self.choices and label(value) not in self.choices:  # `use_enum_values` leaves only the value
+            value = next((c for c in self.choices.values() if getattr(c, "value", c) == value), value)
         into[self.path] = label(value) if self.choices else value
 
     def build(self, source: Source) -> Any:
@@ -79,6 +82,7 @@ class Fields:
     """A model. Its validators run as it is built."""
 
     model: type[BaseModel]
+    defaults: Mapping[str, Any]  # of the fields that have one, by name
     parts: Mapping[str, Part]
     kept: Mapping[str, tuple[str, FieldInfo]]  # fields that are not searched: genes only when off the default
 
@@ -109,6 +113,7 @@ def type_name(value: object) -> str:
 class Items:
     """A list or a tuple. If its length varies, that is the gene `length`, and later items are inactive."""
 
+    path: str
     container: Callable[[Any], Any]
     items: Sequence[Part]
     length: str | None = None
@@ -128,15 +133,41 @@ class Items:
 class Subset:
     """A set, with a gene for each choice that it may hold."""
 
+    path: str
     container: Callable[[Any], Any]
     choices: Mapping[str, Any]  # by path
+    least: int
+    most: int
 
     def read(self, value: Any, into: Values) -> None:
         held = set(map(label, value))
         into.update({path: label(choice) in held for path, choice in self.choices.items()})
 
     def build(self, source: Source) -> Any:
-        return self.container([choice for path, choice in self.choices.items() if source(path)])
+        wanted = [path for path in self.choices if source(path)]
+        if not self.least <= len(wanted) <= self.most:
+            # Lots say which choices go or come. They depend on the genes alone, and favour no choice.
+            lots = np.random.default_rng(zlib.crc32(" ".join(wanted).encode())).random(len(self.choices))
+            order = sorted(zip(self.choices, lots, strict=True), key=lambda p: (p[0] not in wanted, p[1]))
+            wanted = [path for path, _ in order[: min(max(len(wanted), self.least), self.most)]]
+        return self.container([self.choices[path] for path in wanted])
+
+
+@dataclass
+class Flags:
+    """Any combination of a `Flag`'s members, with a gene for each. A text may also give it whole."""
+
+    path: str
+    kind: type[Flag]
+    choices: Mapping[str, Flag]  # by path
+
+    def read(self, value: Any, into: Values) -> None:
+        into.update({path: member in self.kind(value) for path, member in self.choices.items()})
+
+    def build(self, source: Source) -> Any:
+        if (whole := source(self.path)) is not ...:
+            return whole
+        return self.kind(sum(member.value for path, member in self.choices.items() if source(path)))
 
 
 @dataclass

@@ -88,10 +88,9 @@ def test_a_gene_space_has_coordinates_and_adopts_genomes():
     assert space.adopt(Genome(width=99, kind="z")) == Genome(width=16, kind="a")
 
 
-@pytest.mark.parametrize("method", ["founders", "initial_genomes"])
-def test_initial_genomes_go_by_either_name(method):
+def test_the_first_initial_genome_is_the_plain_one():
     known = Genome(width=3, kind="b")
-    kind = type("Space", (GeneSpace,), {method: lambda self: [known]})
+    kind = type("Space", (GeneSpace,), {"initial_genomes": lambda self: [known]})
     space = kind(Genome, {"width": Scale(1, 16, "whole"), "kind": Pick(("a", "b"))})
     assert (space.plain(), space.initial_genomes()) == (known, [known])
 

@@ -1,6 +1,7 @@
 import enum
 import math
 import pickle
+import typing
 from collections import Counter
 from typing import Annotated, Literal
 
@@ -157,6 +158,8 @@ class Tree(BaseModel):
         (str, "its type is str"),
         (dict[str, int], "its type is dict"),
         (list[Unit], "greatest length"),
+        (typing.Tuple, "its type is Tuple"),  # noqa: UP006
+        (typing.Set, "its type is Set"),  # noqa: UP006
         (Annotated[list[str], Field(max_length=2)], r"\.0 cannot"),
         (Annotated[float, Field(ge=0, le=1), Log], "zero"),
         (Annotated[float, Field(gt=0, le=1), Log], "zero"),
@@ -276,3 +279,59 @@ def test_a_subclass_plugs_in_a_gene_and_mends():
     assert {g.roles for g in genomes} == {"aa", "ab", "ba", "bb"}
     assert max(g.x for g in genomes) == 0.3
     assert space.coordinates(space.plain()) == [97, 97, 0.3]
+
+
+def test_a_frozen_field_is_no_gene_unless_it_is_asked_for():
+    genome = model(x=Unit, depth=(int, Field(3, ge=1, le=9, frozen=True)), by=(Adam, Field(frozen=True)))
+    assert list(ModelSpace(genome).genes) == ["x", "by.rate"]
+    assert {g.depth for g in lineage(ModelSpace(genome, genes={"depth": (1, 2)}), 9)} == {1, 2}
+
+
+def test_a_nested_default_gives_the_fields_that_are_not_searched():
+    class Step(BaseModel):
+        rate: Unit
+        name: str = Field(frozen=True)
+        seed: int = Field(0, frozen=True)
+
+    given = Step(rate=0.5, name="warm", seed=7)
+    space = ModelSpace(model(one=(Step | None, given), pair=(tuple[bool, Step], (True, given))))
+    genomes = [space.load(space.dump(genome)) for genome in lineage(space, 9)]
+    steps = [step for g in genomes for step in (g.one, g.pair[1]) if step]
+    assert {(step.name, step.seed) for step in steps} == {("warm", 7)} and len({s.rate for s in steps}) > 9
+
+
+def test_log_reaches_into_a_tuple():
+    rate = Annotated[float, Field(ge=1e-6, le=1)]
+    space = ModelSpace(model(rates=Annotated[tuple[rate, rate], Log]))
+    assert space.plain().rates == pytest.approx((1e-3, 1e-3))
+
+
+@pytest.mark.parametrize(("least", "most"), [(0, 2), (38, 40), (3, 3)])
+def test_a_set_is_built_to_its_length(least, most):
+    held = Annotated[set[Annotated[int, Field(ge=1, le=40)]], Field(min_length=least, max_length=most)]
+    genomes = lineage(ModelSpace(model(held=held)), 60)
+    assert {len(g.held) for g in genomes} == set(range(least, most + 1))
+    assert len(set().union(*(g.held for g in genomes))) > 30
+
+
+@pytest.mark.parametrize("config", [{}, {"use_enum_values": True}])
+def test_every_combination_of_flags_is_reached(config):
+    Use = enum.Flag("Use", "BIAS NORM SKIP")
+    genome = create_model("Genome", __config__=config, use=(Use, ...), colour=(Colour, ...))
+    space = ModelSpace(genome, [{"use": Use.BIAS | Use.SKIP, "colour": Colour.PAIR}])
+    genomes = [space.plain(), *lineage(space, 30)]
+    assert Use(genomes[0].use).value == 5 and {Use(g.use).value for g in genomes} == set(range(8))
+    assert all(space.load(space.dump(each)) == each for each in genomes)
+    assert Use(space.load('{"use":2,"colour":"red"}').use) == Use.NORM
+
+
+def test_random_genomes_spread_through_a_narrow_constraint():
+    def is_a_share(self):
+        assert sum(self.shares) <= 1
+        return self
+
+    validators = {"check": model_validator(mode="after")(is_a_share)}
+    genome = create_model("Shares", __validators__=validators, shares=(tuple[(Unit,) * 10], ...))
+    space, rng = ModelSpace(genome), np.random.default_rng(0)
+    space.anchor([genome(shares=[0.05] * 10)])
+    assert np.std([space.sample(rng).shares for _ in range(12)], axis=0).min() > 0.02
