@@ -10,7 +10,7 @@ from evo.report.page import Page
 from evo.report.privacy import config_listing, folder_name, without_paths
 from evo.sweep.config import Cell, maximised
 from evo.sweep.folder import SWEEP, SweepFolder
-from evo.sweep.results import FACTS, KEYS, results_table
+from evo.sweep.results import measures_of, results_table
 from evo.sweep.statistics import CriticalDifference
 from evo.sweep.summary import Section, critical_differences, summarise
 from evo_core.errors import UserError
@@ -60,12 +60,12 @@ def sweep_page(folder: SweepFolder) -> Page:
 
 def _results(folder: SweepFolder, cells: list[Cell]) -> pd.DataFrame:
     """From the cells, since results.csv is written only when a call of `evo sweep` ends."""
-    results, splits, failures = {}, {}, folder.failures()
+    results, failures = {}, folder.failures()
 
     def read(cell: Cell) -> None:
         try:
             if cell.name not in failures and (result := folder.run_of(cell.name).result()):
-                results[cell.name], splits[cell.name] = result, folder.split_of(cell.name)
+                results[cell.name] = folder.finished(cell.name, result)
         except UserError as error:
             failures[cell.name] = str(error)
         if cell.name in failures:
@@ -73,7 +73,7 @@ def _results(folder: SweepFolder, cells: list[Cell]) -> pd.DataFrame:
 
     with ThreadPoolExecutor(READERS) as readers:
         list(readers.map(read, cells))
-    return results_table(cells, results, failures, splits)
+    return results_table(cells, results, failures)
 
 
 def _table(section: Section) -> Table:
@@ -87,7 +87,7 @@ def _ranks(found: CriticalDifference) -> Ranks:
 
 
 def _curves(finished: pd.DataFrame, preferred: str | None, methods: list[str]) -> Iterator[Chart]:
-    measures = sorted(finished.columns.drop(KEYS + FACTS), key=lambda name: name != preferred)
+    measures = sorted(measures_of(finished), key=lambda name: name != preferred)
     for dataset, cells in finished.groupby("dataset", sort=False):
         if measure := next((name for name in measures if cells[name].notna().any()), None):
             series = []

@@ -23,6 +23,7 @@ from evo.storage.records import DamagedError, read_record, write_record
 from evo.storage.store import Store
 from evo_core.bundle import Bundle
 from evo_core.errors import DataWarning, UserError
+from evo_core.families.estimator.recipe import Recipe
 from evo_core.families.interface import Model, Prepared
 from evo_core.families.objective import NO_MODEL
 from evo_core.families.registry import OBJECTIVE
@@ -176,7 +177,10 @@ class RunFolder:
             result = self.result()
         is_stale = checkpoint and result and checkpoint.generation > result.generations
         if content is not None and not is_stale:
-            return StoredModel(*model_from_bytes(content, f"{self}/{MODEL}", REMAKE))
+            family, model = model_from_bytes(content, f"{self}/{MODEL}", REMAKE)
+            if isinstance(model, Recipe) and (manifest := self.manifest()):
+                model = model.given(self.data(SEARCH, manifest))
+            return StoredModel(family, model)
         config, manifest = self.config(), self.manifest()
         if config.family == OBJECTIVE:
             raise UserError(NO_MODEL)

@@ -13,6 +13,7 @@ from evo.config.settings import RunConfig, SearchSettings, decisive_settings
 from evo.search.result import HistoryRow, RunResult
 from evo.search.trials import Trial
 from evo_core.errors import UserError
+from evo_core.model import Model
 
 
 class Callback:
@@ -157,6 +158,9 @@ class Observer:
     def advanced(self, row: HistoryRow) -> None:
         """Hear that the generation of this `row` is complete and stored."""
         self.logger.info("Generation %d: best fitness %.5g.", row.generation, row.best)
+
+    def fitted(self, model: Model) -> None:
+        """The final model has been stored."""
 
     def planned(self, finished: int, cells: int) -> None:
         """Hear that a sweep begins, with so many of its `cells` already `finished`."""

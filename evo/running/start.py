@@ -268,6 +268,7 @@ def carry_on(config: RunConfig, folder: RunFolder, observer: Observer, launch: L
 
         model, result = yield from _observed(config, search, state, test, observer, launch, save)
     folder.finish(config.family, model, result)
+    observer.fitted(model)
     return result
 
 

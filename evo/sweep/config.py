@@ -16,11 +16,13 @@ from evo.config.settings import (
     ExecutionSettings,
     RunConfig,
     find_preset,
+    layered,
     locate_source,
-    migrated,
     read_section,
 )
 from evo.storage.formats import FORMAT, check_format
+from evo.storage.migrations.configs import upgrade_config
+from evo.storage.migrations.sweeps import began_in, upgrade_sweep
 from evo.sweep.methods import estimator_run, read_methods
 from evo_core.errors import UserError
 from evo_core.families.registry import UnknownFamilyError, find_family
@@ -78,7 +80,7 @@ class SweepConfig(Record):
     """A comparison of methods over data sets, missing rates and repetitions."""
 
     format: int = Field(
-        default=FORMAT, description="The version of the layout. A sweep that says 1 has that one's defaults."
+        default=FORMAT, description="The version of the layout. An older one's runs have its defaults."
     )
     datasets: dict[Name, Section] = Field(min_length=1, description="By name, each a run's section `data`.")
     missing: Rates = Field(default=(0.0,), min_length=1, description="The shares of cells to blank.")
@@ -108,9 +110,9 @@ class SweepConfig(Record):
     @classmethod
     def parse(cls, document: Document) -> Self:
         """Return a sweep's settings, checked. No estimator is imported."""
-        check_format(document.get("format", FORMAT), "The sweep's config")
+        version = check_format(document.get("format", FORMAT), "The sweep's config")
         try:
-            return cls.model_validate(document)
+            return cls.model_validate(document)._upgraded(version)
         except ValidationError as error:
             raise explain(error, cls) from None
 
@@ -118,6 +120,10 @@ class SweepConfig(Record):
     def load(cls, path: Path, data: Path | None, overrides: Document) -> Self:
         """Return the sweep in a YAML file."""
         return cls.parse(merged(read_document(path), overrides)).located(path.parent, data)
+
+    def continuing(self, stored: Self) -> Self:
+        """Return this sweep as it applies to a folder that holds the `stored` one."""
+        return self._upgraded(began_in(dict(stored)))
 
     def located(self, folder: Path, data: Path | None) -> Self:
         """Return this sweep with the paths of its data sets made absolute."""
@@ -161,21 +167,24 @@ class SweepConfig(Record):
         """Return each cell's data set, missing rate, method and repetition."""
         return product(self.datasets, self.missing, self.methods, range(self.repetitions))
 
+    def _upgraded(self, version: int) -> Self:
+        return self.model_copy(update=upgrade_sweep(dict(self), version))
+
     def _run_config(self, dataset: str, missing: float, method: str) -> RunConfig:
         blanked = {"blank": missing} if missing else {}  # not every family has cells to blank
         data = {"data": self.datasets[dataset] | blanked, "execution": self.execution.portable()}
-        base, own = merged({"format": self.format}, self.base), self.methods[method]
+        base, own = self.base, self.methods[method]
         try:
             if "estimator" in own:
                 base, own = estimator_run(own, self.base)
-            return RunConfig(**merged(base, {"split": self._shared_split(base | own)}, data, own))
+            return RunConfig(**layered(merged(base, {"split": self._shared_split(base | own)}, data), own))
         except UserError as error:
             kind = UnknownFamilyError if isinstance(error, UnknownFamilyError) else UserError
             raise kind(f"Method {method!r} on {dataset!r}: {error.cause}", *error.fixes) from None
 
     def _shared_split(self, run: Document) -> Document:
         """Presets hold out different shares, so the base's split is pinned for all that split alike."""
-        base, own = (find_preset(migrated(each)) for each in ({"format": self.format} | self.base, run))
+        base, own = (find_preset(upgrade_config(each)) for each in (self.base, run))
         if own.split is not base.split:
             return {}
         return read_section(base.split, merged({"split": {}}, base.config, self.base), "split").model_dump()

@@ -17,6 +17,8 @@ from evo.search.state import stop_rule
 from evo.storage.formats import FORMAT, check_format
 from evo.storage.store import Store
 from evo.sweep.config import SweepConfig, cell_name
+from evo.sweep.costs import cost_of
+from evo.sweep.results import Finished
 from evo_core.bundle import Bundle
 from evo_core.errors import UserError
 from evo_core.families.registry import UnknownFamilyError
@@ -114,6 +116,10 @@ class SweepFolder:
                 family, blank = manifest.settings["family"], manifest.settings.get("data.blank")
                 return split_fingerprint(folder.data(TEST, manifest), str(family), bool(blank))
         return None
+
+    def finished(self, name: str, result: RunResult) -> Finished:
+        """Return all that a cell with this `result` adds to the table of results."""
+        return Finished(result, self.split_of(name), cost_of(self.run_of(name).journals.events()))
 
     def cell_states(self) -> list[CellState]:
         """Return how far each cell has come. This needs no family."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from evo.config.documents import Document, merged
 from evo_core.errors import UserError, suggest
 from evo_core.families.estimator.expressions import is_estimator, written
-from evo_core.families.estimator.settings import READY
+from evo_core.families.estimator.settings import EXTRAS, READY
 from evo_core.families.registry import ESTIMATOR
 
 if TYPE_CHECKING:
@@ -17,7 +17,8 @@ STRATEGIES: dict[str, Document] = {
     "evolution": {},  # the preset's own strategy
     **{method: {"search": {"method": method}} for method in ("genetic", "guided", "random")},
 }
-ESTIMATOR_KEYS = ("estimator", "params", "space", "inputs", "scale_target")
+ESTIMATOR_KEYS = ("estimator", "params", "space", "inputs", "scale_target", "validated", "keep_rows")
+SCORING_KEYS = ("metric", "positive", "threshold")  # of the base's `model`: all methods are judged alike
 
 
 def read_methods(given: object) -> object:
@@ -67,12 +68,14 @@ def estimator_run(method: Mapping[str, Any], base: Mapping[str, Any]) -> tuple[D
         {key: value for key, value in method.items() if key not in model},
         {} if is_searched else {"search": {"method": "none"}},
     )
-    return {key: base[key] for key in ("data", "split", "search") if key in base}, own
+    shared = {key: base[key] for key in ("data", "split", "search") if key in base}
+    scoring = base["model"] if isinstance(base.get("model"), Mapping) else {}
+    return shared | {"model": {key: scoring[key] for key in SCORING_KEYS if key in scoring}}, own
 
 
 def ready_methods() -> list[str]:
     """Return the names of the ready estimators whose packages are installed."""
-    return [name for name, ready in READY.items() if find_spec(ready.estimator[0].partition(".")[0])]
+    return [name for name in READY if name not in EXTRAS or find_spec(name)]
 
 
 def check_ready(config: "SweepConfig") -> None:

@@ -7,18 +7,23 @@ averaged first (Demšar, 2006).
 import math
 import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import pandas as pd
 
-from evo.sweep.results import FACTS, KEYS
+from evo.sweep.results import HOLDOUTS, KEYS, measures_of
 from evo.sweep.statistics import CriticalDifference, compare_gaps, critical_difference, mean_ranks
 from evo_core.errors import suggest
 from evo_core.tabular.metrics import find_measure
 
 FEWEST_DATASETS = 6  # with which Wilcoxon's two-sided p can fall below 0.05
 FAILED = "Failed cells"
+COSTS = {  # each column's title, and the factor to its unit
+    "cpu_seconds": ("CPU time (s)", 1),
+    "predict_seconds_per_row": ("1,000 predictions (ms)", 1e6),
+    "model_bytes": ("model (kB)", 1e-3),
+}
 
 
 @dataclass(frozen=True)
@@ -41,13 +46,16 @@ class _Scores:
         index = ["dataset", "missing", "repetition"]
         self.values = table.pivot_table(measure, index, "method", sort=False)[self.methods]
         # A table that has no fingerprints at all comes from a caller who made the splits.
-        splits = table.assign(split=table.get("split", "")).pivot(index=index, columns="method")
-        self._splits = splits["split"].reindex(self.values.index).astype(object)
+        table = table.assign(split=table.get("split", ""))
+        if find_measure(measure).is_of_positive and "positive" in table:
+            table["split"] = table["split"].astype("string") + table["positive"].astype("string").fillna("")
+        splits = table.pivot(index=index, columns="method")
+        self._splits = splits["split"].reindex(self.values.index).astype("string")
 
     def unmatched(self, first: str, second: str) -> int:
         """How many of the cells that both have finished are not known to share their split."""
         both = self._splits[self.values[[first, second]].notna().all(axis=1)]
-        return int((both[first].isna() | (both[first] != both[second])).sum())
+        return int((both[first] != both[second]).fillna(True).sum())
 
     def comparable(self) -> list[str]:
         """The largest group of methods that share their splits."""
@@ -71,11 +79,13 @@ class _Scores:
 
 def summarise(table: pd.DataFrame, measure: str | None, maximised: Collection[str] = ()) -> list[Section]:
     """Return the means and the tests for each measure that is compared, and what is left out of them."""
-    measures, sections = _measures(table), []
+    measures, sections = measures_of(table), []
     if measure and measures and measure not in measures:
         sections.append(Section(f"No cell has the measure {measure!r}", [], [], suggest(measure, measures)))
     for name, cells in _by_measure(table, measure):
-        sections += compare_methods(cells, name, is_maximised=find_measure(name, maximised).is_maximised)
+        is_maximised = find_measure(name, maximised).is_maximised
+        sections += compare_methods(cells, name, is_maximised)
+        sections += [*_holdouts(cells, name, is_maximised), *_costs(cells, name)]
     if len(failed := table[table["status"] == "failed"]):
         rows = [[str(cell) for cell in row] for row in failed[[*KEYS, "cause"]].itertuples(index=False)]
         sections.append(Section(FAILED, [*KEYS, "cause"], rows))
@@ -102,13 +112,31 @@ def compare_methods(table: pd.DataFrame, measure: str, is_maximised: bool = Fals
     return [_means(scores), *([_tests(scores)] if len(scores.methods) > 1 else [])]
 
 
-def _measures(table: pd.DataFrame) -> list[str]:
-    return [name for name in table.columns if name not in KEYS + FACTS]
+def _holdouts(cells: pd.DataFrame, measure: str, is_maximised: bool) -> Iterator[Section]:
+    for kind, rows in HOLDOUTS.items():
+        if (column := f"{kind}.{measure}") in cells and (has_it := cells[column].notna()).any():
+            means = _means(_Scores(cells[has_it].assign(**{measure: cells[column]}), measure, is_maximised))
+            caption = f"The random split flatters a model that will meet {rows}. {means.caption}"
+            yield replace(means, title=f"Test {measure} on {rows}", caption=caption)
+
+
+def _costs(cells: pd.DataFrame, measure: str) -> Iterator[Section]:
+    if "cpu_seconds" not in cells or cells["cpu_seconds"].isna().all():
+        return
+    scaled = cells[[measure, *COSTS]].astype(float) * [1, *(factor for _, factor in COSTS.values())]
+    means = scaled.groupby([cells["dataset"], cells["method"]], sort=False).mean()
+    rows = [
+        [*names, *("" if pd.isna(mean) else _figure(mean) for mean in figures)]
+        for names, *figures in means.itertuples()
+    ]
+    header = ["data", "method", measure, *(title for title, _ in COSTS.values())]
+    caption = "Means over missing rates and repetitions. The CPU time covers the search and the final fit."
+    yield Section(f"Cost beside {measure}", header, rows, caption)
 
 
 def _by_measure(table: pd.DataFrame, preferred: str | None) -> Iterator[tuple[str, pd.DataFrame]]:
     left = table[table["status"] == "finished"]
-    for name in sorted(_measures(table), key=lambda name: name != preferred):
+    for name in sorted(measures_of(table), key=lambda name: name != preferred):
         if (has_it := left[name].notna()).any():
             yield name, left[has_it]
         left = left[~has_it]
@@ -132,7 +160,7 @@ def _means(scores: _Scores) -> Section:
         signs.append(1)
         caption += " Ranks are of each data set's mean."
     if others := [method for method in scores.methods if method not in comparable]:
-        caption += f" Not ranked, for other test rows or blanked cells: {', '.join(others)}."
+        caption += f" Not ranked, for other test rows, blanked cells or positive class: {', '.join(others)}."
     marked: set[tuple[int, int]] = set()
     for at, (row, sign) in enumerate(zip(rows, signs, strict=True)):
         columns = (2 + scores.methods.index(method) for method in comparable)
@@ -163,9 +191,8 @@ def _tests(scores: _Scores) -> Section:
         )
     if any(unmatched.values()):
         sentences.append(
-            "Not paired: the test is refused, since the fingerprints of the two methods' splits do not "
-            "match. They were not scored on the same test rows and blanked cells, or a family split the data "
-            "itself."
+            "Not paired: the test is refused, since the two methods were not scored on the same test "
+            "rows, blanked cells and positive class, or a family split the data itself."
         )
     header = ["method", "against", "wins / ties / losses", "p", "p (Holm)"]
     return Section(f"Paired tests on {scores.measure}", header, rows, " ".join(sentences))

@@ -8,6 +8,7 @@ import yaml
 import evo
 from evo.storage.store import open_store
 from evo.sweep.config import SweepConfig
+from evo.sweep.costs import cost_of
 from evo.sweep.folder import SweepFolder
 from evo_core.bundle import Bundle
 from tests.core.causal.problems import curves, patients
@@ -120,6 +121,8 @@ def test_results_of_other_settings_or_data_are_never_mixed_in(sweep, tmp_path):
         ({"methods": {"../up": {}}}, "names a folder"),
         ({"methods": {"wide": {"model": {"hiden": 9}}}}, "Method 'wide'"),
         ({"base": {"data": {"blank": 0.3}}}, "go in `missing`"),
+        ({"measure": "log_los"}, "Did you mean 'log_loss'"),
+        ({"base": BASE | {"search": {"generations": 1}}}, "would be the same run"),
         ({"repetitons": 3}, "Did you mean 'repetitions'"),
         ({"repetitions": 10**9}, "the limit is"),
     ],
@@ -150,6 +153,15 @@ def test_an_interruption_keeps_the_finished_cells_in_the_results(sweep, tmp_path
         pd.read_csv(tmp_path / "out/results.csv")["status"].tolist()
         == ["pending", "finished", "finished"] * 2
     )
+
+
+def test_a_cells_cpu_time_adds_up_over_calls_that_were_stopped_or_killed():
+    started, generation = {"kind": "started"}, {"kind": "generation", "cpu_seconds": 2}
+    stopped = [started, generation, {"kind": "cost", "cpu_seconds": 3}]
+    killed = [started, generation, generation]
+    assert cost_of(stopped + killed).cpu_seconds is None
+    cost = cost_of([*stopped, *killed, started, {"kind": "cost", "cpu_seconds": 10, "model_bytes": 5}])
+    assert (cost.cpu_seconds, cost.model_bytes) == (17, 5)
 
 
 def test_the_random_method_stays_random_with_settings_of_its_own():

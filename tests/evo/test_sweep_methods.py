@@ -1,6 +1,8 @@
 """Estimators and table families as a sweep's methods."""
 
-import zipfile
+import json
+import sys
+import types
 
 import numpy as np
 import pandas as pd
@@ -11,7 +13,7 @@ from sklearn.compose import ColumnTransformer
 from sklearn.feature_selection import SelectKBest, chi2
 from sklearn.impute import KNNImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression, LogisticRegressionCV
-from sklearn.metrics import log_loss
+from sklearn.metrics import f1_score, log_loss, roc_auc_score
 from sklearn.model_selection import KFold
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -23,10 +25,11 @@ import evo
 from evo.family import Bundle, GeneSpace, Record, Scale, register
 from evo.storage.store import open_store
 from evo.sweep.config import SweepConfig
+from evo.sweep.costs import Cost
 from evo.sweep.folder import SweepFolder
 from evo.sweep.methods import check_ready, ready_methods
 from evo_core.families.estimator.expressions import read, written
-from evo_core.families.estimator.family import _usual_inputs
+from evo_core.families.estimator.fitting import usual_inputs
 from evo_core.families.table import TableFamily
 from tests.evo.test_cli import command
 
@@ -65,8 +68,10 @@ def test_a_fixed_estimator_scores_as_it_does_in_scikit_learn(tables, tmp_path):
     assert (cell.evaluations, cell.log_loss) == (1, pytest.approx(log_loss(test["y"], expected)))
     np.testing.assert_allclose(evo.load_model(folder).predict(test)[["p_no", "p_yes"]], expected)
 
-    assert all(name.endswith(".npy") for name in zipfile.ZipFile(folder / "model.npz").namelist())
-    assert not any(array.dtype == object for array in np.load(folder / "model.npz").values())
+    assert not Bundle.from_bytes((folder / "model.npz").read_bytes()).arrays
+    with pytest.raises(evo.UserError, match="Name the run's folder"):
+        evo.load_model(folder / "model.npz").predict(test)
+    assert cell.cpu_seconds > 0 and 0 < cell.predict_seconds_per_row < 1 and cell.model_bytes > 1000
     assert command("resume", tmp_path).exit_code == command("report", folder).exit_code == 0
 
 
@@ -74,13 +79,70 @@ def test_weights_and_several_targets_reach_the_estimator(tables, tmp_path):
     table = pd.read_csv(tables["both"]["source"]).assign(w=np.arange(1, 91)).drop(columns="kind")
     table.to_csv(tmp_path / "weighted.csv", index=False)
     data = {"source": tmp_path / "weighted.csv", "target": ["y", "z"], "weight": "w"}
-    methods = {"ols": LinearRegression(), "near": "sklearn.neighbors.KNeighborsRegressor", "svc": SVC()}
+    methods = {"ols": {"estimator": LinearRegression(), "keep_rows": True}}
+    methods |= {"near": "sklearn.neighbors.KNeighborsRegressor", "svc": SVC()}
     cells = evo.run_sweep({"datasets": {"d": data}, "methods": methods, **LOCAL}, tmp_path / "out")
     train, test = parts(data, folder := tmp_path / "out/cells/d/0/ols/0")
     oracle = LinearRegression().fit(train[["a", "b [mm]"]], train[["y", "z"]], train["w"])
-    predicted = evo.load_model(folder).predict(test)[["y", "z"]]
+    predicted = evo.load_model(folder / "model.npz").predict(test)[["y", "z"]]
     np.testing.assert_allclose(predicted, oracle.predict(test[["a", "b [mm]"]]), atol=1e-5)
+    errors = (predicted - test[["y", "z"]]).abs().mean(axis=1)
+    assert cells["mae"][0] == pytest.approx(np.average(errors, weights=test["w"]))
     assert "takes no weights" in cells["cause"][1] and "needs a regressor" in cells["cause"][2]
+
+
+@pytest.mark.parametrize(("model", "positive"), [({}, "ill"), ({"positive": "well"}, "well")])
+def test_all_methods_are_scored_on_one_class_and_the_higher_score_wins(tables, tmp_path, model, positive):
+    table = pd.read_csv(tables["classes"]["source"])
+    table.assign(y=np.where(table["a"] > 0.4, "ill", "well")).to_csv(tmp_path / "rare.csv", index=False)
+    data = {"source": tmp_path / "rare.csv", "target": "y"}
+    methods = {"guess": "sklearn.dummy.DummyClassifier", "logistic": LogisticRegression(C=0.05)}
+    config = {"datasets": {"d": data}, "methods": methods, "base": {"model": model}, "measure": "AUC"}
+    cells = evo.run_sweep(config | LOCAL, tmp_path / "out")
+    _, test = parts(data, folder := tmp_path / "out/cells/d/0/logistic/0")
+    said = evo.load_model(folder).predict(test)
+    assert set(cells["positive"]) == {positive}
+    assert cells["f1"][1] == pytest.approx(f1_score(test["y"], said["y"], pos_label=positive))
+    assert cells["auc"][1] == pytest.approx(roc_auc_score(test["y"] == "ill", said["p_ill"]))
+    assert "| mean rank |  | 2.00 | 1.00 |" in (tmp_path / "out/summary.md").read_text()
+
+
+def test_the_bases_metric_leads_the_summary_and_sets_an_estimators_threshold(tables, tmp_path):
+    base = {"model": {"metric": "f1", "positive": "no"}}
+    config = {"datasets": {"d": tables["classes"]}, "methods": {"m": "sklearn.dummy.DummyClassifier"}}
+    evo.run_sweep(config | {"base": base} | LOCAL, tmp_path)
+    decision = json.loads((tmp_path / "cells/d/0/m/0/result.json").read_text())["details"]["decision"]
+    assert (decision["positive"], decision["missed"]) == ("no", 0) and decision["threshold"] < 0.5
+    assert (tmp_path / "summary.md").read_text().startswith("## Test f1")
+
+
+def test_autogluon_is_fitted_once_on_raw_cells_and_starts_no_ray(tables, tmp_path, monkeypatch):
+    fits = []
+
+    class TabularPredictor:
+        def __init__(self, label, **options):
+            self.options = options
+
+        def fit(self, table, **options):
+            fits.append((table, self.options | options))
+            return self
+
+        def predict_proba(self, table):
+            return pd.DataFrame({1: (chance := 0.1 + 0.8 * (table["a"] > 0)), 0: 1 - chance})
+
+        delete_models = save_space = persist = disk_usage = lambda *_, **__: 123
+
+    monkeypatch.setitem(sys.modules, "autogluon.tabular", types.SimpleNamespace(**locals()))
+    monkeypatch.setattr("evo_core.families.estimator.family.find_spec", lambda name: True)
+    methods = {"ag": {"estimator": "autogluon", "params": {"time_limit": 7}}}
+    base = {"model": {"metric": "auc", "positive": "no"}}
+    config = {"datasets": {"d": tables["classes"]}, "methods": methods, "base": base}
+    [cell], [(table, options)] = evo.run_sweep(config | LOCAL, tmp_path).itertuples(), fits
+    assert cell.auc > 0.6 and cell.model_bytes == 123 and np.isnan(cell.fitness)
+    assert set(table["kind"]) == set("pqr") and table["kind"].dtype != "category"
+    assert (options["time_limit"], options["eval_metric"], options["positive_class"]) == (7, "roc_auc", 0)
+    assert options["ag_args_ensemble"] == {"fold_fitting_strategy": "sequential_local"}
+    assert (options["fit_strategy"], options["ds_args"]) == ("sequential", {"memory_safe_fits": False})
 
 
 def test_a_space_in_yaml_is_searched_from_the_estimators_own_values(tables, tmp_path):
@@ -111,6 +173,7 @@ def test_the_ready_methods_learn_on_the_rows_and_blanks_of_the_networks(tables, 
     methods = {
         name: {"estimator": name, "params": small.get(name, {}), "model": {"folds": 1}}
         for name in ready_methods()
+        if name != "autogluon"
     }
     config = {
         "datasets": {name: tables[name] for name in ("classes", "values")},
@@ -187,7 +250,8 @@ def test_a_class_from_a_script_travels_to_the_workers(tables, tmp_path, shared_r
     config = {"datasets": {"d": tables["classes"]}, "methods": methods}
     local = evo.run_sweep(config | LOCAL, tmp_path / "local")
     assert local["status"][0] == "finished" and local["fitness"][0] < np.log(2)
-    pd.testing.assert_frame_equal(evo.run_sweep(config, tmp_path / "ray"), local)
+    scores = local.columns.drop(list(Cost.model_fields))
+    pd.testing.assert_frame_equal(evo.run_sweep(config, tmp_path / "ray")[scores], local[scores])
 
 
 @pytest.mark.parametrize(
@@ -207,7 +271,7 @@ def test_an_estimator_is_read_as_it_was_written(estimator):
 def test_missing_values_stay_for_an_estimator_that_takes_them():
     near, tree, scaler = KNeighborsClassifier(), DecisionTreeClassifier(), StandardScaler()
     cases = [tree, make_pipeline(scaler, KNNImputer(), near), near, make_pipeline(scaler, near)]
-    assert list(map(_usual_inputs, cases)) == ["missing", "missing", "filled", "filled"]
+    assert list(map(usual_inputs, cases)) == ["missing", "missing", "filled", "filled"]
 
 
 @pytest.mark.parametrize(
@@ -222,6 +286,7 @@ def test_missing_values_stay_for_an_estimator_that_takes_them():
         ({"estimator": "forest", "params": {"max_dept": 2}}, "Did you mean 'max_depth'"),
         ({"estimator": SVC(), "space": {"C": {"low": 0, "high": 1, "log": True}}}, "range of 'C'"),
         ({"estimator": SVC(), "space": {"C": {"low": "a", "high": 1}}}, "range of 'C'"),
+        ({"estimator": "linear", "validated": False}, "searched by cross-validation"),
         ({"estimator": SVC(), "family": "carving"}, "not both"),
         (make_pipeline(FunctionTransformer(lambda x: x), SVC()), "cannot be stored as text"),
     ],

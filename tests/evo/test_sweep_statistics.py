@@ -86,6 +86,20 @@ def test_a_measure_of_which_more_is_better_is_ranked_and_marked_that_way():
     assert critical_differences(table, None, {"hits"})[0].methods == ["good", "poor"]
 
 
+@pytest.mark.parametrize(("measure", "verdict"), [("f1", "not paired"), ("auc", "0 / 0 / 2")])
+def test_a_score_of_one_class_is_not_paired_with_that_of_the_other(measure, verdict):
+    table = cells(lambda d, m: 0.9 if m == "b" else 0.2, datasets=2, measure=measure)
+    assert summarise(table.assign(positive=table["method"]), None)[1].rows[0][2] == verdict
+
+
+def test_scores_on_later_rows_and_costs_stand_beside_the_random_split():
+    table = cells(lambda d, m: 1.0 + (m == "b"), datasets=1, measure="rmse")
+    costs = {"cpu_seconds": table["rmse"] * 30, "predict_seconds_per_row": 2e-5, "model_bytes": 4000}
+    _, _, later, cost = summarise(table.assign(**{"later.rmse": 9 / table["rmse"]}, **costs), None)
+    assert (later.title, later.rows[-1]) == ("Test rmse on later rows", ["mean rank", "", "2.00", "1.00"])
+    assert cost.rows[1] == ["d0", "b", "2.00", "60.0", "20.0", "4.00"]
+
+
 def test_the_critical_difference_against_demsars_table_and_scipy():
     noise = np.random.default_rng(0).normal(size=(14, 4))
     scores = pd.DataFrame(np.round(noise + np.array([3, 0, 1, 2])), columns=list("dabc"))

@@ -20,11 +20,15 @@ from evo_core.data.encoded_schema import EncodedSchema
 from evo_core.data.encoding import Encoder
 from evo_core.data.splits import Fold
 from evo_core.errors import UserError
-from evo_core.families.interface import Family, Findings, Fitness, Prepared, Preset, TableTask
+from evo_core.families.interface import Family, Findings, Fitness, Model, Prepared, Preset, TableTask
 from evo_core.serialisation import pack, unpack
+from evo_core.tabular.assessment import assess
 from evo_core.tabular.calibration import logarithm
-from evo_core.tabular.dataset import Dataset
-from evo_core.tabular.model import TableModel, evaluate
+from evo_core.tabular.dataset import Dataset, bundle_test_rows
+from evo_core.tabular.decision import AT_BEST_THRESHOLD, choose_threshold
+from evo_core.tabular.metrics import Decision
+from evo_core.tabular.model import TableModel
+from evo_core.tabular.record import ValidationRecord
 from evo_core.tabular.validation import OutOfFold, ValidationSettings
 from evo_core.types import Floats, Indices
 
@@ -42,7 +46,8 @@ class Rows:
         seed: The run's seed, for all that is random.
         values: (rows, features) in the table's own units. A category is its index, and NaN is missing.
         y: Class indices (rows,), or values (rows, targets). Rows to predict have none.
-        weights: (rows,) if the table has weights.
+        weights: (rows,) if the rows or the classes have weights.
+        positive: Of two classes, the one that is looked for.
     """
 
     encoded: EncodedSchema
@@ -51,6 +56,7 @@ class Rows:
     values: Floats
     y: NDArray[Any]
     weights: Floats | None = None
+    positive: int = 1
 
     @cached_property
     def x(self) -> Floats:
@@ -90,7 +96,12 @@ class TableFamily(Family):
         encoded, values = unpack(EncodedSchema, search), search.arrays["parsed"]
         features, targets = np.hsplit(values, [len(encoded.schema.features)])
         y = targets[:, 0].astype(np.intp) if encoded.classes else targets
-        return Rows(encoded, search.meta["own"], search.meta["seed"], features, y, search.arrays.get("given"))
+        dataset, weights = _dataset(search), search.arrays.get("given")
+        if dataset.settings.class_weight:
+            by_class = dataset.settings.class_weights(encoded.schema.targets[0].categories, dataset.usual)
+            weights = by_class[y.astype(np.intp)] * (1 if weights is None else weights)
+        settings = {**search.meta["own"], "metric": dataset.settings.metric}
+        return Rows(encoded, settings, dataset.seed, features, y, weights, dataset.positive)
 
     def prepare(self, task: TableTask, given: object = None) -> Prepared:
         from evo_core.data.inference import describe
@@ -102,7 +113,8 @@ class TableFamily(Family):
                 "This family predicts a target. Filling missing values takes the family `causal`."
             )
         table, parts = split_table(task, given)
-        schema, values, keys = table.schema, table.values[parts.train], split_keys(table, task)[parts.train]
+        all_keys = split_keys(table, task)
+        schema, values, keys = table.schema, table.values[parts.train], all_keys[parts.train]
         if (task.split.group or task.split.time) and keys.min() == keys.max():
             raise UserError(too_few(task))
         settings = ValidationSettings(**task.model.model_dump(include=set(ValidationSettings.model_fields)))
@@ -110,21 +122,25 @@ class TableFamily(Family):
         encoded = EncodedSchema(schema, Encoder.learn(schema, values, np.arange(len(values)), "standard"))
         check_coded_size(len(values), len(encoded.owners))
         dataset = Dataset(settings, task.split, task.seed, encoded, encoded.encoder.encode(values), keys)
+        dataset = dataset.weighted(table, parts.train, task.data.weight)
         search = dataset.to_bundle(own=task.model.model_dump(mode="json"))
         own = {"parsed": values} | ({} if table.weights is None else {"given": table.weights[parts.train]})
-        test = Bundle({}, {"values": table.values[parts.validation], "rows": table.rows[parts.validation]})
+        test = bundle_test_rows(table, parts.validation, all_keys)
         return Prepared(Bundle(search.meta, {**search.arrays, **own}), test, describe(schema), schema.notes)
 
     def trainer(self, search: Bundle) -> TableTrainer:
         return TableTrainer(self, search)
 
-    def load(self, model: Bundle) -> TableFamilyModel:
+    def load(self, model: Bundle) -> Model:
         encoded, [fitted] = unpack(EncodedSchema, model), model.parts("parts")
-        member = _Member(self, fitted, Rows(encoded, model.meta["own"], model.meta["seed"], _NONE, _NONE))
-        return unpack(TableFamilyModel, model, encoded=encoded, estimators=[member])
+        empty = unpack(TableFamilyModel, model, encoded=encoded, estimators=[])
+        like = Rows(
+            encoded, model.meta["own"], model.meta["seed"], _NONE, _NONE, None, empty.decision.positive
+        )
+        return replace(empty, estimators=[_Member(self, fitted, like)])
 
     def assess(self, model: Any, search: Bundle, test: Bundle) -> dict[str, JsonValue]:
-        sections = evaluate(model, search.arrays["rows"], test.arrays["values"])
+        sections = assess(model, _dataset(search), test)
         return {name: section for name, section in sections.items() if name != "best_network"}
 
     def plots(self, findings: Findings) -> Sequence[Topic]:
@@ -133,10 +149,15 @@ class TableFamily(Family):
 
         if findings.model is None or findings.test is None:
             return ()
-        return [Topic("Test rows", prediction_plots(findings.model, findings.test.arrays["values"]))]
+        test = findings.test.arrays
+        return [Topic("Test rows", prediction_plots(findings.model, test["values"], test.get("weights")))]
 
 
 _NONE = np.empty(0)
+
+
+def _dataset(search: Bundle) -> Dataset[ValidationSettings]:
+    return Dataset.from_bundle(search, ValidationSettings)
 
 
 @dataclass(frozen=True)
@@ -184,29 +205,50 @@ class TableTrainer:
     """A fitness is the cross-validated loss."""
 
     def __init__(self, family: TableFamily, search: Bundle) -> None:
-        dataset: Dataset[ValidationSettings] = Dataset.from_bundle(search, ValidationSettings)
-        self._family, self._rows, self._metric = family, family.rows(search), dataset.settings.metric
-        self._validation = dataset.cross_validation(dataset.settings.folds)
-        self._calibrates = bool(self._rows.classes) and not family.gives_probabilities(self._rows)
+        self._family, self.rows, self._dataset = family, family.rows(search), _dataset(search)
+        self._settings = self._dataset.settings
+        self._validation = self._dataset.cross_validation(self._settings.folds)
+        self._calibrates = bool(self.rows.classes) and not family.gives_probabilities(self.rows)
 
     def score(self, genomes: Sequence[Any]) -> list[Fitness]:
         """Return the fitness of each of the `genomes`."""
-        return [self._validation.loss(self._out_of_fold(genome), self._metric) for genome in genomes]
+        return [self._validation.loss(self._out_of_fold(genome), self._settings.metric) for genome in genomes]
 
     def fit(self, genomes: Sequence[Any]) -> list[Bundle]:
         """Return a stored model for each of the `genomes`."""
-        models = []
-        for genome in genomes:
-            held_out = self._out_of_fold(genome) if self._calibrates else None
-            member = _Member(self._family, self._family.train(genome, self._rows), self._rows)
-            factor = held_out.inverse_temperature if held_out else 1.0
-            models.append(TableFamilyModel(self._rows.encoded, [member], [1.0], factor).to_bundle())
-        return models
+        return [
+            self.model(self._family.train(genome, self.rows), *self.calibration(genome)).to_bundle()
+            for genome in genomes
+        ]
+
+    def calibration(self, genome: Any) -> tuple[float, float | None]:
+        """The inverse temperature and the threshold. The folds are trained only if one of them needs it."""
+        metric, positive, validation = self._settings.metric, self.rows.positive, self._validation
+        is_chosen = metric in AT_BEST_THRESHOLD and self.rows.classes == 2
+        goal = self._settings.threshold or (metric if is_chosen else None)
+        needs_folds = self._calibrates or not isinstance(goal, float | None)
+        if not needs_folds or (held_out := self._out_of_fold(genome)) is None:
+            return 1.0, goal if isinstance(goal, float) else None
+        scores, weights = held_out.predicted[positive], self._dataset.given_weights(validation.rows)
+        threshold = choose_threshold(goal, scores, validation.truth == positive, weights) if goal else None
+        return held_out.inverse_temperature, threshold
+
+    def model(self, fitted: Bundle, inverse_temperature: float, threshold: float | None) -> TableFamilyModel:
+        """The model around what `train` gave for all the rows."""
+        dataset, metric = self._dataset, self._settings.metric
+        record = ValidationRecord(
+            Decision(self.rows.positive, threshold),
+            usual=dataset.usual,
+            weight_column=dataset.weight_column,
+            headline=None if metric in ("log_loss", "rmse") else metric,
+        )
+        member = _Member(self._family, fitted, self.rows)
+        return TableFamilyModel(dataset.encoded, [member], [1.0], inverse_temperature, record=record)
 
     def _out_of_fold(self, genome: Any) -> OutOfFold | None:
         def answers(fold: Fold) -> Floats:
-            fitted = self._family.train(genome, self._rows.take(fold.train))
-            return _Member(self._family, fitted, self._rows).answers(self._rows.values[fold.validation])
+            fitted = self._family.train(genome, self.rows.take(fold.train))
+            return _Member(self._family, fitted, self.rows).answers(self.rows.values[fold.validation])
 
         if self._calibrates:
             return self._validation.predict(lambda number, fold: logarithm(answers(fold)))

@@ -39,6 +39,7 @@ MEASURES = {
     **dict.fromkeys(("rmse", "mae"), Measure("regression", has_units=True)),
     "r2": Measure("regression", is_maximised=True),
     **dict.fromkeys(("accuracy", "pixel_accuracy", "class_accuracy", "mean_iou"), Measure(is_maximised=True)),
+    **dict.fromkeys(("nll", "pseudo_nll", "nll_given_targets"), Measure()),
 }
 MAXIMISED = tuple(name for name, each in MEASURES.items() if each.is_maximised)
 NAMES = {

@@ -1,39 +1,33 @@
 """Searching an estimator's parameters, and fitting it.
 
-A stored model is the estimator's text with its training rows. It is fitted, with the run's seed, when it
-first predicts.
+Nothing is pickled. A model is fitted, with the run's seed, when it first predicts.
 """
 
 from __future__ import annotations
 
 import inspect
-import warnings
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from pydantic import create_model
+from pydantic import JsonValue, create_model
 
 from evo_core.bundle import Bundle
-from evo_core.data.encoded_schema import with_indicators
 from evo_core.errors import UserError, suggest
 from evo_core.families.estimator.expressions import SCRIPT_CLASSES, is_estimator, read, written
-from evo_core.families.estimator.settings import READY, EstimatorSettings, Inputs, Interval, spelt_out
-from evo_core.families.interface import Prepared, Preset, TableTask
-from evo_core.families.table import Rows, TableFamily
+from evo_core.families.estimator.fitting import Fitted, kind_of, weight_argument
+from evo_core.families.estimator.recipe import Recipe
+from evo_core.families.estimator.settings import EXTRAS, READY, EstimatorSettings, Interval, spelt_out
+from evo_core.families.interface import Fitness, Model, Prepared, Preset, TableTask
+from evo_core.families.table import Rows, TableFamily, TableFamilyModel, TableTrainer
 from evo_core.space.kinds import Gene, Number, Pick
 from evo_core.space.space import GeneSpace
-from evo_core.tabular.calibration import softmax
-from evo_core.threads import one_blas_thread
 from evo_core.types import Floats, Record
 
-MOST_CODES = 255  # categories of a column; histogram boosting takes no more
-Predictor = Callable[[Rows], Floats]
-_FITTED: WeakKeyDictionary[Bundle, Predictor] = WeakKeyDictionary()
+_FITTED: WeakKeyDictionary[Bundle, Fitted] = WeakKeyDictionary()
 
 
 class ParameterSpace(GeneSpace[Any]):
@@ -74,6 +68,37 @@ def _plain(value: object, text: str | None = None) -> object:
         return None
 
 
+@dataclass(frozen=True)
+class EstimatorModel(TableFamilyModel):
+    """An estimator with its training rows, which are not in what it stores unless `keep_rows` says so."""
+
+    internal_methods = (*TableFamilyModel.internal_methods, "fitted_size")
+
+    stored: Bundle = field(kw_only=True)
+
+    def to_bundle(self) -> Bundle:
+        return self.stored
+
+    def fitted_size(self) -> int | None:
+        """The bytes of the fitted estimator, which the model's file says nothing of."""
+        fitted = _FITTED.get(self.estimators[0].fitted)
+        return fitted.size() if fitted else None
+
+
+class EstimatorTrainer(TableTrainer):
+    """Its `fit` gives recipes."""
+
+    def score(self, genomes: Sequence[Any]) -> list[Fitness]:
+        is_validated = EstimatorSettings(**self.rows.settings).validated is not False
+        return super().score(genomes) if is_validated else [0.0] * len(genomes)
+
+    def fit(self, genomes: Sequence[Any]) -> list[Bundle]:
+        return [
+            Bundle({"genes": genome.model_dump(), "calibration": list(self.calibration(genome))})
+            for genome in genomes
+        ]
+
+
 class EstimatorFamily(TableFamily):
     """The family of a sweep's method that has an `estimator`."""
 
@@ -95,9 +120,8 @@ class EstimatorFamily(TableFamily):
         settings = spelt_out(EstimatorSettings.model_validate(task.model))
         prepared = super().prepare(replace(task, model=settings), given)
         rows = self.rows(prepared.search)
-        _weighing(self._build(rows, {}), rows.weights)
-        note = "The model holds the training rows, since it is stored without pickle and fitted when used."
-        return replace(prepared, notes=[*prepared.notes, note])
+        weight_argument(self._build(rows, {}), rows.weights)
+        return prepared
 
     def space(self, search: Bundle) -> ParameterSpace:
         rows = self.rows(search)
@@ -108,23 +132,38 @@ class EstimatorFamily(TableFamily):
     def gives_probabilities(self, rows: Rows) -> bool:
         return hasattr(self._build(rows, {}), "predict_proba")
 
+    def trainer(self, search: Bundle) -> EstimatorTrainer:
+        return EstimatorTrainer(self, search)
+
     def train(self, genome: Any, rows: Rows) -> Bundle:
-        arrays = {"values": rows.values, "y": rows.y} | ({} if rows.weights is None else {"w": rows.weights})
-        return Bundle({"genes": genome.model_dump()}, arrays)
+        return _with_rows(genome.model_dump(), rows)
 
     def predict(self, fitted: Bundle, rows: Rows) -> Floats:
         if fitted not in _FITTED:
             arrays, estimator = fitted.arrays, self._build(rows, fitted.meta["genes"])
             training = replace(rows, values=arrays["values"], y=arrays["y"], weights=arrays.get("w"))
-            with _quietly():  # after the estimator's import, which may bring its own threads
-                _FITTED[fitted] = _fit(estimator, training)
-        with _quietly():
-            return _FITTED[fitted](rows)
+            _FITTED[fitted] = Fitted(estimator, training)
+        return _FITTED[fitted].predict(rows)
+
+    def assemble(self, search: Bundle, fitted: Sequence[Bundle]) -> EstimatorModel:
+        trainer, recipe = self.trainer(search), fitted[0]
+        model = trainer.model(_with_rows(recipe.meta["genes"], trainer.rows), *recipe.meta["calibration"])
+        keeps_rows = EstimatorSettings(**trainer.rows.settings).keep_rows
+        return EstimatorModel(**vars(model), stored=model.to_bundle() if keeps_rows else recipe)
+
+    def load(self, model: Bundle) -> Model:
+        if "calibration" in model.meta:
+            return Recipe(model, lambda search: self.assemble(search, [model]))
+        return super().load(model)
+
+    def assess(self, model: Any, search: Bundle, test: Bundle) -> dict[str, JsonValue]:
+        is_validated = EstimatorSettings(**search.meta["own"]).validated is not False
+        return super().assess(model, search, test) | ({} if is_validated else {"validated": False})
 
     def _build(self, rows: Rows, genes: Mapping[str, Any]) -> Any:
         settings = EstimatorSettings(**rows.settings)
         candidates, kind = _estimators(settings), "classifier" if rows.classes else "regressor"
-        estimator = next((each for each in candidates if _kind(each) in (kind, None)), None)
+        estimator = next((each for each in candidates if kind_of(each) in (kind, None)), None)
         if estimator is None:
             raise UserError(
                 f"This data set needs a {kind}, which {settings.estimator[0]:.80} is not. "
@@ -132,16 +171,27 @@ class EstimatorFamily(TableFamily):
             )
         params = {**_meant_for(estimator, settings.params, candidates), **genes}
         estimator.set_params(**{k: read(v) if isinstance(v, str) else v for k, v in params.items()})
+        if settings.estimator == READY["autogluon"].estimator:
+            estimator.set_params(metric=rows.settings["metric"], positive=rows.positive)
         unseeded = (k for k, v in estimator.get_params().items() if k.endswith("random_state") and v is None)
         return estimator.set_params(**dict.fromkeys(unseeded, rows.seed % 2**31))
+
+
+def _with_rows(genes: Mapping[str, Any], rows: Rows) -> Bundle:
+    arrays = {"values": rows.values, "y": rows.y} | ({} if rows.weights is None else {"w": rows.weights})
+    return Bundle({"genes": genes}, arrays)
 
 
 def check_estimators(model: Mapping[str, Any]) -> None:
     """Refuse an estimator that cannot be imported, or that lacks a parameter which is set or searched."""
     given = EstimatorSettings(**model)
-    if given.estimator == ("lightgbm",) and not find_spec("lightgbm"):
-        raise UserError("LightGBM is not installed. Install it with: pip install 'causal-evo[lightgbm]'")
+    if (extra := ",".join(given.estimator)) in EXTRAS and not find_spec(extra):
+        raise UserError(
+            f"{EXTRAS[extra]} is not installed. Install it with: pip install 'causal-evo[{extra}]'"
+        )
     settings = spelt_out(given)
+    if settings.space and settings.validated is False:
+        raise UserError("A `space` is searched by cross-validation, so it takes `validated: true`.")
     estimators = _estimators(settings)
     known = {name: value for each in estimators for name, value in each.get_params().items()}
     for name in (*settings.params, *(settings.space or ())):
@@ -176,118 +226,3 @@ def _meant_for(estimator: Any, params: Mapping[str, Any], candidates: list[Any])
     """Without the parameters that only another of the candidates has."""
     others = {name for each in candidates for name in each.get_params()} - set(estimator.get_params())
     return {name: value for name, value in params.items() if name not in others}
-
-
-def _tags(estimator: Any) -> Any:
-    """An estimator from outside may have none."""
-    try:
-        return estimator.__sklearn_tags__()
-    except AttributeError:
-        return None
-
-
-def _kind(estimator: Any) -> str | None:
-    return getattr(_tags(estimator), "estimator_type", None)
-
-
-def _usual_inputs(estimator: Any) -> Inputs:
-    """Missing values stay if every step takes them, up to one that imputes."""
-    for _, step in getattr(estimator, "steps", [("", estimator)]):
-        if hasattr(step, "transformers"):  # it picks columns by name or type
-            return "frame"
-        if hasattr(step, "missing_values"):
-            return "missing"
-        if step not in ("passthrough", None) and not ((tags := _tags(step)) and tags.input_tags.allow_nan):
-            return "filled"
-    return "missing"
-
-
-def _presenter(inputs: Inputs, training: Rows) -> Callable[[Rows], Any]:
-    """Returns what gives an estimator any rows in the form in which it got the training rows."""
-    import pandas as pd
-
-    if inputs == "missing":
-        return lambda rows: rows.x
-    if inputs == "filled":
-        x, is_first = training.x, training.encoded.is_first[: training.x.shape[1]]
-        is_missing = np.isnan(x)
-        means = np.nansum(x, axis=0) / np.maximum((~is_missing).sum(axis=0), 1)
-        watched = np.flatnonzero(is_first & is_missing.any(axis=0))
-        return lambda rows: with_indicators(rows.x, watched, means)
-    columns = training.encoded.schema.features
-    kept = {
-        at: np.sort(pd.Series(training.values[:, at]).value_counts().index[:MOST_CODES])
-        for at, column in enumerate(columns)
-        if column.kind == "categorical"
-    }
-
-    def as_frame(rows: Rows) -> pd.DataFrame:
-        cells: dict[str, Any] = {}
-        for at, (column, values) in enumerate(zip(columns, rows.values.T, strict=True)):
-            if inputs == "codes":  # LightGBM refuses many names
-                codes = pd.Index(kept[at]).get_indexer(values) if len(kept.get(at, ())) else None
-                cells[f"x{at}"] = (
-                    values if codes is None else pd.Categorical.from_codes(codes, pd.Index(kept[at]))
-                )
-            elif at in kept:
-                codes = np.nan_to_num(values, nan=-1).astype(np.intp)
-                cells[column.name] = pd.Categorical.from_codes(codes, pd.Index(column.categories))
-            else:
-                cells[column.name] = values
-        return pd.DataFrame(cells)
-
-    return as_frame
-
-
-def _weighing(estimator: Any, weights: Floats | None) -> dict[str, Floats]:
-    """The argument of `fit` that takes the rows' weights."""
-    if weights is None:
-        return {}
-    name, last = getattr(estimator, "steps", [("", estimator)])[-1]
-    parameters = inspect.signature(last.fit).parameters.values()
-    if not any(p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in parameters):
-        raise UserError(f"{type(last).__name__} takes no weights for its rows, and data.weight gives some.")
-    return {f"{name}__sample_weight" if name else "sample_weight": weights}
-
-
-def _fit(estimator: Any, training: Rows) -> Predictor:
-    from sklearn.base import clone
-
-    settings, classes = EstimatorSettings(**training.settings), training.classes
-    present = _presenter(settings.inputs or _usual_inputs(estimator), training)
-    x, y, weights = present(training), training.y, _weighing(estimator, training.weights)
-    if not classes:
-        mean, scale = (y.mean(axis=0), y.std(axis=0)) if settings.scale_target else (0.0, 1.0)
-        y = (y - mean) / np.where(scale, scale, 1)
-        is_joint = y.shape[1] > 1 and (tags := _tags(estimator)) and tags.target_tags.multi_output
-        models = [clone(estimator).fit(x, part, **weights) for part in ([y] if is_joint else y.T)]
-        return lambda rows: np.column_stack([each.predict(present(rows)) for each in models]) * scale + mean
-
-    seen, labels = np.unique(y, return_inverse=True)  # a fold may lack a rare class
-    if len(seen) > 1:
-        estimator.fit(x, labels, **weights)
-
-    def predict(rows: Rows) -> Floats:
-        probabilities = np.zeros((len(rows.values), classes))
-        probabilities[:, seen] = _probabilities(estimator, present(rows), len(seen)) if len(seen) > 1 else 1
-        return probabilities
-
-    return predict
-
-
-def _probabilities(classifier: Any, x: Any, classes: int) -> Floats:
-    if hasattr(classifier, "predict_proba"):
-        return np.asarray(classifier.predict_proba(x))
-    if hasattr(classifier, "decision_function"):
-        scores = np.asarray(classifier.decision_function(x), float).T
-        return softmax(np.stack([-scores, scores]) / 2 if scores.ndim == 1 else scores).T
-    return np.asarray(np.eye(classes)[np.ravel(classifier.predict(x)).astype(np.intp)])
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """On one thread, for the same answer everywhere; and a search is bound to try what does not converge."""
-    from sklearn.exceptions import ConvergenceWarning
-
-    with one_blas_thread(), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        yield

@@ -10,7 +10,7 @@ from evo_core.space.kinds import Choices
 from evo_core.tabular.validation import ValidationSettings
 from evo_core.types import Record
 
-Inputs = Literal["filled", "missing", "frame", "codes"]
+Inputs = Literal["filled", "missing", "frame", "codes", "raw"]
 Value = Annotated[str, BeforeValidator(written)]
 
 
@@ -50,6 +50,13 @@ class EstimatorSettings(ValidationSettings):
         default=None, description="The form in which it gets the features. By default one that it accepts."
     )
     scale_target: bool | None = Field(default=None, description="Standardise numeric targets for the fit.")
+    validated: bool | None = Field(
+        default=None, description="`false` fits it once, without cross-validation. It then has no fitness."
+    )
+    keep_rows: bool | None = Field(
+        default=None,
+        description="Put the training rows into `model.npz`, so that it works without its folder.",
+    )
 
 
 def _log(low: float, high: float) -> dict[str, Any]:
@@ -103,7 +110,14 @@ READY = {
         },
         inputs="codes",
     ),
+    "autogluon": _ready(
+        "evo_core.families.estimator.autogluon.AutoGluonClassifier",
+        "evo_core.families.estimator.autogluon.AutoGluonRegressor",
+        inputs="raw",
+        validated=False,  # it validates itself
+    ),
 }
+EXTRAS = {"lightgbm": "LightGBM", "autogluon": "AutoGluon"}  # each is a ready name, a package and an extra
 
 
 def spelt_out(settings: EstimatorSettings) -> EstimatorSettings:
