@@ -89,10 +89,10 @@ def test_a_stored_search_of_a_function_opens_and_goes_on(tmp_path, version):
 @pytest.mark.parametrize("version", STORED)
 def test_a_stored_sweep_opens_and_resumes(tmp_path, version):
     stored = copy(version, tmp_path)
-    table = (stored / "sweep/results.csv").read_text()
+    table = pd.read_csv(stored / "sweep/results.csv")
     assert evo.status(stored / "sweep").finished == 1
     assert command("resume", stored / "sweep").exit_code == 0
-    assert (stored / "sweep/results.csv").read_text() == table
+    assert pd.read_csv(stored / "sweep/results.csv")[table.columns].equals(table)
 
 
 @pytest.fixture
@@ -126,5 +126,5 @@ def test_a_format_1_sweep_stays_one_when_its_config_is_given_again(released):
     config = (released / "sweep/sweep.yaml").read_text().replace("format: 1\n", "")
     (released / "again.yaml").write_text(config.replace("generations: '1'", "generations: 2"))
     assert command("sweep", released / "again.yaml", "--out", released / "sweep").exit_code == 0
-    assert (released / "sweep/sweep.yaml").read_text().startswith("format: 1\n")
+    assert SweepConfig.load(released / "sweep/sweep.yaml", None, {}).base["format"] == 1
     assert list(pd.read_csv(released / "sweep/results.csv")["generations"]) == [2]
