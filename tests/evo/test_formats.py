@@ -126,5 +126,5 @@ def test_a_format_1_sweep_stays_one_when_its_config_is_given_again(released):
     config = (released / "sweep/sweep.yaml").read_text().replace("format: 1\n", "")
     (released / "again.yaml").write_text(config.replace("generations: '1'", "generations: 2"))
     assert command("sweep", released / "again.yaml", "--out", released / "sweep").exit_code == 0
-    assert SweepConfig.load(released / "sweep/sweep.yaml", None, {}).base["format"] == 1
+    assert SweepConfig.load(released / "sweep/sweep.yaml", None, {}).base["format"] == "1"
     assert list(pd.read_csv(released / "sweep/results.csv")["generations"]) == [2]

@@ -16,6 +16,8 @@ PRESETS = ("medium_quality", "good_quality", "high_quality", "best_quality")  # 
 METRICS = {"error": "accuracy", "balanced_error": "balanced_accuracy", "brier": "log_loss"}
 OF_TWO_CLASSES = {"auc": "roc_auc"}
 OF_MANY_CLASSES = {"auc": "roc_auc_ovr_macro", "f1": "f1_macro", "average_precision": "log_loss"}
+# With less time, the trial fit that decides on stacking may finish no model, which breaks the real one.
+STACKING_SECONDS, UNSTACKED = 300, {"dynamic_stacking": False, "num_stack_levels": 0}
 TARGET, WEIGHT = "__target__", "__weight__"
 
 
@@ -56,6 +58,7 @@ class AutoGluon(BaseEstimator):  # type: ignore[misc]
             fit_strategy="sequential",
             ag_args_ensemble={"fold_fitting_strategy": "sequential_local"},
             ds_args={"memory_safe_fits": False},
+            **(UNSTACKED if self.time_limit < STACKING_SECONDS else {}),
         )
         self.predictor_.delete_models(models_to_keep="best", dry_run=False)
         self.predictor_.save_space()
