@@ -1,5 +1,6 @@
 """The files in deploy/, as far as they can be checked without a cluster. tests/deployments runs Slurm's."""
 
+import os
 import re
 import subprocess
 from importlib.metadata import requires
@@ -40,3 +41,31 @@ def test_the_slurm_script_parses_and_gives_each_node_all_its_cpus():
     subprocess.run(["bash", "-n", DEPLOY / "slurm.sbatch"], check=True)
     [srun] = re.findall(r"^ *srun .*", (DEPLOY / "slurm.sbatch").read_text(), re.MULTILINE)
     assert '--cpus-per-task="$SLURM_CPUS_PER_TASK"' in srun
+
+
+@pytest.mark.parametrize(
+    ("words", "restarts", "expected"),
+    [
+        (["run", "a.csv", "--out", "my run"], "0", "run|a.csv|--out|my run"),
+        (["run", "a.csv", "--out", "my run"], "1", "resume|my run"),
+        (["run", "--out=my run", "a.csv"], "2", "resume|my run"),
+        (["run", "a.csv"], "1", "run|a.csv|--out|runs/slurm-7"),  # it had not begun
+        (["sweep", "a.yaml", "--out", "my run"], "1", "sweep|a.yaml|--out|my run"),
+    ],
+)
+def test_a_requeued_slurm_job_resumes_its_run(tmp_path, words, restarts, expected):
+    stubs = {
+        "evo": 'if [ "$1" = status ]; then [ "$2" = "my run" ]; else IFS="|"; echo "$*"; fi',
+        "ray": 'mkdir -p ray-7; echo "$*" > ray-7/ray_current_cluster',
+        "python": "exit 1",  # no grpcio
+        "sleep": "/bin/sleep 0.01",
+    }
+    for name, script in stubs.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+    job = {"JOB_ID": "7", "JOB_NUM_NODES": "1", "CPUS_PER_TASK": "2", "RESTART_COUNT": restarts}
+    environment = {f"SLURM_{name}": value for name, value in job.items()}
+    environment |= {"PATH": f"{tmp_path}:{os.defpath}", "RAY_TMPDIR": str(tmp_path)}
+    called = subprocess.check_output(["bash", DEPLOY / "slurm.sbatch", *words], env=environment, cwd=tmp_path)
+    assert called.decode().startswith(f"{expected}|--address|")
+    assert "client-server" not in (tmp_path / "ray-7/ray_current_cluster").read_text()

@@ -24,7 +24,7 @@ def evaluate(
 
     with plain_endings():
         opened = _table_model(model, "evaluate")
-        sections = opened.assess(opened.read(data, using.read_options(data, None, encoding, assignments)))
+        sections = opened.assess(opened.read(data, using.read_options(encoding, assignments)))
     if as_json:
         print(json.dumps({name: sections[name] for name in ("test", "baseline")}, indent=2))
     else:
@@ -49,24 +49,26 @@ def explain(
 ) -> None:
     """Write each column's importance as CSV or, with DATA, its contribution to each row's prediction."""
     from evo.cli.endings import plain_endings
+    from evo.cli.outputs import check_csv, write_csv
     from evo.cli.terminal import say
     from evo_core.errors import UserError
 
     with plain_endings():
+        check_csv(out, model, data, background)
         opened = _table_model(model, "explain")
         if data is None:
             if id_column or output or background:
                 raise UserError("--id, --for and --background go with rows to explain. Name a table.")
-            using.write_csv(opened.importances().reset_index(), using.csv_path(out, model))
+            write_csv(opened.importances().reset_index(), out)
             return
-        how = using.read_options(data, using.csv_path(out, model, background), encoding, assignments)
+        how = using.read_options(encoding, assignments)
         table = opened.read(data, how)
         ids = using.id_columns(table, id_column)
         explained = opened.explain(
             table, output, None if background is None else opened.read(background, how)
         )
         say(f"Each row's numbers add up to {explained.attrs['explained']}.")
-        using.write_csv(using.with_ids(explained, ids), out)
+        write_csv(using.with_ids(explained, ids), out)
 
 
 def refit(

@@ -14,13 +14,14 @@ def export(
 ) -> None:
     """Write the model as ONNX, from raw columns to answers, and list its inputs."""
     from evo.cli.endings import plain_endings
+    from evo.cli.outputs import check_out, write_bytes
     from evo.cli.terminal import show
     from evo.export import to_onnx
 
     with plain_endings():
+        check_out(out, model)
         opened = using.opened_model(model)
-        using.refuse_overwriting(out, model)
-        using.write_bytes(to_onnx(opened), out)
+        write_bytes(to_onnx(opened), out)
     from evo.export.columns import meaning
     from evo_core.tabular.model import TableModel
 

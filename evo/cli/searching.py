@@ -1,20 +1,15 @@
 """The commands that search: run and resume."""
 
 import time
-from collections.abc import Callable
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
 from evo.cli import options
 from evo.cli.options import given
-
-if TYPE_CHECKING:
-    from evo.running.observer import Observer
-    from evo.sweep.config import SweepConfig
 
 
 def run(
@@ -128,6 +123,7 @@ def resume(
     flags = stop_rules | given(backend=backend, workers=workers, address=address)
     with watching(folder, flags) as progress:
         from evo.cli.summaries import show_run
+        from evo.cli.sweeping import carry_out
         from evo.config.settings import amended
         from evo.running.changes import steered
         from evo.running.folder import RunFolder
@@ -144,7 +140,9 @@ def resume(
                 )
             stored = SweepFolder(store).config()
             execution = stored.execution.changed(backend, workers, address)
-            show = _sweep(stored.model_copy(update={"execution": execution}), folder, progress, allow_changes)
+            show = carry_out(
+                stored.model_copy(update={"execution": execution}), folder, progress, allow_changes
+            )
         else:
             config = steered(RunFolder(store), progress, **stop_rules, catch=catch or None)
             execution = config.execution.changed(backend, workers, address)
@@ -152,44 +150,3 @@ def resume(
             launch = Launch(allow_changes=allow_changes, since=began)
             show = partial(show_run, resume_run(config, RunFolder(store), progress, launch), folder)
     show()
-
-
-def sweep(
-    config: Annotated[Path, Argument(metavar="CONFIG.yaml", help="The sweep's config.")],
-    out: Annotated[str, Option(metavar="DIR", help="A new folder, or this sweep's own to continue it.")],
-    data: Annotated[Path | None, Option(metavar="FOLDER", help="Where the data sets' files are.")] = None,
-    assignments: options.Assignments = None,
-    backend: options.Backend = None,
-    workers: options.Workers = None,
-    address: options.Address = None,
-) -> None:
-    """Compare methods over data sets, missing rates and repetitions."""
-    from evo.cli.endings import plain_endings, watching
-    from evo.config.documents import from_assignments
-    from evo.sweep.config import SweepConfig
-
-    with plain_endings():
-        loaded = SweepConfig.load(config, data, from_assignments(assignments or []))
-        execution = loaded.execution.changed(backend, workers, address)
-    with watching(out, given(workers=execution.workers, address=execution.address)) as progress:
-        show = _sweep(loaded.model_copy(update={"execution": execution}), out, progress)
-    show()
-
-
-def _sweep(
-    config: "SweepConfig", out: str, progress: "Observer", allow_changes: bool = False
-) -> Callable[[], None]:
-    """Returns what shows the outcome, for when the progress bar is gone."""
-    from evo.cli.summaries import show_sweep
-    from evo.storage.store import open_store
-    from evo.sweep.folder import SweepFolder
-    from evo.sweep.running import run_sweep
-
-    outcome = run_sweep(config, SweepFolder(open_store(out)), progress, allow_changes)
-
-    def show() -> None:
-        show_sweep(outcome.summary, out)
-        if outcome.failures:
-            raise Exit(1)
-
-    return show

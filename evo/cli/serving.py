@@ -3,7 +3,7 @@
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 from typer import Argument, Exit, Option
 
@@ -90,7 +90,9 @@ def submit(
     with plain_endings(way_on):
         _require("httpx")
         from evo.cli import submitting
+        from evo.cli.outputs import check_out
         from evo.service.client import Client
+        from evo.service.schemas import FileName
 
         if (source is not None) + (run_id is not None) + list_runs != 1:
             raise UserError("Give one of: a table or config to start, --run ID, or --list.")
@@ -106,6 +108,9 @@ def submit(
             raise UserError(
                 "Those settings are for a new run. Only --resume --generations changes an old one."
             )
+
+        for file in get_args(FileName) if out else ():
+            check_out(out and out / file, source, data)
 
         client = Client(url)
         if source is not None:

@@ -3,14 +3,11 @@
 import math
 import textwrap
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from evo.cli.terminal import show, show_table
 from evo.search.result import Found, RunResult
 from evo_core.errors import counted, quoted
-
-if TYPE_CHECKING:
-    from evo.sweep.summary import Section
 
 BASELINES = {"error": "baseline (majority)", "rmse": "baseline (mean)"}
 ENDINGS = {
@@ -122,13 +119,3 @@ def _show_description(found: Found) -> None:
 def _some(names: Sequence[str]) -> str:
     more = len(names) - MOST_COLUMNS
     return ", ".join(names) if more <= 1 else f"{', '.join(names[:MOST_COLUMNS])} and {more:,} more"
-
-
-def show_sweep(sections: "Sequence[Section]", folder: str) -> None:
-    """Print the `sections` of a sweep's summary, and what its `folder` holds."""
-    for section in sections:
-        show(f"\n{section.title}\n")
-        if section.header:
-            show_table(section.header, section.rows)
-        show(textwrap.fill(section.caption, 100))
-    show(f"\nIn {folder}: results.csv, summary.md, and a run for each cell under cells/")

@@ -1,15 +1,12 @@
 """The commands that read a run: status, predict, impute and report. None of them starts Ray."""
 
-import errno
 import json
-import os
-import shutil
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+import evo
 from evo.cli import options
 
 if TYPE_CHECKING:
@@ -24,7 +21,6 @@ ModelPath = Annotated[
 IdColumn = Annotated[str | None, Option("--id", metavar="COL", help="Copy this column to the output.")]
 Table = Annotated[str, Argument(metavar="DATA", help="A table with the run's columns; - for stdin.")]
 OutFile = Annotated[Path | None, Option(metavar="FILE", help="Write the CSV here, not to stdout.")]
-NOT_CSV = (".xlsx", ".xls", ".ods", ".parquet", ".arff")
 
 
 def status(
@@ -35,13 +31,13 @@ def status(
     from evo.cli.endings import plain_endings
     from evo.cli.summaries import ENDINGS
     from evo.cli.terminal import say, show
-    from evo.sweep import status as inspection
+    from evo.sweep.status import SweepStatus
 
     with plain_endings():
-        found = inspection.status(folder)
+        found = evo.status(folder)
     if as_json:
         print(json.dumps(json.loads(found.model_dump_json()), indent=2))  # in ASCII, for any console
-    elif isinstance(found, inspection.SweepStatus):
+    elif isinstance(found, SweepStatus):
         show(f"{found.state}: {found.finished} of {found.cells} cells finished, {len(found.failed)} failed")
         for name, cause in found.failed.items():
             show(f"  {name}: {cause.splitlines()[0]}")
@@ -79,18 +75,17 @@ def predict(
 ) -> None:
     """Predict each row or image. A table gets a column per target, then p_<class> columns."""
     from evo.cli.endings import plain_endings
+    from evo.cli.outputs import check_csv, new_folder, write_csv
 
     with plain_endings():
+        check_csv(out, folder, data)
         model = opened_model(folder).best() if best else opened_model(folder)
-        table = model.read(
-            data,
-            read_options(data, out if model.writes_files else csv_path(out, folder), encoding, assignments),
-        )
+        table = model.read(data, read_options(encoding, assignments))
         ids = id_columns(table, id_column)
         if coverage is not None:
             predictions = _with_uncertainty(model, table, coverage)
         elif model.writes_files and out is not None:
-            predictions, out = model.write_files(table, _new_folder(out)), out / "predictions.csv"
+            predictions, out = model.write_files(table, new_folder(out)), out / "predictions.csv"
         else:
             predictions = model.predict(table)
         write_csv(with_ids(predictions, ids), out)
@@ -108,10 +103,12 @@ def impute(
 ) -> None:
     """Fill a table's missing values, and leave the known ones as they are."""
     from evo.cli.endings import plain_endings
+    from evo.cli.outputs import check_csv, write_csv
 
     with plain_endings():
+        check_csv(out, folder, data)
         model = opened_model(folder)
-        table = model.read(data, read_options(data, csv_path(out, folder), encoding, assignments))
+        table = model.read(data, read_options(encoding, assignments))
         write_csv(model.impute(table) if draws is None else _drawn(model, table, draws), out)
 
 
@@ -180,48 +177,14 @@ def with_ids(output: "pd.DataFrame", ids: dict[str, "pd.Series"]) -> "pd.DataFra
     return output
 
 
-def csv_path(out: Path | None, *inputs: str | None) -> Path | None:
-    """Return `out`, having refused before any work a name that is no CSV's, or is one of the `inputs`."""
-    from evo_core.errors import UserError
-
-    if out is not None and out.suffix.lower() in NOT_CSV:
-        raise UserError(f"The output is CSV, so it cannot be called {out.name}.")
-    refuse_overwriting(out, *inputs)
-    return out
-
-
-def refuse_overwriting(out: Path | None, *inputs: str | None) -> None:
-    """Raise if `out` is one of the `inputs`."""
-    from evo_core.errors import UserError
-
-    for source in filter(None, inputs):
-        if out is not None and out.is_file() and Path(source).is_file() and out.samefile(source):
-            raise UserError(f"--out would overwrite the input, {source}. Choose another file.")
-
-
-def _new_folder(out: Path) -> Path:
-    from evo_core.errors import UserError
-
-    try:
-        if out.exists() and (out.is_file() or any(out.iterdir())):
-            raise UserError(f"{out} is in use. This model writes several files: give --out a new folder.")
-    except OSError as error:
-        raise UserError(f"Cannot use the folder {out}: {error.strerror}.") from None
-    return out
-
-
-def read_options(
-    source: str, out: Path | None, encoding: str | None, assignments: list[str] | None
-) -> "ReadOptions":
-    """Return how to read the `source`, from --encoding and --set, having checked `out` against it."""
+def read_options(encoding: str | None, assignments: list[str] | None) -> "ReadOptions":
+    """Return how to read a file, from --encoding and --set."""
     from pydantic import ValidationError
 
     from evo.config.documents import explain, from_assignments, merged
     from evo_core.errors import UserError
     from evo_core.io.settings import ReadOptions
 
-    if out is not None and not out.is_dir():
-        csv_path(out, source)
     document = merged(
         {"data": {}}, from_assignments(assignments or []), {"data": options.given(encoding=encoding)}
     )
@@ -231,51 +194,3 @@ def read_options(
         return ReadOptions.model_validate(document["data"])
     except ValidationError as error:
         raise explain(error, ReadOptions, "data") from None
-
-
-def write_csv(table: "pd.DataFrame", out: Path | None) -> None:
-    """Write the `table` to the file `out`, or to stdout."""
-    from evo_core.data.output import to_csv
-
-    write_bytes(to_csv(table).encode(errors="backslashreplace"), csv_path(out))
-
-
-def write_bytes(content: bytes, out: Path | None) -> None:
-    """Write the `content` to the file `out`, or to stdout."""
-    from evo.storage.store import StorageError
-    from evo_core.errors import UserError
-
-    try:
-        if out is None:
-            sys.stdout.buffer.write(content)
-            sys.stdout.buffer.flush()
-        elif out.is_dir():
-            raise UserError(f"{out} is a folder. Give --out the name of a file.")
-        elif out.exists() and not out.is_file():  # a pipe or a device
-            out.write_bytes(content)
-        else:
-            _replace(out.resolve(), content)
-    except OSError as error:
-        if out is None:
-            if error.errno == errno.EPIPE:
-                raise  # the reader has seen enough, and Typer ends quietly
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the last flush fails again
-        raise StorageError(f"Cannot write {out or 'the output'}: {error.strerror}.") from None
-
-
-def _replace(path: Path, content: bytes) -> None:
-    """An earlier file stays whole until the new one is."""
-    if path.exists() and not os.access(path, os.W_OK):
-        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name[:40]}.{os.getpid()}.draft")
-    try:
-        with draft.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        if path.exists():
-            shutil.copymode(path, draft)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

@@ -1,4 +1,7 @@
-"""deploy/slurm.sbatch under Slurm, on two hosts that each offer this machine's first two CPUs."""
+"""deploy/slurm.sbatch under Slurm, on three hosts that each offer this machine's first two CPUs.
+
+The job loses a node, and is then requeued.
+"""
 
 import os
 import subprocess
@@ -17,7 +20,7 @@ CONFIG = """
 ClusterName=test
 SlurmctldHost=head
 SlurmUser=root
-AuthInfo=socket={folder}/munge/socket
+AuthInfo=socket={folder}/munge/socket,cred_expire=5
 StateSaveLocation={folder}/disk
 SlurmdSpoolDir={folder}/disk/spool
 SlurmctldPidFile={folder}/disk/slurmctld.pid
@@ -31,7 +34,7 @@ SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU
 SlurmdParameters=config_overrides
 ReturnToService=2
-NodeName=head,worker1 CPUs=2 Sockets=1 CoresPerSocket=2 ThreadsPerCore=1
+NodeName=head,worker1,worker2 CPUs=2 Sockets=1 CoresPerSocket=2 ThreadsPerCore=1
 PartitionName=all Nodes=ALL Default=YES State=UP
 """
 
@@ -57,32 +60,49 @@ def check(folder):
     files = [f"--{name}-file={folder}/munge/{name}" for name in ("key", "log", "pid", "seed")]
     subprocess.run(["munged", f"--socket={folder}/munge/socket", *files], check=True)
 
-    head, worker = Host("head", folder), Host("worker1", folder)
+    (folder / "grpc.py").write_text("raise ImportError")  # a plain install has none
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
+    head, _, lost = hosts = [Host(name, folder) for name in ("head", "worker1", "worker2")]
     head.run("slurmctld")
-    for host in (head, worker):
+    for host in hosts:
         host.run("slurmd")
-    wait_until(lambda: head.run("sinfo", "--noheader", "--format=%D %t").split() == ["2", "idle"], 60)
+    wait_until(lambda: head.run("sinfo", "--noheader", "--format=%D %t").split() == ["3", "idle"], 60)
 
-    table, log = write_table(folder / "table.csv"), folder / "job.log"
-    sbatch = ["sbatch", "--nodes=2", "--cpus-per-task=2", f"--chdir={folder}", f"--output={log}", RECIPE]
-    on_second_node = ["--set", "execution.resources.cpus=2"]  # the head offers one CPU
-    head.run(*sbatch, *tiny_run(table, folder / "slurm", 3), *on_second_node)
-    local = head.start(
-        "evo", *tiny_run(table, folder / "local", 3), "--backend", "local", stdout=subprocess.DEVNULL
-    )
+    table, log, out = write_table(folder / "table.csv"), folder / "job.log", folder / "slurm"
+    sbatch = ["sbatch", "--nodes=2-3", "--cpus-per-task=2", f"--chdir={folder}", f"--output={log}", RECIPE]
+    on_other_nodes = ["--set", "execution.resources.cpus=2"]  # the head offers one CPU
+    job = head.run(*sbatch, *tiny_run(table, out, 99999), *on_other_nodes).split()[-1]
 
     def state():
+        time.sleep(0.5)
         return head.run("squeue", "--noheader", "--states=all", "--format=%T").strip()
 
+    def generation():
+        time.sleep(0.5)
+        return max((int(path.stem) for path in out.glob("checkpoints/*.jsonl")), default=0)
+
     try:
-        wait_until(lambda: len(cpus_of_raylets()) == 2 or state() == "FAILED", 180)
-        assert cpus_of_raylets() == {"head": 2, "worker1": 2}
-        wait_until(lambda: not cpus_of_raylets(), 180)
-        wait_until(lambda: state() not in ("RUNNING", "COMPLETING"), 60)
-        assert state() == "COMPLETED"
+        wait_until(lambda: len(cpus_of_raylets()) == 3 or state() == "FAILED", 300)
+        assert cpus_of_raylets() == {"head": 2, "worker1": 2, "worker2": 2}
+        wait_until(generation, 180)
+
+        lost.power_off()
+        head.run("scontrol", "update", "NodeName=worker2", "State=DOWN", "Reason=test")
+        time.sleep(10)  # for Slurm to end whatever it will
+        reached = generation()
+        wait_until(lambda: generation() > reached, 180)
+        assert (state(), set(cpus_of_raylets())) == ("RUNNING", {"head", "worker1"})
+
+        head.run("scontrol", "requeuehold", job)
+        wait_until(lambda: state() == "PENDING" and not cpus_of_raylets(), 180)
+        last, config = generation() + 2, out / "config.yaml"
+        config.write_text(config.read_text().replace("generations: 99999", f"generations: {last}"))
+        head.run("scontrol", "release", job)
+        wait_until(lambda: state() not in ("PENDING", "RUNNING", "COMPLETING"), 400)
+        assert state() == "COMPLETED" and f"Resuming after generation {last - 2}" in log.read_text()
     except AssertionError:
-        print(log.read_text() if log.exists() else "The job did not start.")
+        print(log.read_text()[-5000:] if log.exists() else "The job did not start.")
         raise
-    assert "Running on 1 worker" in log.read_text()
-    assert local.wait(120) == 0
-    assert answer(folder / "slurm", table) == answer(folder / "local", table)
+    wait_until(lambda: not cpus_of_raylets(), 60)
+    head.run("evo", *tiny_run(table, folder / "local", last), "--backend", "local")
+    assert answer(out, table) == answer(folder / "local", table)

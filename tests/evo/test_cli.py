@@ -90,6 +90,15 @@ def test_impute_changes_only_the_holes(finished, tmp_path):
         ("resume {1}", "no run in"),
         ("predict {0}/run sklearn:iris", "'fever'"),
         ("predict {0}/run {0}/train.csv --out {0}/train.csv", "overwrite the input"),
+        ("impute {0}/run file://{0}/train.csv --out {0}/run/../train.csv", "overwrite the input"),
+        ("explain {0}/run {0} --out {0}/train.csv", "overwrite the input"),
+        ("predict {0}/run {0}/train.csv --out {0}/run/model.npz", "belongs to the run"),
+        ("predict {0}/run/model.npz {0}/train.csv --out {0}/run/trials.csv", "belongs to the run"),
+        ("impute {0}/run {0}/train.csv --out {0}/run/checkpoints/9.jsonl", "belongs to the run"),
+        ("explain {0}/run --out {0}/run/result.json", "belongs to the run"),
+        ("export {0}/run --out {0}/run/data/search.npz", "belongs to the run"),
+        ("predict {0}/run {0}/train.csv --out {1}/saved.npz", "is CSV"),
+        ("predict {0}/run {0}/train.csv --out s3://bucket/answers.csv", "not an address"),
     ],
 )
 def test_a_mistake_exits_2_with_one_message_and_leaves_nothing(finished, tmp_path, words, message):
@@ -122,6 +131,13 @@ def test_a_failed_out_leaves_the_earlier_file_and_exits_1(finished, tmp_path, mo
     outcome = command("predict", finished[0] / "run", finished[0] / "train.csv", "--out", out)
     assert outcome.exit_code == 1 and "No space left" in outcome.stderr
     assert (out.read_text(), list(tmp_path.iterdir())) == ("earlier", [out])
+
+
+def test_out_replaces_a_users_own_file_in_a_run_but_follows_no_link_to_the_runs(finished, tmp_path):
+    words = ["predict", finished[0] / "run", finished[0] / "train.csv", "--out"]
+    assert [command(*words, finished[0] / "run/predictions.csv").exit_code for _ in range(2)] == [0, 0]
+    (tmp_path / "link.csv").symlink_to(finished[0] / "run/history.csv")
+    assert "belongs to the run" in command(*words, tmp_path / "link.csv").stderr
 
 
 def test_rows_come_from_standard_input(finished):
