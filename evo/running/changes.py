@@ -7,7 +7,7 @@ from typing import Any
 
 from evo.config.settings import RunConfig, amended, default_generations, find_preset
 from evo.running.checkpoints import Checkpoint
-from evo.running.fingerprint import fingerprint
+from evo.running.fingerprint import GENOME, PYTHON, UNKNOWN, changed, fingerprint
 from evo.running.folder import MANIFEST, RunFolder
 from evo.running.manifest import Manifest, environment, source_checksum
 from evo.running.observer import Observer
@@ -57,29 +57,56 @@ def before_the_cut(cut: Checkpoint, folder: RunFolder) -> tuple[Checkpoint | Non
 
 
 def check_code(manifest: Manifest, family: Family, folder: RunFolder) -> None:
-    """Refuse to go on if the user's objective or family has changed."""
-    if manifest.code and (changed := manifest.changed_code(fingerprint(family))):
+    """Refuse to go on unless the user's objective or family is known to be the same."""
+    if not manifest.code:
+        return
+    now = fingerprint(family)
+    if PYTHON in manifest.code:
+        names = changed(manifest.code, now)
+    else:
+        from evo.storage.migrations.fingerprints import changed_since_format_2
+
+        names = changed_since_format_2(manifest.code, family)
+    if not names:
+        return
+    known = [name for name in names if now.get(name) != UNKNOWN]
+    cause = (
+        f"Your code has changed since the run in {folder} began: {listed(known)}."
+        if known
+        else f"There is no telling whether {listed(names)} has changed since the run in {folder} began."
+    )
+    if all(name.startswith(GENOME) for name in names):
         raise UserError(
-            f"Your code has changed since the run in {folder} began: {listed(changed)}. Its scores may no "
-            "longer hold. Start a new run from it (`start_from=` or --from), or go on regardless "
-            "(`allow_changes=True` or --allow-changes)."
+            f"{cause} Start a new run from it (`start_from=`), which keeps the scores that still hold."
         )
+    raise UserError(
+        f"{cause} Its scores may no longer hold. Start a new run from it (`start_from=` or --from), or go on "
+        "regardless (`allow_changes=True` or --allow-changes)."
+    )
 
 
 @contextmanager
 def following_code(manifest: Manifest, family: Family, folder: RunFolder) -> Iterator[Callable[[], None]]:
-    """Keep the stored fingerprint to the code that runs, less what that code changes, such as a counter.
+    """Keep the stored fingerprint to the code that runs, and to what that code changes as it does.
 
-    It is brought up to date when the block ends, and by calling what the block is given.
+    A counter, a cache or a log is left out. Anything else, such as an estimator that the objective fits, may
+    be as it was at first or as the run left it. The fingerprint is brought up to date when the block ends,
+    and by calling what the block is given.
     """
-    code = fingerprint(family)
-    if not manifest.changed_code(code) and manifest.code:
-        code = {name: code[name] for name in manifest.code if name in code}
+    before = fingerprint(family)
+    first: dict[str, str] = dict(before)
+    if PYTHON in manifest.code and not changed(manifest.code, before):
+        first = {name: digests.split()[0] for name, digests in manifest.code.items()}
 
     def follow() -> None:
-        nonlocal manifest, code
-        now = fingerprint(family) if code else {}
-        code = {name: digest for name, digest in code.items() if now.get(name) == digest}
+        nonlocal manifest
+        now, code = fingerprint(family) if first else before, {}
+        for name, digest in list(first.items()):
+            has_grown = now.lengths.get(name) != before.lengths.get(name)
+            if now.get(name) != before.get(name) and (name in before.tallies or has_grown):
+                del first[name]
+            else:
+                code[name] = " ".join(dict.fromkeys([digest, now.get(name, digest)]))
         if code != manifest.code:
             write_record(folder.store, MANIFEST, manifest := manifest.model_copy(update={"code": code}))
 

@@ -5,136 +5,226 @@ closures and attributes. Comments, layout, docstrings, libraries and files are n
 """
 
 import dis
-import hashlib
 import inspect
+import io
+import logging
 import sys
 import sysconfig
-from collections.abc import Iterator, Mapping
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from enum import Enum
-from functools import partial
-from pathlib import PurePath
-from types import CodeType, FunctionType, MethodType, ModuleType
-from typing import Any, get_args
+from numbers import Number
+from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
+from typing import Any
 
 import numpy as np
+from joblib.hashing import NumpyHasher
 from pydantic import BaseModel
 
-from evo.storage.migrations.configs import as_fingerprinted
 from evo_core.families.interface import Family
 from evo_core.families.objective import ObjectiveFamily
+from evo_core.space.annotations import Blueprint
+from evo_core.space.structure import Fields
 
 GENOME = "the genome's "  # begins the names of digests that concern the space alone, and no score
+PYTHON = "the version of Python"  # another's bytecode does not compare
+UNKNOWN = "unknown"  # the digest of a value that cannot be hashed, which equals no other
 OURS = ("evo", "evo_core", "evo_workers")
 LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
-DEEPEST = 8  # levels of containers and attributes
+WITHOUT_DATA = (type(threading.Lock()), type(threading.RLock()), logging.Logger)
 
 
-def fingerprint(family: Family) -> dict[str, str]:
-    """Return a digest for each name that the scores depend on. A built-in family has none."""
-    if isinstance(family, ObjectiveFamily):
-        genome = {GENOME + name: digest for name, digest in _Walk("class", family.genome).digests.items()}
-        return _Walk("the objective", family.objective, family.genome).digests | genome
-    return {} if _package(type(family)) in OURS else _Walk("the family", type(family)).digests
+class Fingerprint(dict[str, str]):
+    """A digest for each name that the scores depend on."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.tallies: set[str] = (
+            set()
+        )  # numbers and empty collections: counters and caches, if a run changes them
+        self.lengths: dict[str, int] = {}  # of lists and sets: logs, if a run makes them longer
+
+
+def fingerprint(family: Family) -> Fingerprint:
+    """Return the digests of a user's objective or family. A built-in family has none."""
+    if isinstance(family, ObjectiveFamily) and family.genome:
+        walk, blueprint = _Walk(family.objective), Blueprint(family.genome, {})
+        walk.seen |= {id(fields.model): fields.model for fields in blueprint.models.values()}
+        walk.note("the objective", family.objective)
+        _note_genome(walk, blueprint)
+    elif _package(type(family)) in OURS:
+        return Fingerprint()
+    else:
+        (walk := _Walk(type(family))).note("the family", type(family))
+    walk.digests[PYTHON] = "{}.{}".format(*sys.version_info)
+    return walk.digests
+
+
+def changed(stored: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
+    """Return the names whose value is none of the stored ones, or cannot be compared.
+
+    A name is gone only if what named it has changed, or has left the genome. That is no further change.
+    """
+    names = []
+    for name, digests in stored.items():
+        digest = now.get(name) or now.get(GENOME + name)  # a fixed field may have become a gene
+        if digest == UNKNOWN or (digest not in digests.split() and (digest or name.startswith(GENOME))):
+            names.append(name)
+    return [PYTHON] if PYTHON in names else names
+
+
+def _note_genome(walk: "_Walk", blueprint: Blueprint) -> None:
+    """The objective can see a genome's methods, its fixed fields and its classes, but not its bounds."""
+    root, validators = blueprint.root.model, []
+    classes: dict[type, Fields] = {fields.model: fields for fields in blueprint.models.values()}
+    for path, fields in blueprint.models.items():
+        if path:
+            walk.note(f"the class of {path}", fields.model.__name__)
+    for model, fields in classes.items():
+        assert issubclass(model, BaseModel)
+        owner, decorators = "genome" if model is root else model.__name__, model.__pydantic_decorators__
+        checks = {*decorators.validators, *decorators.field_validators, *decorators.model_validators}
+        members = {name: m for base in model.__mro__[::-1] if walk.is_own(base) for name, m in _members(base)}
+        for name, member in members.items():
+            if name in checks and not model.__private_attributes__:  # what else it sets is in the genes
+                validators.append(member)
+            else:
+                walk.note(f"{owner}.{name}", member)
+        for name, attribute in model.__private_attributes__.items():
+            walk.note(f"{owner}.{name}", [attribute.default, attribute.default_factory])
+        for name, default in fields.defaults.items():
+            value = default if not isinstance(default, BaseModel) else dict(default)
+            walk.note(f"{GENOME * (name in fields.parts)}default of {owner}.{name}", value)
+    walk.prefix = GENOME
+    walk.note(f"class {root.__name__}", [repr(blueprint.genes), validators])
 
 
 def _package(thing: object) -> str:
-    return str(getattr(thing, "__module__", None) or getattr(thing, "__name__", "")).partition(".")[0]
+    module = thing.__globals__.get("__name__") if isinstance(thing, FunctionType) else None
+    return str(module or getattr(thing, "__module__", None) or getattr(thing, "__name__", "")).partition(".")[
+        0
+    ]
+
+
+class _Hasher(NumpyHasher):  # type: ignore[misc]
+    """joblib's hash, of what a function puts in the place of each object."""
+
+    def __init__(self, stand_in: Callable[[Any], object]) -> None:
+        super().__init__("sha1", coerce_mmap=True)
+        self._stand_in = stand_in
+
+    def save(self, obj: object) -> None:
+        super().save(obj if type(obj) in (int, float, str, tuple, list) else self._stand_in(obj))
 
 
 class _Walk:
-    def __init__(self, name: str, root: object, *skipped: object) -> None:
-        self.digests: dict[str, str] = {}
-        self._home, self._seen = _package(root), {id(thing): thing for thing in skipped}
-        self._note(name, root)
+    def __init__(self, root: object) -> None:
+        self.digests, self.prefix, self._home = Fingerprint(), "", _package(root)
+        self.seen: dict[int, object] = {}
+        self._hashed: dict[int, tuple[object, str]] = {}  # a table that ten functions read is hashed once
+        self._named: deque[FunctionType | type] = deque()  # code that is yet to be visited
 
-    def _note(self, name: str, value: object) -> None:
-        self._store(name, self._describe(value, 0))
+    def note(self, name: str, value: object) -> None:
+        """Record the digest of a value, and those of all the code that it leads to."""
+        self._record(name, value)
+        while self._named:
+            self._visit(self._named.popleft())
 
-    def _store(self, name: str, description: object) -> None:
-        digest = hashlib.blake2b(repr(description).encode(errors="replace"), digest_size=8).hexdigest()
+    def _record(self, name: str, value: object) -> None:
+        if id(value) not in self._hashed:
+            self._hashed[id(value)] = value, UNKNOWN
+            with suppress(Exception):  # which one is up to the object that cannot be pickled
+                self._hashed[id(value)] = value, _Hasher(self._stand_in).hash(value)[:20]
+        name, digest = self.prefix + name, self._hashed[id(value)][1]
         while self.digests.setdefault(name, digest) != digest:
             name += "'"  # two things share a name
+        if isinstance(value, Number | None) or (isinstance(value, dict) and not value):
+            self.digests.tallies.add(name)
+        elif isinstance(value, list | set | deque):
+            self.digests.lengths[name] = len(value)
 
-    def _is_own(self, thing: object) -> bool:
+    def is_own(self, thing: object) -> bool:
         """An installed package counts as the user's if the objective or the family is in it."""
         package = _package(thing)
         path = getattr(sys.modules.get(package), "__file__", None) or ""
         is_library = package in (*OURS, *sys.stdlib_module_names) or path.startswith(LIBRARIES)
-        return not is_library or (package == self._home and package not in sys.stdlib_module_names)
+        return not is_library or (package == self._home and package not in (*OURS, *sys.stdlib_module_names))
 
-    def _describe(self, value: Any, depth: int) -> object:
-        inner = partial(self._describe, depth=depth + 1)
-        if isinstance(
-            value, int | float | complex | str | bytes | Enum | PurePath | range | np.generic | None
-        ):
-            return repr(value)
-        if depth > DEEPEST or isinstance(value, ModuleType):
-            return None
+    def _stand_in(self, value: Any) -> object:
+        """Pickle knows code by its name alone, and some data by more than its content."""
         if isinstance(value, FunctionType | type):
-            self._visit(value)
-            return value.__name__
+            self._named.append(value)
+            is_library = not self.is_own(value) and _package(value) not in OURS
+            return f"{_package(value) * is_library}.{value.__name__}"
         if isinstance(value, CodeType):
             return [
-                (step.opname, inner(step.argval))
-                for step in dis.get_instructions(value)
-                if step.opname != "NOP"
+                (step.opname, step.argval) for step in dis.get_instructions(value) if step.opname != "NOP"
             ]
         if isinstance(value, MethodType):
-            return inner([value.__func__, value.__self__])
-        if isinstance(value, partial):
-            return inner([value.func, value.args, value.keywords])
-        if isinstance(value, dict):
-            return sorted(repr((inner(key), inner(item))) for key, item in list(value.items()))
-        if isinstance(value, list | tuple | set | frozenset):
-            items = [repr(inner(item)) for item in value]
-            return items if isinstance(value, list | tuple) else sorted(items)
-        if _package(type(value)) == "pandas" and hasattr(value, "iloc"):
-            with suppress(TypeError):  # cells that cannot be hashed
-                return inner(sys.modules["pandas"].util.hash_pandas_object(value).to_numpy())
-        if hasattr(type(value), "__array__"):
-            with suppress(Exception):  # a tensor on a GPU, for one
-                array = np.asarray(value)
-                content = (
-                    repr(inner(array.ravel().tolist())).encode() if array.dtype == object else array.tobytes()
-                )
-                return array.shape, hashlib.blake2b(content).hexdigest()
-        return inner([type(value), self._contents(value)])
-
-    def _contents(self, value: Any) -> object:
-        """A library's objects hold handles and caches that differ from process to process."""
-        if self._is_own(type(value)) or type(value).__name__ in ("Namespace", "SimpleNamespace"):
-            return getattr(value, "__dict__", None)
-        if hasattr(type(value), "get_params"):  # scikit-learn
-            return value.get_params(deep=False)
-        return inspect.getattr_static(value, "__wrapped__", None)  # a cached function, for one
+            return value.__func__, value.__self__
+        if isinstance(value, ModuleType):
+            return value.__name__
+        if isinstance(value, property):
+            return value.fget, value.fset
+        if isinstance(value, WITHOUT_DATA) or (isinstance(value, io.IOBase) and _is_output(value)):
+            return None
+        if isinstance(value, frozenset | MappingProxyType):
+            return set(value) if isinstance(value, frozenset) else dict(value)
+        if isinstance(value, np.ma.MaskedArray):
+            return value.data, value.mask
+        if _package(type(value)) == "pandas" and hasattr(value, "axes"):
+            with suppress(TypeError):  # cells that cannot be hashed are pickled
+                cells = sys.modules["pandas"].util.hash_pandas_object(value).to_numpy()
+                table = value.to_frame() if value.ndim == 1 else value
+                return cells, [*table.columns], [*table.index.names], [*table.dtypes]
+        if hasattr(type(value), "__dlpack__") and not isinstance(value, np.ndarray):
+            return np.asarray(value)  # a tensor's pickle holds its address
+        wrapped = None if self.is_own(type(value)) else inspect.getattr_static(value, "__wrapped__", None)
+        return (type(value), wrapped) if isinstance(wrapped, FunctionType) else value
 
     def _visit(self, thing: FunctionType | type) -> None:
-        if id(thing) in self._seen:
+        if id(thing) in self.seen:
             return
-        self._seen[id(thing)] = thing
-        if isinstance(thing, FunctionType) and hasattr(thing, "__wrapped__"):
-            self._describe(thing.__wrapped__, 0)
-        if not self._is_own(thing):
-            return
+        self.seen[id(thing)] = thing
         if isinstance(thing, type):
-            self._note(f"class {thing.__name__}", [thing.__bases__, dict(_members(thing))])
-            return
-        self._note(f"{thing.__name__}()", [thing.__code__, thing.__defaults__, thing.__kwdefaults__])
-        for name, value in self._inputs(thing):
-            self._note(name, value)
+            if self.is_own(thing):
+                fields = getattr(thing, "__pydantic_fields__", {}).items()
+                defaults = {name: (field.default, field.default_factory) for name, field in fields}
+                self._record(f"class {thing.__name__}", (thing.__bases__, dict(_members(thing)), defaults))
+        elif self.is_own(thing):
+            self._record(f"{thing.__name__}()", (thing.__code__, thing.__defaults__, thing.__kwdefaults__))
+            for name, value in (*_enclosed(thing), *self._globals(thing)):
+                self._record(name, value)
+        elif hasattr(thing, "__wrapped__"):
+            self._stand_in(thing.__wrapped__)
+        else:  # a library may have made it around the user's data
+            for name, value in _enclosed(thing):
+                self._record(name, value)
 
-    def _inputs(self, function: FunctionType) -> Iterator[tuple[str, object]]:
-        for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-            with suppress(ValueError):  # it has no value yet
-                yield name, cell.cell_contents
+    def _globals(self, function: FunctionType) -> Iterator[tuple[str, object]]:
         steps = list(_steps(function.__code__))
-        for name in dict.fromkeys(step.argval for step in steps if step.opname == "LOAD_GLOBAL"):
-            if name in function.__globals__:
-                yield name, (value := function.__globals__[name])
-                if isinstance(value, ModuleType) and self._is_own(value):
-                    used = (step.argval for step in steps if step.opname in ("LOAD_ATTR", "LOAD_METHOD"))
-                    yield from ((f"{name}.{each}", vars(value)[each]) for each in used if each in vars(value))
+        used = dict.fromkeys(s.argval for s in steps if s.opname in ("LOAD_ATTR", "LOAD_METHOD"))
+        loaded = dict.fromkeys(step.argval for step in steps if step.opname == "LOAD_GLOBAL")
+        found = deque((name, function.__globals__[name]) for name in loaded if name in function.__globals__)
+        found.extend(each for each in _enclosed(function) if isinstance(each[1], ModuleType))
+        modules = set()
+        while found:
+            name, value = found.popleft()
+            yield name, value
+            if isinstance(value, ModuleType) and self.is_own(value) and value not in modules:
+                modules.add(value)
+                found.extend((f"{name}.{each}", vars(value)[each]) for each in used if each in vars(value))
+
+
+def _is_output(stream: io.IOBase) -> bool:
+    return stream in (sys.stdout, sys.stderr) or not set(getattr(stream, "mode", "r")) & set("r+")
+
+
+def _enclosed(function: FunctionType) -> Iterator[tuple[str, object]]:
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # it has no value yet
+            yield name, cell.cell_contents
 
 
 def _steps(code: CodeType) -> Iterator[dis.Instruction]:
@@ -143,20 +233,9 @@ def _steps(code: CodeType) -> Iterator[dis.Instruction]:
 
 
 def _members(kind: type) -> Iterator[tuple[str, object]]:
-    members: Mapping[str, Any] = vars(kind)
-    for name, member in members.items():
-        member = getattr(member, "fget", member) if isinstance(member, property) else member
+    """What was written in a class's body, without what Python and pydantic add."""
+    for name, member in vars(kind).items():
         member = member.__func__ if isinstance(member, staticmethod | classmethod) else member
-        is_written = isinstance(member, FunctionType) and not member.__code__.co_filename.startswith(
-            "<string"
-        )
-        if is_written or not name.startswith("_"):
+        is_written = isinstance(member, FunctionType) and not name.startswith("__annotate")
+        if is_written or not (name.endswith("_") or name in ("_abc_impl", "model_config")):
             yield name, member
-    if issubclass(kind, BaseModel):
-        for name, field in kind.model_fields.items():
-            bounds = [as_fingerprinted(repr(mark)) for mark in field.metadata if " at 0x" not in repr(mark)]
-            yield f"field {name}", [_types(field.annotation), bounds, field.default]
-
-
-def _types(annotation: object) -> object:
-    return [_types(argument) for argument in get_args(annotation)] or annotation

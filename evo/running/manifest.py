@@ -2,7 +2,6 @@
 
 import hashlib
 import platform
-from collections.abc import Mapping
 from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
@@ -27,7 +26,7 @@ class Manifest(Record):
     source_checksum: str | None  # of the files that they were made from
     environment: dict[str, str]
     genome_timeout: float | None = None
-    code: dict[str, str] = Field(default_factory=dict)  # a user's objective or family, by `fingerprint`
+    code: dict[str, str] = Field(default_factory=dict)  # by `fingerprint`; a value may have several digests
     columns: list[tuple[str, str]]  # how each was read
     notes: list[str]
 
@@ -41,11 +40,6 @@ class Manifest(Record):
                     "Only the stopping rules, `catch` and `execution` may change. Restore it, or run under a "
                     "new name."
                 )
-
-    def changed_code(self, code: Mapping[str, str]) -> list[str]:
-        """Return what has changed in a user's code. Another Python's bytecode does not compare."""
-        is_comparable = self.environment.get("python") == environment()["python"]
-        return [name for name, was in self.code.items() if is_comparable and code.get(name) != was]
 
 
 def source_checksum(config: RunConfig) -> str | None:

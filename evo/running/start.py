@@ -292,8 +292,10 @@ def _set_up(
     if launch.start_from is None:
         return prepared, start_bundle(launch.initial)
     source, space = RunFolder(open_store(launch.start_from)), with_defaults(family.space(prepared.search))
-    best, trials = inherit(source, config, prepared, space, fingerprint(family), observer)
-    return prepared, start_bundle([*launch.initial, *best], trials)
+    best, trials, hints = inherit(
+        source, config, prepared, space, fingerprint(family), observer, launch.allow_changes
+    )
+    return prepared, start_bundle([*launch.initial, *best], trials, hints)
 
 
 def _inherited(search: Loop, start: Bundle | None) -> list[Trial]:

@@ -1,13 +1,12 @@
 """Starting a run from known genomes, or from another run's trials."""
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from evo.config.settings import RunConfig
-from evo.running.fingerprint import GENOME
+from evo.running.fingerprint import GENOME, changed
 from evo.running.folder import SEARCH, RunFolder
 from evo.running.manifest import Manifest, environment
 from evo.running.observer import Observer
@@ -19,11 +18,24 @@ from evo_core.bundle import Bundle
 from evo_core.errors import UserError, counted
 from evo_core.families.interface import Prepared, Space
 
+MOST_HINTS = 1000
 
-def start_bundle(initial: Iterable[str], trials: Iterable[Trial] = ()) -> Bundle | None:
+
+def start_bundle(
+    initial: Iterable[str], trials: Iterable[Trial] = (), hints: Iterable[Trial] = ()
+) -> Bundle | None:
     """Return what a run begins with, in the form that its folder keeps, or None if that is nothing."""
     meta = {"initial": list(dict.fromkeys(initial)), "trials": [trial.dump() for trial in trials]}
+    meta["hints"] = [trial.dump() for trial in hints]
     return Bundle({"format": FORMAT, **meta}) if any(meta.values()) else None
+
+
+class Inheritance(NamedTuple):
+    """What a run takes from another."""
+
+    best: list[str]  # genomes that open the search
+    trials: list[Trial]  # whose scores still hold
+    hints: list[Trial]  # whose scores do not, but may still say where to look
 
 
 def inherit(
@@ -33,55 +45,55 @@ def inherit(
     space: Space[Any],
     code: Mapping[str, str],
     observer: Observer,
-) -> tuple[list[str], list[Trial]]:
-    """Return another run's best genomes to score again or, if its scores still hold, all its trials."""
+    trust: bool = False,
+) -> Inheritance:
+    """Return what a run can use of another. With `trust`, a change of the code ends no score."""
     family, _ = source.outline()
     manifest, checkpoint = source.manifest(), source.checkpoints.newest(observer.warn)
     if family != config.family:
         raise UserError(f"The run in {source} is of the family {family!r}, so its genomes are no use here.")
     if not (manifest and checkpoint):
         raise UserError(f"The run in {source} has no trials yet.")
-    if [name for name, _ in manifest.columns] != [name for name, _ in prepared.columns]:
-        raise UserError(f"The run in {source} had other columns, so its genomes are no use here.")
     stored = source.trials(observer.warn)
     if checkpoint.unrecorded or not stored:
         stored += [Trial(None, text, fitness, budget) for text, fitness, budget, *_ in checkpoint.finalists]
-    trials = [trial for trial in _adopted(stored, space) if trial.failure in (None, DIVERGED)]
-    if not any(trial.is_finite for trial in trials):
+    stored = [trial for trial in stored if trial.failure in (None, DIVERGED) and not trial.history]
+    if _scores_hold(manifest, prepared, code, trust):
+        same = _translated(stored, space, space.equivalent)
+        if any(trial.is_finite for trial in same):
+            observer.inform(
+                f"Starting from {counted(len(same), 'trial')} of {source}, whose scores still hold."
+            )
+            best = min(same, key=rank)  # at no cost, and a way into a space whose valid genomes are rare
+            return Inheritance([best.text] * (best.budget == 1), _renumbered(same), [])
+
+    columns = [name for name, _ in manifest.columns]
+    near = _translated(stored, space, lambda text: space.carry_over(text, columns))
+    ranked = best_first(distinct(sorted(near, key=rank)), space)
+    opening = [trial.text for trial in ranked if trial.is_finite][: config.search.population // 2]
+    if not opening:
         raise UserError(f"None of the genomes in {source} fits this run's genes.")
-
-    same = [trial for trial in trials if trial.text == space.dump(trial.genome)]
-    if same and _scores_hold(manifest, prepared, code):
-        observer.inform(f"Starting from {counted(len(same), 'trial')} of {source}, whose scores still hold.")
-        return [], _renumbered(same)
-    ranked = (
-        best_first(distinct(trials), space) if any(t.scores for t in trials) else sorted(trials, key=rank)
-    )
-    texts = dict.fromkeys(space.dump(trial.genome) for trial in ranked if trial.is_finite)
-    best = list(islice(texts, config.search.population // 2))
     observer.inform(
-        f"Starting from the best {counted(len(best), 'genome')} of {source}. The data, the settings or the "
-        "code differ, so they are scored again."
+        f"Starting from the best {counted(len(opening), 'genome')} of {source}. The data, the settings or "
+        "the code differ, so they are scored again."
     )
-    return best, []
+    texts = {trial.text for trial in ranked[: MOST_HINTS // 2] + ranked[:: 1 + 2 * len(ranked) // MOST_HINTS]}
+    hints = [replace(t, parents=()) for t in sorted(near, key=rank, reverse=True) if t.text in texts]
+    return Inheritance(opening, [], hints)
 
 
-def _adopted(trials: Iterable[Trial], space: Space[Any]) -> Iterable[Trial]:
-    for trial in trials:
-        try:
-            genome = space.adopt(space.load(trial.text))
-        except ValueError:  # the genome's class has changed
-            genome = space.convert(trial.text) if hasattr(space, "convert") else None
-        if genome is not None:
-            yield replace(trial, genome=genome)
+def _translated(trials: Iterable[Trial], space: Space[Any], translate: Callable[[str], Any]) -> list[Trial]:
+    genomes = ((trial, translate(trial.text)) for trial in trials)
+    return [replace(trial, genome=g, text=space.dump(g)) for trial, g in genomes if g is not None]
 
 
-def _scores_hold(manifest: Manifest, prepared: Prepared, code: Mapping[str, str]) -> bool:
+def _scores_hold(manifest: Manifest, prepared: Prepared, code: Mapping[str, str], trust: bool) -> bool:
     """A score is a function of the genome, the budget, the search's data and the code that computes it."""
-    return (
+    if manifest.checksums[SEARCH] != hashlib.sha256(prepared.search.to_bytes()).hexdigest():
+        return False
+    return trust or (
         (manifest.format, manifest.environment) == (FORMAT, environment())
-        and manifest.checksums[SEARCH] == hashlib.sha256(prepared.search.to_bytes()).hexdigest()
-        and all(name.startswith(GENOME) for name in manifest.changed_code(code))
+        and all(name.startswith(GENOME) for name in changed(manifest.code, code))
     )
 
 

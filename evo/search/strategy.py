@@ -113,6 +113,15 @@ class Strategy(Record, ABC, Generic[S]):
                 genome that was tried before comes as its earlier trial.
         """
 
+    def inform(self, state: S, hints: Sequence[Trial]) -> S:
+        """Return a starting state that also knows of another run's trials. By default it ignores them.
+
+        Args:
+            state: What `start` gave.
+            hints: Trials of another objective or other data, whose scores may only suggest where to look.
+        """
+        return state
+
     def dump(self, state: S) -> Any:
         """Return a state as JSON values, in which infinity and NaN may stand. By default it is such.
 

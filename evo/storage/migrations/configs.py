@@ -55,11 +55,6 @@ def upgrade_settings(settings: Mapping[str, Any], version: int) -> Document:
     return {key: value for key, value in flat.items() if key not in ("format", "search.generations")}
 
 
-def as_fingerprinted(text: str) -> str:
-    """Return a `repr` with `evo.Log` in the module that stored fingerprints name."""
-    return text.replace("evo_core.space.kinds.", "evo_core.genes.kinds.")
-
-
 def _preset(document: Document) -> tuple[str, str]:
     return str(document.get("family", "causal")), str(document.get("preset", "default"))
 
