@@ -9,15 +9,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from evo_core.data.prose import is_prose
 from evo_core.data.schema import Column, LabelType
 from evo_core.data.values import finite_values, stray_error
 from evo_core.errors import Fix, UserError, counted, listed, quoted
 from evo_core.io.cells import (
     BLANKS,
     Cells,
+    category_indices,
     find_categories,
     find_slips,
-    index_categories,
     likeness,
     missing_codes,
 )
@@ -51,13 +52,17 @@ def infer_column(cells: Cells, kind: Kind | None, not_missing: tuple[str, ...] =
     declared = isinstance(cells.series.dtype, pd.CategoricalDtype) or cells.series.dtype.kind == "b"
     if kind == "categorical" or (kind is None and declared and cells.series.notna().any()):
         return as_categories(cells, not_missing, exact=True)
+    if kind == "text":
+        return _as_text(cells, not_missing)
     if kind is None and _only_words(cells):
-        return as_categories(cells, not_missing)
+        return _as_text(cells, not_missing) if is_prose(cells) else as_categories(cells, not_missing)
     reading = read_quantities(cells, surely=kind == "numeric")
     if not reading.stray.any():
         if kind is None and not_missing and cells.texts.isin(not_missing).any():
             return as_categories(cells, not_missing)
         return _measured(reading)
+    if kind is None and reading.stray.sum() > np.isfinite(reading.values).sum() and is_prose(cells):
+        return _as_text(cells, not_missing)
     if kind == "numeric" or _words_are_strays(cells, reading):
         fix = Fix("read the column as categories", f"data.types.{cells.name}", ("categorical",))
         raise stray_error(cells, reading.column, reading.stray, fix)
@@ -69,6 +74,11 @@ def infer_column(cells: Cells, kind: Kind | None, not_missing: tuple[str, ...] =
         f"Column {cells.name!r} mixes numbers with {words}, so it is read as categories. "
         "If those words mean missing, list them in `data.missing`."
     )
+
+
+def _as_text(cells: Cells, not_missing: tuple[str, ...]) -> Reading:
+    reading = as_categories(cells, not_missing, exact=True)
+    return replace(reading, column=reading.column.model_copy(update={"kind": "text"}), notes=())
 
 
 def _only_words(cells: Cells) -> bool:
@@ -203,11 +213,11 @@ def as_categories(cells: Cells, not_missing: tuple[str, ...] = (), exact: bool =
     name, notes = cells.name, []
     not_missing += tuple(level for column, level in cells.origin.levels if column == name)
     categories = find_categories(cells, not_missing)
-    values, _ = index_categories(cells, categories)
+    values, _ = cells.spread(category_indices(cells.texts.tolist(), categories, cells.missing))
     counts = np.bincount(values[~np.isnan(values)].astype(np.intp)).tolist()
     if not exact and (slips := find_slips(categories, counts)):
         categories = tuple(category for category in categories if category not in slips)
-        values, _ = index_categories(cells, categories)
+        values, _ = cells.spread(category_indices(cells.texts.tolist(), categories, cells.missing))
         notes.append(
             f"In column {name!r}, {listed(slips)} counts as {listed(slips.values())}. "
             f"Keep them apart with `data.types.{name}: categorical`."
@@ -257,7 +267,11 @@ def _target(cells: Cells, kind: Kind | None, settings: TableSettings, alone: boo
     name, asked = cells.name, _KIND_OF_TASK.get(settings.task)
     if kind and asked and kind != asked:
         raise UserError(f"data.types makes the target {name!r} {kind}, but data.task is {settings.task}.")
+    if kind == "text":
+        raise UserError(f"data.types makes the target {name!r} text, but a target holds classes or numbers.")
     target = infer_column(cells, kind or asked, settings.not_missing)
+    if target.column.kind == "text":
+        target = as_categories(cells, settings.not_missing)
     if target.column.is_date:
         raise UserError(
             f"The target {name!r} holds dates. Turn them into numbers, such as days since a start.",

@@ -1,7 +1,7 @@
 """From a table's columns to a network's units and back. All of it is learned from training rows.
 
 A number is one unit, a two-valued category is one unit, and any other category has a unit per value.
-A missing value, or a category that the training rows lack, is NaN in all its units.
+A missing value, or a category that is rare in the training rows, is NaN in all its units.
 """
 
 from collections.abc import Sequence
@@ -11,12 +11,14 @@ from typing import Literal, Self
 
 import numpy as np
 
+from evo_core.data.privacy import rounded_range, too_few_known
 from evo_core.data.schema import Column, Schema
 from evo_core.io.limits import MAX_CATEGORIES
 from evo_core.types import Floats, Indices, Record
 
 Scaling = Literal["standard", "range", "robust"]
 SQUASH = 3.0  # robust scaling is linear to about here and logarithmic beyond
+NO_WEIGHT = 1e-9  # of the greatest
 FARTHEST = 1e6  # keeps a wild cell within float32 through every product
 
 
@@ -63,6 +65,7 @@ class _Kernel:
         kinds = [codings[at] for at in self.flat]
         self.usual = np.array([self._usual(coding) for coding in kinds])
         self.is_flag = np.array([coding.degenerate == "flag" for coding in kinds], bool)
+        self.least = np.array([0 if coding.categories else -np.inf for coding in kinds])  # below are hashes
 
     @staticmethod
     def _usual(coding: Coding) -> float:
@@ -78,7 +81,8 @@ class _Kernel:
     def __call__(self, values: Floats) -> Floats:
         if len(self.flat):
             values = values.astype(float)
-            values[:, self.flat] = np.where(np.isnan(values[:, self.flat]) & self.is_flag, np.nan, self.usual)
+            is_known = values[:, self.flat] >= self.least
+            values[:, self.flat] = np.where(~is_known & self.is_flag, np.nan, self.usual)
         units, at = np.empty((len(self.owners), len(values))), self.numeric  # by unit, so rows are contiguous
         with np.errstate(over="ignore"):
             scaled = (values.T[self.owners[at]] - self.centres[at, None]) / self.scales[at, None]
@@ -97,14 +101,22 @@ class Encoder(Record):
     codings: tuple[Coding, ...]  # features, then targets
 
     @classmethod
-    def learn(cls, schema: Schema, values: Floats, rows: Indices, scaling: Scaling) -> Self:
-        """Fit an encoder."""
-        columns = [*schema.features, *schema.targets]
+    def learn(
+        cls, schema: Schema, values: Floats, rows: Indices, scaling: Scaling, weights: Floats | None = None
+    ) -> Self:
+        """Fit an encoder to some rows. `weights` has one for each row of `values`."""
+        if weights is not None:
+            rows = np.asarray(rows)[weights[rows] > NO_WEIGHT * weights[rows].max()]
+            weights = weights[rows] / weights[rows].max() if np.ptp(weights[rows]) else None
         codings = []
-        for index, column in enumerate(columns):
+        for index, column in enumerate(schema.columns):
             cells, is_target = values[rows, index], index >= len(schema.features)
-            coding = _coding(column, cells, scaling, is_target)
-            codings.append(coding if is_target else _marked(coding, cells))
+            is_known = ~np.isnan(cells) if column.kind == "numeric" else cells >= 0
+            if column.kind == "numeric" and too_few_known(int(is_known.sum()), len(cells)):
+                is_known[:] = False
+            known, shares = cells[is_known], None if weights is None else weights[is_known]
+            coding = _coding(column, known, shares, scaling, is_target)
+            codings.append(coding if is_target else _marked(coding, known, len(cells)))
         return cls(codings=tuple(codings))
 
     @cached_property
@@ -139,26 +151,26 @@ class Encoder(Record):
         return np.column_stack([coding.decode(units[:, span]) for coding, span in pairs])
 
 
-def _marked(coding: Coding, cells: Floats) -> Coding:
-    known = cells[~np.isnan(cells)]
+def _marked(coding: Coding, known: Floats, rows: int) -> Coding:
     if len(known) and known.min() < known.max():
         return coding
-    degenerate = "empty" if not len(known) else "constant" if len(known) == len(cells) else "flag"
+    degenerate = "empty" if not len(known) else "constant" if len(known) == rows else "flag"
     return coding.model_copy(update={"degenerate": degenerate})
 
 
-def _coding(column: Column, cells: Floats, scaling: Scaling, is_target: bool) -> Coding:
-    known = cells[~np.isnan(cells)]
+def _coding(
+    column: Column, known: Floats, weights: Floats | None, scaling: Scaling, is_target: bool
+) -> Coding:
     if column.kind == "numeric":
-        return _numeric(known, "standard" if is_target and scaling == "robust" else scaling)
-    counts = np.bincount(known.astype(int), minlength=max(1, len(column.categories)))
+        return _numeric(known, weights, "standard" if is_target and scaling == "robust" else scaling)
+    counts = np.bincount(known.astype(int), weights, minlength=max(1, len(column.categories)))
     if is_target:
         return _signs(range(len(counts)))
     commonest = np.argsort(-counts, kind="stable")[:MAX_CATEGORIES]
     kept = sorted(int(category) for category in commonest if counts[category]) or [0]
     if scaling != "robust":
         return _signs(kept)
-    shares = tuple(counts[kept] / max(1, counts[kept].sum()))
+    shares = tuple(counts[kept] / (counts[kept].sum() or 1))
     if len(kept) == 2:
         return Coding(centres=shares[1:], scale=0.5, categories=tuple(kept))
     return Coding(centres=shares, scale=0.7, categories=tuple(kept))
@@ -170,15 +182,18 @@ def _signs(categories: Sequence[int]) -> Coding:
     return Coding(centres=(0.5,) * units, scale=0.5, categories=tuple(categories))
 
 
-def _numeric(known: Floats, scaling: Scaling) -> Coding:
+def _numeric(known: Floats, weights: Floats | None, scaling: Scaling) -> Coding:
     if not len(known) or known.min() == known.max():
         return Coding(centres=(known[0] if len(known) else 0.0,), scale=1.0)
     if scaling == "range":
-        return Coding(centres=(known.min() / 2 + known.max() / 2,), scale=known.max() / 2 - known.min() / 2)
+        low, high = rounded_range(known)
+        return Coding(centres=(low / 2 + high / 2,), scale=high / 2 - low / 2)
     if scaling == "robust":
         # Winsorised moments: outliers cannot shrink the other values to nothing.
-        inner = np.clip(known, *np.quantile(known, [0.025, 0.975]))
+        method: Literal["linear", "inverted_cdf"] = "linear" if weights is None else "inverted_cdf"
+        inner = np.clip(known, *np.quantile(known, [0.025, 0.975], method=method, weights=weights))
         known = inner if inner.min() < inner.max() else known
     size = np.abs(known).max()  # dividing by it keeps the squares within range
-    mean, deviation = (known / size).mean() * size, (known / size).std() * size
+    mean = np.average(known / size, weights=weights)
+    mean, deviation = mean * size, np.sqrt(np.average((known / size - mean) ** 2, weights=weights)) * size
     return Coding(centres=(mean,), scale=deviation, squashed=scaling == "robust")

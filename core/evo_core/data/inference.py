@@ -17,7 +17,8 @@ from evo_core.data.columns import (
 )
 from evo_core.data.parse import parse_rows
 from evo_core.data.schema import Column, Schema, Table
-from evo_core.data.screening import feature_cautions, reason_to_ignore, target_cautions
+from evo_core.data.screening import as_id, feature_cautions, reason_to_ignore, target_cautions
+from evo_core.data.texts import Texts
 from evo_core.data.totals import find_totals
 from evo_core.errors import Fix, UserError, counted, listed
 from evo_core.io.cells import Cells, Origin, cells_at
@@ -35,13 +36,14 @@ def infer_schema(
     settings: TableSettings,
     *,
     aside: Sequence[str] = (),
+    time: str | None = None,
     tidy: bool = True,
     keep_columns: bool = False,
 ) -> Table:
     """Decide what each column holds, and read it.
 
-    Returns:
-        The labelled rows as numbers, with their schema and its notes.
+    The columns `aside` are for splitting and are no features, except for the one that is `time` if it holds
+    dates. The schema has every category until `split_table` pools the rare ones.
 
     Example:
         >>> frame = pd.DataFrame({"price": ["$1.50", "$1,200.00"] * 5, "sold": ["yes", "no"] * 5})
@@ -60,6 +62,9 @@ def infer_schema(
         if both := [name for name in target_names if name in others]:
             raise UserError(f"{listed(both)} is given as both data.target and data.{setting}.")
     reserved = {*target_names, *dropped, *aside_names.values(), *weight, source.origin.weight}
+    dates = aside_names[time] if time else None
+    if dates and dates not in target_names + dropped and read_quantities(source.cells(dates)).column.is_date:
+        reserved.remove(dates)
     feature_names = [name for name in names if name not in reserved]
     empty = [name for name in dropped if source.cells(name).series.isna().all()]
     if asked := [name for name in dropped if name not in empty]:
@@ -85,6 +90,7 @@ def infer_schema(
     features, ignored = [], [f"Column {name!r} is ignored: it is empty." for name in empty]
     for name in feature_names:
         feature = infer_column(cells := source.cells(name), types.get(name), settings.not_missing)
+        feature = feature if name in types or keep_columns else as_id(feature, cells)
         if tidy and not keep_columns and (reason := reason_to_ignore(feature, chosen=name in types)):
             ignored.append(f"Column {name!r} is ignored: {reason}.")
         else:
@@ -109,7 +115,9 @@ def infer_schema(
         ),
     )
     ranks = {asked: _ranks(source.cells(name)) for asked, name in aside_names.items()}
-    return Table(schema, values, source.rows, ranks, weights, source.parse(unlabelled, schema.features))
+    texts = Texts.of({at: source.cells(schema.features[at].name).strings() for at in schema.text_columns})
+    unlabelled_values = source.parse(unlabelled, schema.features)
+    return Table(schema, values, source.rows, ranks, weights, unlabelled_values, texts=texts)
 
 
 class _Source:
@@ -213,6 +221,11 @@ def describe(schema: Schema) -> list[tuple[str, str]]:
 
 
 def _describe(column: Column, plural: str) -> str:
+    if column.kind == "text":
+        return "text"
+    if column.rare:
+        common = f"; the commoner: {listed(column.categories)}" if column.categories else ""
+        return f"{len(column.categories) + column.rare:,} {plural}, {column.rare:,} of them rare{common}"
     if len(column.categories) == 1:
         return f"{listed(column.categories)} or missing"
     if column.kind == "categorical":

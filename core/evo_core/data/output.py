@@ -54,6 +54,8 @@ def fill_holes(frame: pd.DataFrame, columns: Sequence[Column], values: Floats) -
     for (column, position, cells), guesses in zip(locate(frame, columns), values.T, strict=True):
         if len(column.categories) == 1 and not column.constant:  # filling a tick box would tick every row
             continue
+        if column.kind == "text" or (column.kind == "categorical" and not column.categories):
+            continue
         if column.constant and not (column.range or column.categories):  # it was empty in training
             continue
         known, stray = read_column(cells, column, [])

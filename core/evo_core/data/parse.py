@@ -4,7 +4,7 @@ A few rows go cell by cell, and many column by column. Both ways end in `read_te
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -12,6 +12,7 @@ import pandas as pd
 
 from evo_core.data.schema import Column
 from evo_core.data.values import (
+    Same,
     finite_values,
     missing_markers,
     read_column,
@@ -25,7 +26,10 @@ from evo_core.io.names import loose_name, unique_names
 from evo_core.io.numbers import SAMPLE_CELLS, plain_marks
 from evo_core.types import Floats
 
+Records = Sequence[Mapping[str, object]]
+
 FEW_ROWS = 32
+_NO_FILE = Origin()
 _ADD_COLUMNS = "Add an empty column where the values are unknown."
 
 
@@ -42,7 +46,7 @@ def parse_rows(
         >>> parse_rows(pd.DataFrame({"Mass": ["7.500 g", "0,5", "?"]}), [mass])[0].ravel().tolist()
         [7500.0, 0.5, nan]
     """
-    plan = _plan(_Same(tuple(columns)))
+    plan = _plan(Same(tuple(columns)))
     positions, origin = plan.positions(frame), _origin(frame, columns)
     values, notes = np.empty((len(frame), len(columns))), list(origin.notes)
     dtypes = frame.dtypes.to_numpy()[positions]
@@ -62,47 +66,85 @@ def parse_rows(
             values[:, index], stray = read_column(cells, column, notes)
             if strict and stray.any():
                 report_strays(cells, column, stray, notes)
-    for index in plan.flags:  # training showed only whether there is a value, so which one must not matter
-        values[~np.isnan(values[:, index]), index] = only_value(columns[index])
-    values[:, plan.is_constant] = plan.constants
-    infinities: list[str] = []
-    for index in np.flatnonzero(np.isinf(values).any(axis=0)).tolist():
-        values[:, index] = finite_values(columns[index].name, values[:, index], infinities)
-    return values, infinities + notes + plan.cautions(values)
+    return plan.finished(values, notes)
 
 
-class _Same:
-    """A cache key that goes by identity: hashing thousands of columns would cost more than parsing."""
+def parse_records(records: Records, columns: Sequence[Column]) -> tuple[Floats, list[str]]:
+    """What `parse_rows` gives for a frame of these records. A few need no frame.
 
-    def __init__(self, columns: tuple[Column, ...]) -> None:
-        self.columns = columns
+    Example:
+        >>> parse_records([{"Mass": "7 g"}], [Column(name="mass", kind="numeric", unit="g")])
+        (array([[7.]]), [])
+    """
+    if (few := record_cells(records, columns)) is None:
+        return parse_rows(records_frame(records), columns)
+    plan, notes = _plan(Same(tuple(columns))), list[str]()
+    values = np.empty((len(records), len(columns)))
+    for index, (column, cells, is_bare) in enumerate(zip(columns, few, plan.is_bare.tolist(), strict=True)):
+        if is_bare and all(type(cell) in (int, float) for cell in cells):
+            values[:, index] = cells
+        elif (read := _read_few(cells, column, _NO_FILE, notes)) is not None:
+            values[:, index] = read
+        elif not column.constant:
+            return parse_rows(records_frame(records), columns)
+    return plan.finished(values, notes)
 
-    def __hash__(self) -> int:
-        return hash(tuple(map(id, self.columns[:1] + self.columns[-1:])))
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Same) and self.columns == other.columns  # tuples try `is` first
+def record_cells(records: Records, columns: Sequence[Column]) -> list[list[object]] | None:
+    """Each column's cells, NaN where missing, if the records are few, flat and alike; else None."""
+    if not 0 < len(records) <= FEW_ROWS or any(record.keys() != records[0].keys() for record in records):
+        return None
+    if any(isinstance(cell, Mapping) for record in records for cell in record.values()):
+        return None
+    labels = list(records[0])
+    wanted = [labels[position] for position in _plan(Same(tuple(columns))).named(labels).tolist()]
+    return [[_plain(record[label]) for record in records] for label in wanted]
+
+
+def _plain(cell: object) -> object:
+    return math.nan if cell is None or cell is pd.NA or cell is pd.NaT else cell
+
+
+def records_frame(records: Records) -> pd.DataFrame:
+    """Records as a frame. Nested ones give columns such as `address.city`, as in a JSON file."""
+    return pd.json_normalize(list(map(dict, records)))
 
 
 class _Plan:
     """What is the same each time that rows are read for some columns."""
 
-    def __init__(self, key: _Same) -> None:
+    def __init__(self, key: Same) -> None:
         self.columns = columns = key.columns
         self.is_constant = np.array([column.constant for column in columns], bool)
         self.constants = [only_value(column) for column in columns if column.constant]
         self.flags = [at for at, column in enumerate(columns) if column.range and len(set(column.range)) == 1]
         self.is_bare = np.array([_is_bare(column) for column in columns], bool)
         self.low, self.high = np.array([usual_bounds(column) for column in columns]).reshape(-1, 2).T
-        self._last: tuple[list[object], np.ndarray] | None = None
+        self._last: tuple[Sequence[object], np.ndarray] | None = None
 
     def positions(self, frame: pd.DataFrame) -> np.ndarray:
         if frame.attrs.get("evo", {}).get("headerless"):
             return np.array(_by_position(frame.shape[1], self.columns), np.intp)
-        labels, last = frame.columns.to_numpy(dtype=object).tolist(), self._last
-        if last is None or last[0] != labels:
-            self._last = last = labels, np.array(_by_name(frame, self.columns, _ADD_COLUMNS), np.intp)
+        return self.named(
+            frame.columns.to_numpy(dtype=object).tolist(), "evo" in frame.attrs and Origin.of(frame).untyped
+        )
+
+    def named(self, labels: Sequence[object], untyped: bool = False) -> np.ndarray:
+        if (last := self._last) is None or last[0] != labels:
+            positions = _by_name(labels, self.columns, _ADD_COLUMNS, untyped)
+            self._last = last = labels, np.array(positions, np.intp)
         return last[1]
+
+    def finished(self, values: Floats, notes: list[str]) -> tuple[Floats, list[str]]:
+        for (
+            index
+        ) in self.flags:  # training showed only whether there is a value, so which one must not matter
+            values[~np.isnan(values[:, index]), index] = only_value(self.columns[index])
+        values[:, self.is_constant] = self.constants
+        infinities: list[str] = []
+        for index in np.flatnonzero(np.isinf(values).any(axis=0)).tolist():
+            values[:, index] = finite_values(self.columns[index].name, values[:, index], infinities)
+        return values, infinities + notes + self.cautions(values)
 
     def cautions(self, values: Floats) -> list[str]:
         far = (values < self.low) | (values > self.high)
@@ -141,7 +183,7 @@ def _origin(frame: pd.DataFrame, columns: Sequence[Column]) -> Origin:
     numeric = tuple(column for column in columns if column.decimal)
     if not numeric or any(column.decimal == origin.decimal for column in numeric):
         return origin
-    sample = frame.iloc[:: max(1, frame.size // SAMPLE_CELLS), _Plan(_Same(numeric)).positions(frame)]
+    sample = frame.iloc[:: max(1, frame.size // SAMPLE_CELLS), _Plan(Same(numeric)).positions(frame)]
     marks, _ = plain_marks(map(str, sample.to_numpy(dtype=object).ravel()))
     return origin.model_copy(update={"decimal_is_sure": marks == {origin.decimal}})
 
@@ -164,9 +206,11 @@ def locate(
     frame: pd.DataFrame, columns: Sequence[Column], fix: str = _ADD_COLUMNS
 ) -> Iterator[tuple[Column, int, Cells]]:
     """Each column with its position in a frame, and its cells."""
-    headerless = Origin.of(frame).headerless
-    positions = _by_position(frame.shape[1], columns) if headerless else _by_name(frame, columns, fix)
     origin = _origin(frame, columns)
+    if origin.headerless:
+        positions = _by_position(frame.shape[1], columns)
+    else:
+        positions = _by_name(list(frame.columns), columns, fix, origin.untyped)
     for column, position in zip(columns, positions, strict=True):
         yield column, position, _cells(frame, position, column, origin)
 
@@ -175,8 +219,8 @@ def _cells(frame: pd.DataFrame, position: int, column: Column, origin: Origin) -
     return cells_at(frame, position, column.name, origin, missing_markers(column, origin))
 
 
-def _by_name(frame: pd.DataFrame, columns: Sequence[Column], fix: str) -> list[int]:
-    names, _ = unique_names(frame.columns)
+def _by_name(labels: Sequence[object], columns: Sequence[Column], fix: str, untyped: bool) -> list[int]:
+    names, _ = unique_names(labels)
     found = {name: position for position, name in enumerate(names)}
     wanted = {column.name for column in columns}
     spare = {name: loose_name(name) for name in names if name not in wanted}
@@ -189,7 +233,7 @@ def _by_name(frame: pd.DataFrame, columns: Sequence[Column], fix: str) -> list[i
     if absent := [column.name for column in columns if column.name not in found]:
         others = f" Its other columns are {listed(spare, 8)}." if spare else ""
         cause = f"The table lacks {counted(len(absent), 'column')}: {listed(absent, 20)}.{others}"
-        if len(absent) == len(columns) and Origin.of(frame).untyped:
+        if len(absent) == len(columns) and untyped:
             raise UserError(cause, Fix("read a file that has no header", "data.header", (False,)))
         raise UserError(f"{cause} {fix}")
     return [found[column.name] for column in columns]

@@ -6,12 +6,15 @@ import numpy as np
 import pandas as pd
 
 from evo_core.data.copies import equal_rows, find_copies
-from evo_core.data.frames import to_pandas
+from evo_core.data.frames import texts_of, to_pandas
 from evo_core.data.inference import infer_schema, read_weights
 from evo_core.data.parse import parse_rows
+from evo_core.data.privacy import measured, pooled
 from evo_core.data.schema import Table
-from evo_core.data.splits import COPY_SHIFT, Fold, hold_out, positions
+from evo_core.data.splits import COPY_SHIFT, Fold, apart, hold_out, positions
+from evo_core.data.structure import find_entity, find_moment
 from evo_core.data.task import TableTask
+from evo_core.data.texts import Texts
 from evo_core.errors import Fix, UserError, counted
 from evo_core.io.cells import Origin, cells_at
 from evo_core.io.names import tidy_name, unique_names
@@ -31,19 +34,30 @@ def split_table(task: TableTask, given: object = None, *, keep_columns: bool = F
         (`validation`). The rows of `split.test_source` come last.
     """
     table = _with_copies(given if isinstance(given, Table) else _read(task, given, keep_columns), task)
-    if task.split.test_source is None:
-        position = positions(split_keys(table, task), task.split, stream(task.seed, "test"))
-        parts = hold_out(position, task.split.test)
-        if not len(parts.train) or (task.split.test and not len(parts.validation)):
+    split = task.split
+    if split.test_source is None:
+        keys = split_keys(table, task)
+        parts = apart(hold_out(positions(keys, split, stream(task.seed, "test")), split.test), keys, split)
+        if not len(parts.train) or (split.test and not len(parts.validation)):
             raise UserError(too_few(task))
+        if lost := len(keys) - len(parts.train) - len(parts.validation):
+            reason = "so that the test rows are both later than the others and of other groups"
+            table = _noted(table, f"Left out {counted(lost, 'row')}, {reason}.")
+        table = pooled(table, parts.train)
     else:
-        count, table = len(table.values), _with_test_rows(table, task.split.test_source, task.data.weight)
-        parts = Fold(np.arange(count), np.arange(count, len(table.values)))
-    return _measured_on(_blanked(table, task), parts.train, keep_columns), parts
+        searched = np.arange(len(table.values))
+        table = _with_test_rows(pooled(table, searched), split.test_source, task.data.weight)
+        parts = Fold(searched, np.arange(len(searched), len(table.values)))
+    table = measured(_blanked(table, task), parts.train, keep_columns)
+    if not (split.group or split.time or split.test_source or keep_columns):
+        table = replace(table, entity=find_entity(table, parts.train), moment=find_moment(table, parts.train))
+    return table, parts
 
 
 def split_keys(table: Table, task: TableTask) -> Indices:
     """What `positions` needs to split any of a table's rows, (rows,). Keys are not class labels."""
+    if task.split.group and task.split.time:
+        return table.aside[task.split.time] + ((table.aside[task.split.group] + 1) << COPY_SHIFT)
     if column := task.split.group or task.split.time:
         return table.aside[column]
     keys = np.zeros(len(table.values), np.intp)
@@ -54,8 +68,8 @@ def split_keys(table: Table, task: TableTask) -> Indices:
 
 def too_few(task: TableTask) -> str:
     """The message for a table that cannot fill every part of a split."""
-    column = task.split.group or task.split.time
-    what = f"distinct values in {column!r}" if column else "rows"
+    columns = " and ".join(repr(name) for name in (task.split.group, task.split.time) if name)
+    what = f"distinct values in {columns}" if columns else "rows"
     return f"There are too few {what} to fill the training, validation and test parts. See split.test."
 
 
@@ -76,7 +90,7 @@ def _read(task: TableTask, given: object, keep_columns: bool) -> Table:
             Fix("fill missing values instead", "data.task", ("completion",)),
         )
     aside = [name for name in (task.split.group, task.split.time) if name]
-    return infer_schema(frame, data, aside=aside, keep_columns=keep_columns)
+    return infer_schema(frame, data, aside=aside, time=task.split.time, keep_columns=keep_columns)
 
 
 def _noted(table: Table, *notes: str) -> Table:
@@ -91,7 +105,7 @@ def _with_copies(table: Table, task: TableTask) -> Table:
     if split.time:  # a copy tells nothing that was not known when the row first came
         earliest = pd.Series(table.aside[split.time]).groupby(copies).transform("min").to_numpy()
         table = replace(table, aside=table.aside | {split.time: earliest})
-    elif split.group:
+    if split.group:
         groups = table.aside[split.group]
         joined = _joined(groups, copies)
         if joined.max() < min(FEWEST_GROUPS - 1, groups.max()) and split.copies == "auto":
@@ -118,6 +132,7 @@ def _with_test_rows(table: Table, source: str, weight: str | None) -> Table:
     try:
         frame = read_source(source, ReadOptions(), like=schema.dialect)
         values, notes = parse_rows(frame, schema.columns)
+        texts = texts_of(frame, schema)
         weights: Floats = np.ones(len(frame))
         names, _ = unique_names(frame.columns)
         if (weight := tidy_name(weight or Origin.of(frame).weight or "")) in names:
@@ -146,29 +161,9 @@ def _with_test_rows(table: Table, source: str, weight: str | None) -> Table:
         aside={name: extended(ranks) for name, ranks in table.aside.items()},
         weights=None if table.weights is None else np.append(table.weights, weights[rows]),
         copies=None if table.copies is None else extended(table.copies),
+        texts=Texts.joined([table.texts, texts.only(rows)]),
     )
     return _noted(table, *(f"In the test file: {note}" for note in notes))
-
-
-def _measured_on(table: Table, rows: Indices, keep_columns: bool) -> Table:
-    """The test rows must not shape what the schema says of each column's numbers."""
-    columns, count = list(table.schema.columns), len(table.schema.features)
-    for index, column in enumerate(columns):
-        if column.range is None:
-            continue
-        cells = table.values[rows, index]
-        known = cells[~np.isnan(cells)]
-        extent = (float(known.min()), float(known.max())) if len(known) else None
-        is_flat = extent is None or extent[0] == extent[1]
-        is_spared = keep_columns or index >= count  # other values of a pixel or a target still count
-        update = {
-            "range": None if is_flat and is_spared else extent,
-            "whole": bool(len(known) and (known == np.round(known)).all()),
-            "constant": is_flat and not is_spared and len(known) in (0, len(cells)),
-        }
-        columns[index] = column.model_copy(update=update)
-    parts = {"features": tuple(columns[:count]), "targets": tuple(columns[count:])}
-    return replace(table, schema=table.schema.model_copy(update=parts))
 
 
 def _blanked(table: Table, task: TableTask) -> Table:
@@ -179,4 +174,8 @@ def _blanked(table: Table, task: TableTask) -> Table:
     for features in (values[:, : len(table.schema.features)], unlabelled):
         if features is not None:
             features[rng.random(features.shape, np.float32) < task.data.blank] = np.nan
-    return replace(table, values=values, unlabelled=unlabelled)
+    texts = {
+        at: np.where(np.isnan(values[:, at]), "", np.array(table.texts.strings(at), object)).tolist()
+        for at in table.schema.text_columns
+    }
+    return replace(table, values=values, unlabelled=unlabelled, texts=Texts.of(texts))

@@ -6,10 +6,11 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 
-from evo_core.data.columns import Reading
+from evo_core.data.columns import Reading, as_categories
+from evo_core.data.privacy import LEAST_REPEATS
 from evo_core.errors import counted, listed, quoted
 from evo_core.io.cells import Cells
-from evo_core.io.limits import MAX_CATEGORIES, MIN_ROWS
+from evo_core.io.limits import MIN_ROWS
 from evo_core.io.numbers import split_number
 from evo_core.types import Floats, Indices
 
@@ -19,6 +20,24 @@ _COUNTER_NAME = re.compile(
     r"(?i)c1|#|(.*[\W_])?(index|idx|no|nr|num|number|row|rownames|record|case|sample)\.?"
 )
 WILD = 10  # times the spread of the middle 90% of a target's values
+
+
+def as_id(feature: Reading, cells: Cells) -> Reading:
+    """Whole numbers as categories, where they are IDs that a float cannot hold or whose order would leak."""
+    column = feature.column
+    if not column.whole or column.is_date or column.unit or column.clock:
+        return feature
+    is_named, is_long = _ID_NAME.fullmatch(column.name), max(map(abs, column.range or (0,))) > 2**53
+    if not (is_named or is_long):
+        return feature
+    known = feature.values[~np.isnan(feature.values)]
+    distinct = len(pd.unique(known))
+    is_merged = is_long and distinct < 0.99 * (~cells.marked).sum()
+    if is_merged or (
+        is_named and max(MIN_ROWS, len(known) / 2) < distinct <= (1 - LEAST_REPEATS) * len(known)
+    ):
+        return as_categories(cells, exact=True)
+    return feature
 
 
 def reason_to_ignore(feature: Reading, chosen: bool) -> str | None:
@@ -32,12 +51,16 @@ def reason_to_ignore(feature: Reading, chosen: bool) -> str | None:
     if chosen or column.is_date or column.unit or column.clock or len(known) < MIN_ROWS:
         return None
     keep = f"(keep it with `data.types.{column.name}: {column.kind}`)"
-    if _ID_NAME.fullmatch(column.name) and (known % 1 == 0).all() and len(pd.unique(known)) > len(known) / 2:
+    is_unique = len(pd.unique(known)) > (1 - LEAST_REPEATS) * len(known)
+    if _ID_NAME.fullmatch(column.name) and (known % 1 == 0).all() and is_unique:
         return f"it looks like an ID {keep}"
     if _COUNTER_NAME.fullmatch(column.name) and _counts_rows(feature):
         return f"it numbers the rows {keep}"
-    if len(column.categories) > 0.9 * len(known):
-        return _unreadable(column.categories) or f"nearly every row has its own text, as in an ID {keep}"
+    if column.kind == "categorical" and len(column.categories) > 0.9 * len(known):
+        unique = (
+            f"nearly every row has its own code, as in an ID (read it with `data.types.{column.name}: text`)"
+        )
+        return _unreadable(column.categories) or (unique if is_unique else None)
     return None
 
 
@@ -69,11 +92,6 @@ def _counts_rows(feature: Reading) -> bool:
 def feature_cautions(feature: Reading, cells: Cells, chosen: bool) -> list[str]:
     """Notes on a feature that is used."""
     column, name = feature.column, feature.column.name
-    if (count := len(column.categories)) > MAX_CATEGORIES:
-        return [
-            f"Column {name!r} has {count:,} categories. A model that one-hot encodes them uses the "
-            f"{MAX_CATEGORIES} most frequent, and counts the others as missing."
-        ]
     if _counts_rows(feature):
         return [f"Column {name!r} goes up by one with each row. If it is only an ID, list it in `data.drop`."]
     if column.whole and not (chosen or column.is_date or column.clock) and cells.is_text:

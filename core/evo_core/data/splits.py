@@ -4,14 +4,17 @@ Every kind of split gives each row a position in [0, 1), and a part is a range o
 """
 
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Literal
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from evo_core.types import Floats, Indices, Record
 
-COPY_SHIFT = 32  # a key holds a row's class in its low bits, and its set of copies, if any, above them
+# A key holds a row's class, time or group in its low bits. Above them is its set of copies, if any, or its
+# group where the low bits have its time.
+COPY_SHIFT = 32
+_LOW = (1 << COPY_SHIFT) - 1
 
 
 class SplitSettings(Record):
@@ -34,12 +37,6 @@ class SplitSettings(Record):
         "there are more than chance explains.",
     )
 
-    @model_validator(mode="after")
-    def _one_kind(self) -> Self:
-        if self.group is not None and self.time is not None:
-            raise ValueError("give split.group or split.time, not both")
-        return self
-
 
 @dataclass(frozen=True)
 class Fold:
@@ -57,6 +54,8 @@ def positions(keys: Indices, settings: SplitSettings, rng: np.random.Generator) 
         >>> hold_out(position, 0.5).validation
         array([2, 3])
     """
+    if settings.time is not None:
+        keys = keys & _LOW
     if len(keys) and keys.max() >> COPY_SHIFT:
         return _positions_of_copies(keys, settings.stratify, rng)
     counts = np.bincount(keys)
@@ -76,7 +75,7 @@ def positions(keys: Indices, settings: SplitSettings, rng: np.random.Generator) 
 def _positions_of_copies(keys: Indices, stratify: bool, rng: np.random.Generator) -> Floats:
     """Within each class, the sets of copies lie end to end in a random order."""
     sets, owners, sizes = np.unique(keys, return_inverse=True, return_counts=True)
-    classes = (sets & ((1 << COPY_SHIFT) - 1)) * stratify
+    classes = (sets & _LOW) * stratify
     order = np.lexsort((rng.random(len(sets)), classes))
     totals = np.bincount(classes, sizes)
     before = np.empty(len(sets))
@@ -84,6 +83,38 @@ def _positions_of_copies(keys: Indices, stratify: bool, rng: np.random.Generator
     before -= (np.cumsum(totals) - totals)[classes]
     offsets = rng.random(len(totals)) * (np.bincount(classes) > 1)
     return np.asarray(((before + offsets[classes] * sizes) / totals[classes])[owners])
+
+
+def times_in(keys: Indices, settings: SplitSettings) -> Indices | None:
+    """Each row's rank in time, (rows,), if the split goes by time."""
+    return None if settings.time is None else keys & _LOW
+
+
+def groups_in(keys: Indices, settings: SplitSettings) -> Indices | None:
+    """A number for each row, (rows,), that rows share which must stay together; None if none must."""
+    if settings.group is not None and settings.time is None:
+        return keys
+    return keys >> COPY_SHIFT if len(keys) and keys.max() >> COPY_SHIFT else None
+
+
+def apart(fold: Fold, keys: Indices, settings: SplitSettings) -> Fold:
+    """A fold in time, without the rows that would put a group on both sides of it.
+
+    The groups that lie latest validate, until they have the fold's share of the rows. They lose their earlier
+    rows, and the other groups their later ones.
+    """
+    if settings.group is None or settings.time is None or not (len(fold.train) and len(fold.validation)):
+        return fold
+    groups = keys >> COPY_SHIFT
+    early, late = (
+        np.bincount(groups[rows], minlength=groups.max() + 1) for rows in (fold.train, fold.validation)
+    )
+    sizes = early + late
+    order = np.lexsort((np.random.default_rng(0).random(len(sizes)), -late / np.maximum(sizes, 1)))
+    is_held = np.zeros(len(sizes), bool)
+    is_held[order[np.cumsum(sizes[order]) - sizes[order] < len(fold.validation)]] = True
+    is_held &= late > 0
+    return Fold(fold.train[~is_held[groups[fold.train]]], fold.validation[is_held[groups[fold.validation]]])
 
 
 def hold_out(position: Floats, share: float) -> Fold:

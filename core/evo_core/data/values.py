@@ -3,13 +3,14 @@
 import math
 import re
 from contextlib import suppress
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
 
 from evo_core.data.schema import Column
 from evo_core.errors import Fix, UserError, counted, listed, quoted
-from evo_core.io.cells import MARKERS, Cells, Origin, category_indices, missing_codes
+from evo_core.io.cells import MARKERS, Categories, Cells, Origin, missing_codes
 from evo_core.io.dates import ISO, POSIX_LAST_YEAR, find_order, split_date, to_days
 from evo_core.io.numbers import NAME_DECIMAL, read_duration, split_number
 from evo_core.io.settings import DecimalMark, missing_in
@@ -19,6 +20,24 @@ _SERIAL, _SERIAL_OF_1970 = re.compile("[0-9]{5}(?:[.,][0-9]+)?"), 25_569  # a da
 _ISO_STAMP = (
     r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[ T][0-9]{2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]{1,6})?(?:Z|[+-][0-9:]{5})?)?"
 )
+
+
+class Same:
+    """A cache key that goes by identity: hashing thousands of columns would cost more than parsing."""
+
+    def __init__(self, columns: tuple[Column, ...]) -> None:
+        self.columns = columns
+
+    def __hash__(self) -> int:
+        return hash(tuple(map(id, self.columns[:1] + self.columns[-1:])))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Same) and self.columns == other.columns  # tuples try `is` first
+
+
+@lru_cache(maxsize=2048)
+def _categories(key: Same) -> Categories:
+    return Categories(key.columns[0].categories, hashes=key.columns[0].key)
 
 
 def missing_markers(column: Column, origin: Origin) -> tuple[str, ...]:
@@ -75,8 +94,14 @@ def read_texts(
 ) -> list[float | None]:
     """A value for each text: NaN for a missing one, and None for one that the column cannot take."""
     missing = missing_markers(column, origin)
-    if column.kind == "categorical":
-        return category_indices(texts, column.categories, missing)
+    if column.kind != "numeric":
+        codes = _categories(Same((column,))).codes(texts, missing)
+        is_closed = column.key and column.kind == "categorical" and not column.rare
+        if is_closed and (new := {text for text, code in zip(texts, codes, strict=True) if (code or 0) < 0}):
+            notes.append(
+                f"Column {column.name!r} has a new category, counted as missing: {listed(sorted(new))}."
+            )
+        return codes
     markers = MARKERS.union(missing) if missing else MARKERS
     known = [text for text in texts if text not in markers]
     if column.is_date:
@@ -87,8 +112,8 @@ def read_texts(
         if not is_text:  # Python spelt its numbers
             origin = origin.model_copy(update={"decimal": ".", "decimal_is_sure": True})
         read = _read_numbers(known, column, origin, notes)
-        if codes := missing_codes(missing):
-            read = [math.nan if value in codes else value for value in read]
+        if numbers := missing_codes(missing):
+            read = [math.nan if value in numbers else value for value in read]
     rest = iter(read)
     return [math.nan if text in markers else next(rest) for text in texts]
 

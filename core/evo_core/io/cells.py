@@ -1,6 +1,7 @@
 """One column's cells as text, whichever container they came in, and which of them are the same category."""
 
 import datetime
+import hashlib
 import math
 import re
 import unicodedata
@@ -9,7 +10,7 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -27,6 +28,7 @@ _WHOLE = re.compile(r"([+-]?[0-9]+)[.,]0{1,2}|([+-]?[0-9]+)\.0{4,}")  # 1.000 ma
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][+-]?[0-9]{1,3})?")
 _PLAIN_FORMS = {code: chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)}  # from full-width ones
 _PLAIN_FORMS |= {0x2018: "'", 0x2019: "'", 0x201C: '"', 0x201D: '"', 0x2212: "-"}
+_TRUTHS = {"false": Decimal(0), "true": Decimal(1)}
 _ON_THE_MINUTE = re.compile(r"0?([0-9]{1,2}:[0-9]{2})(?::00)?")
 
 
@@ -106,8 +108,12 @@ class Cells:
 
     @cached_property
     def is_text(self) -> bool:
-        """How many rows hold each text."""
+        """Whether the cells are strings, and not typed values."""
         return pd.api.types.infer_dtype(self.series) == "string"
+
+    def strings(self) -> list[str]:
+        """Each row's text, which is empty where it is missing."""
+        return list(self.texts.mask(self.marked, "").to_numpy(dtype=object)[self.codes])
 
     def spread(self, read: Sequence[float | None]) -> tuple[Floats, Mask]:
         """Each row's value, and which rows could not be read; both (rows,)."""
@@ -175,7 +181,9 @@ def matches(texts: pd.Series, pattern: str) -> Mask:
 
 def identity(text: str) -> str:
     """Equal for spellings that nobody means to differ: `1` and `1.0`, but not `01`, nor `a` and `A`."""
-    text = " ".join(unicodedata.normalize("NFC", text).translate(_PLAIN_FORMS).split())
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).translate(_PLAIN_FORMS)
+    text = " ".join(text.split())
     if whole := _WHOLE.fullmatch(text):
         return whole[1] or whole[2]
     return text.lower() if text.lower() in ("true", "false") else text
@@ -183,12 +191,33 @@ def identity(text: str) -> str:
 
 def likeness(text: str) -> Decimal | str:
     """Equal also for what a spreadsheet or a typist may turn a category into."""
-    if _NUMBER.fullmatch(text := identity(text)):
+    return _likeness(identity(text))
+
+
+def _likeness(text: str) -> Decimal | str:
+    if _NUMBER.fullmatch(text):
         return Decimal(text.replace(",", "."))
     if clock := _ON_THE_MINUTE.fullmatch(text):
         return clock[1]
     folded = text.casefold().removesuffix(".")
-    return {"false": Decimal(0), "true": Decimal(1)}.get(folded, folded)
+    return _TRUTHS.get(folded, folded)
+
+
+def hashed(text: str) -> float:
+    """A whole number from -2^48 to -1 that stands for a cell and its like. Stored models depend on it.
+
+    >>> hashed("N14228"), hashed(" n14228"), hashed("007") == hashed("7.0")
+    (-49609719150244.0, -49609719150244.0, True)
+    """
+    return _hashed(likeness(text))
+
+
+def _hashed(like: Decimal | str) -> float:
+    plain = like if isinstance(like, str) else f"{like:f}"
+    if not isinstance(like, str) and "." in plain:
+        plain = plain.rstrip("0").removesuffix(".")
+    digest = hashlib.blake2b(plain.encode(errors="replace"), digest_size=6).digest()
+    return -1.0 - int.from_bytes(digest)
 
 
 def find_categories(cells: Cells, not_missing: Collection[str] = ()) -> tuple[str, ...]:
@@ -225,27 +254,40 @@ def _na_is_a_code(cells: Cells) -> bool:
     return bool(is_code.any() and others.str.isupper().all())
 
 
-def index_categories(cells: Cells, categories: Sequence[str]) -> tuple[Floats, Mask]:
-    """Each row's index among some categories or NaN, and which rows hold another category; both (rows,)."""
-    return cells.spread(category_indices(cells.texts.tolist(), tuple(categories), cells.missing))
+class Categories:
+    """Finds cells among a column's categories, in any spelling that can mean only one."""
+
+    def __init__(self, categories: Sequence[str], hashes: bool = False) -> None:
+        self.exact = {identity(category): index for index, category in enumerate(categories)}
+        self.hashes = hashes
+
+    @cached_property
+    def _alike(self) -> dict[Decimal | str, int | None]:
+        alike: dict[Decimal | str, int | None] = {}
+        for key, index in self.exact.items():
+            like = _likeness(key)
+            alike[like] = None if like in alike else index
+        return alike
+
+    def codes(self, texts: Sequence[str], missing: Sequence[str] | None) -> list[float | None]:
+        """Each text's index: NaN if it is missing, and its hash or None if it is another category.
+
+        `missing` has the user's own spellings of a missing value. With None, no text is missing.
+        """
+        exact = self.exact
+        markers = () if missing is None else MARKERS.union(map(identity, missing)) if missing else MARKERS
+
+        def code(key: str) -> float | None:
+            if key in exact or key in markers:
+                return exact.get(key, math.nan)
+            index = self._alike.get(like := _likeness(key))
+            return _hashed(like) if index is None and self.hashes else index
+
+        return [exact[text] if text in exact else code(identity(text)) for text in texts]
 
 
 def category_indices(
-    texts: Sequence[str], categories: tuple[str, ...], missing: tuple[str, ...]
+    texts: Sequence[str], categories: Sequence[str], missing: Sequence[str]
 ) -> list[float | None]:
     """Each text's index among some categories: NaN if it is missing, and None if it is another category."""
-    exact, alike = (_lookups if len(categories) <= 10_000 else _lookups.__wrapped__)(categories)
-    markers = MARKERS.union(map(identity, missing)) if missing else MARKERS
-
-    def index(key: str) -> float | None:
-        return exact[key] if key in exact else math.nan if key in markers else alike.get(likeness(key))
-
-    return [exact[text] if text in exact else index(identity(text)) for text in texts]
-
-
-@lru_cache(maxsize=2048)
-def _lookups(categories: tuple[str, ...]) -> tuple[dict[str, float], dict[Decimal | str, float | None]]:
-    alike: dict[Decimal | str, float | None] = {}
-    for index, like in enumerate(map(likeness, categories)):
-        alike[like] = None if like in alike else index
-    return {identity(category): index for index, category in enumerate(categories)}, alike
+    return Categories(categories).codes(texts, missing)

@@ -7,6 +7,7 @@ MAX_ROWS = 5_000_000
 MAX_COLUMNS = 2_000
 MAX_CELLS = 200_000_000
 MAX_CELL_CHARACTERS = 10_000_000
+MAX_TEXT_CHARACTERS = 10_000  # of a remark, that are read for its words
 MAX_UNPACKED_BYTES = 4_000_000_000  # of an archive, or from standard input
 MAX_UNITS = 10_000  # a number is one unit, and a category has one for each of its values
 MAX_CODED_CELLS = 500_000_000

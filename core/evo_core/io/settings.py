@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, field_validator
 
 from evo_core.types import DataSettings, Record
 
-Kind = Literal["numeric", "categorical"]
+Kind = Literal["numeric", "categorical", "text"]
 Clock = Literal["h:m", "m:s"]  # what a time of two parts, such as 12:30, holds
 DecimalMark = Literal[".", ","]
 

@@ -86,7 +86,6 @@ def test_judgements_are_noted():
     assert "mixes numbers with '3+'" in column_of(["0", "1", "2", "3+"])[2]
     assert "'N/A' counts as missing" in column_of(["a", "b", "N/A"])[2]
     assert "infinite" in column_of([1.0, 2.0, np.inf])[2]
-    assert "32 most frequent" in column_of([f"k{number}" for number in range(33)])[2]
 
 
 def test_markers_can_be_added_and_taken_away():
