@@ -1,6 +1,7 @@
 """Deciding whether one column holds numbers, durations, dates or categories, and how they are written."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +13,7 @@ import pandas as pd
 from evo_core.data.prose import is_prose
 from evo_core.data.schema import Column, LabelType
 from evo_core.data.values import finite_values, stray_error
-from evo_core.errors import Fix, UserError, counted, listed, quoted
+from evo_core.errors import Fix, UserError, counted, listed
 from evo_core.io.cells import (
     BLANKS,
     Cells,
@@ -30,6 +31,12 @@ from evo_core.types import Floats, Mask
 
 RARE_CLASS = 5
 _KIND_OF_TASK: dict[str, Kind] = {"classification": "categorical", "regression": "numeric"}
+_CODE = r"[A-Za-z]{1,3}-?[0-9]+(?:[./-][0-9]+)?[A-Za-z]?"  # as V57.1 among diagnoses
+_RANGE = (
+    r"(?i)[0-9]+ ?(?:-|\u2013|to) ?[0-9]+"
+    r"|(?:[<>≤≥]=?|over|under|above|below|up to|(?:more|less|fewer) than) ?[0-9]+"
+    r"|[0-9]+ ?(?:\+|(?:or|and) (?:more|less|fewer|over|under|above|below))"
+)
 _LABEL_TYPES: dict[str, LabelType] = {"boolean": "bool", "integer": "int", "floating": "float"}
 
 
@@ -69,10 +76,9 @@ def infer_column(cells: Cells, kind: Kind | None, not_missing: tuple[str, ...] =
     categories = as_categories(cells, not_missing)
     if np.isfinite(reading.values).sum() < 0.1 * reading.stray.sum():
         return categories
-    words = listed(sorted(cells.texts.iloc[np.unique(cells.codes[reading.stray])]), 3)
     return categories.noting(
-        f"Column {cells.name!r} mixes numbers with {words}, so it is read as categories. "
-        "If those words mean missing, list them in `data.missing`."
+        f"Column {cells.name!r} mixes numbers with words, as in {cells.row_of(reading.stray)}, so it is "
+        "read as categories. If those words mean missing, list them in `data.missing`."
     )
 
 
@@ -89,11 +95,19 @@ def _only_words(cells: Cells) -> bool:
 
 
 def _words_are_strays(cells: Cells, reading: Reading) -> bool:
-    """True for 1.5, 2.7, `oops`. False for 2, 3, 4, `5more`, and for codes of which some are all digits."""
+    """True for 1.5, 2.7, `oops`. False for 2, 3, `4more`, for 1, `2-10`, and for codes: 250, V57."""
     numbers = reading.values[np.isfinite(reading.values)]
-    _, word_counts = np.unique(cells.codes[reading.stray], return_counts=True)
+    words, word_counts = np.unique(cells.codes[reading.stray], return_counts=True)
     known = len(numbers) + word_counts.sum()
     if len(word_counts) > 2 * FEW_VALUES and word_counts.sum() > 0.2 * known:
+        return False
+    texts = cells.texts.iloc[words[:1000]].tolist()
+    if sum(bool(re.fullmatch(_CODE, text)) for text in texts) > max(4, 0.8 * len(texts)):
+        return False
+    is_counted = (
+        reading.column.decimal and len(pd.unique(numbers)) <= 2 * FEW_VALUES and not (numbers % 1).any()
+    )
+    if is_counted and all(re.fullmatch(_RANGE, text) for text in texts):
         return False
     if len(pd.unique(numbers)) > max(FEW_VALUES, len(word_counts)):
         return True
@@ -162,9 +176,8 @@ def _as_numbers(cells: Cells, texts: list[str], surely: bool) -> Reading:
     if not bounded:
         return reading
     count = counted(int(cells.counts[~cells.marked][bounded].sum()), "bound")
-    return reading.noting(
-        f"Column {cells.name!r} has {count} such as {quoted(texts[bounded[0]])}, read as the limit."
-    )
+    where = cells.row_of(cells.codes == np.flatnonzero(~cells.marked)[bounded[0]])
+    return reading.noting(f"Column {cells.name!r} has {count}, as in {where}, read as the limit.")
 
 
 def _choose_decimal(cells: Cells, numbers: Sequence[Number | None], unit: str) -> DecimalMark:
@@ -218,8 +231,9 @@ def as_categories(cells: Cells, not_missing: tuple[str, ...] = (), exact: bool =
     if not exact and (slips := find_slips(categories, counts)):
         categories = tuple(category for category in categories if category not in slips)
         values, _ = cells.spread(category_indices(cells.texts.tolist(), categories, cells.missing))
+        where = cells.row_of(cells.texts.isin(list(slips)).to_numpy()[cells.codes])
         notes.append(
-            f"In column {name!r}, {listed(slips)} counts as {listed(slips.values())}. "
+            f"In column {name!r}, a rare spelling, as in {where}, counts as the usual one. "
             f"Keep them apart with `data.types.{name}: categorical`."
         )
     if markers := sorted(set(cells.texts[cells.marked]) - BLANKS - {*categories, *cells.missing}):
@@ -233,8 +247,8 @@ def as_categories(cells: Cells, not_missing: tuple[str, ...] = (), exact: bool =
         )
     twins = pd.Series([likeness(category) for category in categories], dtype=object).duplicated(keep=False)
     if twins.any():
-        alike = listed(categories[index] for index in np.flatnonzero(twins))
-        notes.append(f"Column {name!r} has categories that look alike and are kept apart: {alike}.")
+        rows = " and ".join(cells.row_of(values == index) for index in np.flatnonzero(twins)[:2])
+        notes.append(f"Column {name!r} has categories that look alike and are kept apart: see {rows}.")
     held = pd.api.types.infer_dtype(cells.series.dropna().iloc[:1000].astype(object))
     label_type = None if cells.origin.untyped else _LABEL_TYPES.get(held, "str")
     column = Column(

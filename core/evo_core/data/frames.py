@@ -1,48 +1,20 @@
 """From a user's frame, through a model of tables, and back to a frame."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
-from typing import cast
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
 
 from evo_core.data.output import SPELLINGS, fill_holes, typed_labels
-from evo_core.data.parse import Records, locate, parse_records, parse_rows, record_cells, records_frame
+from evo_core.data.parse import locate, parse_records, parse_rows, record_cells
 from evo_core.data.schema import Column, Schema
 from evo_core.data.texts import Texts
 from evo_core.errors import DataWarning, UserError
 from evo_core.io.cells import MARKERS, spell
+from evo_core.io.frames import Records, records_frame
+from evo_core.io.frames import to_pandas as to_pandas
 from evo_core.types import Floats
-
-
-def as_records(table: object) -> Records | None:
-    """One record or a list of them as a list; None for anything else."""
-    if isinstance(table, Mapping):
-        return [table]
-    is_list = isinstance(table, list | tuple) and table and all(isinstance(row, Mapping) for row in table)
-    return cast(Records, table) if is_list else None
-
-
-def to_pandas(table: object) -> pd.DataFrame | None:
-    """A pandas, Polars or Arrow table, or records, as a DataFrame; None for others, such as an array."""
-    if isinstance(table, pd.DataFrame):
-        return table
-    if (records := as_records(table)) is not None:
-        return records_frame(records)
-    if type(table).__module__.startswith("polars") and hasattr(table, "collect"):
-        table = table.collect()
-    if not (hasattr(table, "__arrow_c_stream__") and hasattr(table, "schema")):
-        return None
-    try:
-        import pyarrow as pa
-    except ImportError:
-        raise UserError("Polars and Arrow tables need pyarrow: install `causal-evo[files]`.") from None
-    # Nullable types, or one missing value would turn long IDs into floats and flags into objects.
-    nullable = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
-    arrow = pa.table(table)
-    frame: pd.DataFrame = arrow.to_pandas(types_mapper=nullable.get)
-    return frame
 
 
 def prediction_frame(

@@ -1,7 +1,9 @@
 """Tables on their way back to the user."""
 
+import datetime as dt
 from collections.abc import Sequence
 from contextlib import suppress
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -10,13 +12,15 @@ from numpy.typing import NDArray
 
 from evo_core.data.parse import locate
 from evo_core.data.schema import Column
-from evo_core.data.values import decimal_mark, read_column, stray_error
-from evo_core.io.cells import Cells, matches
+from evo_core.data.values import read_column, stray_error
+from evo_core.io.cells import Cells, Origin, matches
 from evo_core.io.dates import ISO, split_date, to_timestamps
 from evo_core.io.numbers import NUMBER, plain_marks
 from evo_core.types import Floats, Mask
 
 SPELLINGS = "evo_spellings"  # in a frame's `attrs`: how the training table wrote False and True
+
+_SEPARATOR = "evo_separator"  # there too: the separator of the file that was filled
 
 _FORMULA = r"\s*[=+@-][\s\S]*"
 _HARMLESS = rf"\s*(?:[=+@/-]+|-?[$€£¥₹]?(?:{NUMBER['.']}|{NUMBER[',']}) ?[%$€£¥₹]?|-[0-9.,]+ [A-Za-z°]+)\s*"
@@ -51,6 +55,8 @@ def possible_values(column: Column, guesses: Floats) -> Floats:
 def fill_holes(frame: pd.DataFrame, columns: Sequence[Column], values: Floats) -> pd.DataFrame:
     """A copy of a frame with its missing values filled, each in its column's own type or spelling."""
     filled = frame.copy()
+    if (separator := Origin.of(frame).separator) not in (None, " "):  # its cells keep their decimal commas
+        filled.attrs[_SEPARATOR] = separator
     for (column, position, cells), guesses in zip(locate(frame, columns), values.T, strict=True):
         if len(column.categories) == 1 and not column.constant:  # filling a tick box would tick every row
             continue
@@ -79,6 +85,13 @@ def _wants_text(cells: Cells) -> bool:
     return cells.origin.untyped or any(isinstance(cell, str) for cell in cells.series.dropna().iloc[:100])
 
 
+def _holds(cells: Cells, kind: type) -> bool:
+    """Whether the cells are of exactly this type."""
+    return cells.series.dtype.type is kind or any(
+        type(cell) is kind for cell in cells.series.dropna().iloc[:1]
+    )
+
+
 def _categories(cells: Cells, column: Column, indices: Floats, guesses: Floats) -> Sequence[object]:
     """A column of numbers or booleans gets more of the same; text gets the training table's spelling."""
     choices = np.array(column.categories, dtype=object)
@@ -100,15 +113,24 @@ def _categories(cells: Cells, column: Column, indices: Floats, guesses: Floats) 
 def _numbers(cells: Cells, column: Column, guesses: Floats) -> Sequence[object]:
     if column.clock or cells.series.dtype.kind == "m":
         seconds = np.round(guesses * 86_400).astype(int).tolist()
+        if _holds(cells, dt.time):
+            return list(pd.to_datetime(seconds, unit="s").time)
         if not _wants_text(cells):
             return list(pd.to_timedelta(seconds, unit="s"))
         return [
             f"{'-' * (s < 0)}{abs(s) // 3600:02}:{abs(s) // 60 % 60:02}:{abs(s) % 60:02}" for s in seconds
         ]
+    if _holds(cells, Decimal):
+        places = getattr(
+            getattr(cells.series.dtype, "pyarrow_dtype", None), "scale", 0 if column.whole else None
+        )
+        return [
+            Decimal(f"{guess:.6g}" if places is None else f"{guess:.{max(places, 0)}f}") for guess in guesses
+        ]
     if not _wants_text(cells):
         return [int(guess) if column.whole and abs(guess) < 2**53 else guess for guess in guesses.tolist()]
     marks, _ = plain_marks(cells.texts.iloc[:1000])
-    mark = marks.pop() if len(marks) == 1 else decimal_mark(column, cells.origin)
+    mark = marks.pop() if len(marks) == 1 else cells.origin.decimal or column.decimal or "."
     # Six digits, but never fewer than the whole part has.
     texts = (f"{guess:.6g}" if abs(guess) < 1e5 else f"{guess:.0f}" for guess in guesses)
     unit, example = column.unit, next((text for text in cells.texts.iloc[:100] if column.unit in text), "")
@@ -122,11 +144,11 @@ def _numbers(cells: Cells, column: Column, guesses: Floats) -> Sequence[object]:
 def _dates(cells: Cells, column: Column, known: Floats, guesses: Floats) -> Sequence[object]:
     whole_days = not (known % 1 > 0).any()
     stamps = to_timestamps(guesses, whole_days)
+    if _holds(cells, dt.date):
+        return list(stamps.date)
     if cells.series.dtype.kind == "M":
         zone = cells.series.dt.tz
         return list(stamps.tz_localize("UTC").tz_convert(zone) if zone else stamps)
-    if pd.api.types.infer_dtype(cells.series) == "date":
-        return list(stamps.date)
     if not _wants_text(cells):
         return list(stamps)
     form, rows = column.date_format or ISO, np.flatnonzero(np.isfinite(known))[:100]
@@ -142,7 +164,7 @@ def _dates(cells: Cells, column: Column, known: Floats, guesses: Floats) -> Sequ
 def _put(series: pd.Series, gaps: Mask, fillings: Sequence[object]) -> pd.Series:
     """The column keeps its dtype where that can hold the fillings."""
     cells = series.to_numpy(dtype=object, copy=True)
-    cells[gaps] = fillings
+    cells[gaps] = np.fromiter(fillings, object)  # a filling may itself be a list
     result, dtype = pd.Series(cells, dtype=object), series.dtype
     if isinstance(dtype, pd.CategoricalDtype):
         new = [cell for cell in dict.fromkeys(fillings) if cell not in dtype.categories]
@@ -154,7 +176,10 @@ def _put(series: pd.Series, gaps: Mask, fillings: Sequence[object]) -> pd.Series
         return result
     if dtype.kind in "iu" and (np.array(fillings) % 1 != 0).any():
         return result.astype("Float64")
-    return result.astype(dtype)
+    try:
+        return result.astype(dtype)
+    except (TypeError, ValueError, NotImplementedError):
+        return result
 
 
 def to_csv(frame: pd.DataFrame) -> str:
@@ -166,7 +191,7 @@ def to_csv(frame: pd.DataFrame) -> str:
         elif dtype.kind not in "iufbM":
             safe.isetitem(position, _defuse(frame.iloc[:, position]).array)
     header = _defuse(pd.Series(list(frame.columns), dtype=object)).tolist()
-    return safe.to_csv(index=False, header=header, lineterminator="\n")
+    return safe.to_csv(sep=frame.attrs.get(_SEPARATOR, ","), index=False, header=header, lineterminator="\n")
 
 
 def _defuse(series: pd.Series) -> pd.Series:

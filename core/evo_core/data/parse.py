@@ -22,11 +22,10 @@ from evo_core.data.values import (
 )
 from evo_core.errors import Fix, UserError, counted, listed
 from evo_core.io.cells import Cells, Origin, cells_at, spell
+from evo_core.io.frames import Records, records_frame
 from evo_core.io.names import loose_name, unique_names
 from evo_core.io.numbers import SAMPLE_CELLS, plain_marks
 from evo_core.types import Floats
-
-Records = Sequence[Mapping[str, object]]
 
 FEW_ROWS = 32
 _NO_FILE = Origin()
@@ -81,7 +80,9 @@ def parse_records(records: Records, columns: Sequence[Column]) -> tuple[Floats, 
     plan, notes = _plan(Same(tuple(columns))), list[str]()
     values = np.empty((len(records), len(columns)))
     for index, (column, cells, is_bare) in enumerate(zip(columns, few, plan.is_bare.tolist(), strict=True)):
-        if is_bare and all(type(cell) in (int, float) for cell in cells):
+        if is_bare and all(
+            type(cell) is float or (type(cell) is int and abs(cell) < 2**63) for cell in cells
+        ):
             values[:, index] = cells
         elif (read := _read_few(cells, column, _NO_FILE, notes)) is not None:
             values[:, index] = read
@@ -103,11 +104,6 @@ def record_cells(records: Records, columns: Sequence[Column]) -> list[list[objec
 
 def _plain(cell: object) -> object:
     return math.nan if cell is None or cell is pd.NA or cell is pd.NaT else cell
-
-
-def records_frame(records: Records) -> pd.DataFrame:
-    """Records as a frame. Nested ones give columns such as `address.city`, as in a JSON file."""
-    return pd.json_normalize(list(map(dict, records)))
 
 
 class _Plan:

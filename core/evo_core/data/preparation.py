@@ -17,7 +17,7 @@ from evo_core.data.task import TableTask
 from evo_core.data.texts import Texts
 from evo_core.errors import Fix, UserError, counted
 from evo_core.io.cells import Origin, cells_at
-from evo_core.io.names import tidy_name, unique_names
+from evo_core.io.names import find_name, unique_names
 from evo_core.io.settings import ReadOptions
 from evo_core.io.sources import default_targets, read_source
 from evo_core.randomness import stream
@@ -131,14 +131,17 @@ def _with_test_rows(table: Table, source: str, weight: str | None) -> Table:
     schema, count = table.schema, len(table.values)
     try:
         frame = read_source(source, ReadOptions(), like=schema.dialect)
-        values, notes = parse_rows(frame, schema.columns)
+        values, doubts = parse_rows(frame, schema.columns)
         texts = texts_of(frame, schema)
         weights: Floats = np.ones(len(frame))
         names, _ = unique_names(frame.columns)
-        if (weight := tidy_name(weight or Origin.of(frame).weight or "")) in names:
+        if weight := find_name(weight or Origin.of(frame).weight or "", names):
             weights = read_weights(cells_at(frame, names.index(weight), weight, Origin.of(frame)))
     except UserError as error:
         raise UserError(f"In the test file (split.test_source): {error.cause}") from None
+    notes = list(Origin.of(frame).notes)
+    if others := len(doubts) - len(notes):  # they may quote test rows, which no model is to hold
+        notes.append(f"`evo predict` on it has {counted(others, 'note')} on its cells.")
     rows = np.flatnonzero(~np.isnan(values[:, len(schema.features) :]).any(axis=1) & (weights > 0))
     if not len(rows):
         raise UserError("The test file (split.test_source) has no row with a known target.")

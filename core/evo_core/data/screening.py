@@ -8,7 +8,7 @@ import pandas as pd
 
 from evo_core.data.columns import Reading, as_categories
 from evo_core.data.privacy import LEAST_REPEATS
-from evo_core.errors import counted, listed, quoted
+from evo_core.errors import counted, listed
 from evo_core.io.cells import Cells
 from evo_core.io.limits import MIN_ROWS
 from evo_core.io.numbers import split_number
@@ -76,7 +76,7 @@ def _unreadable(categories: tuple[str, ...]) -> str | None:
     shaped = [text for text in odd if re.fullmatch(r"\W{0,2}\d+(?:[\W_]+[^\W\d]*[\W_]*\d*){1,5}", text[:40])]
     if shaped and len(shaped) + units.total() > 0.8 * len(sample):
         return (
-            f"cells such as {quoted(shaped[0])} are no single number, date or duration in a known form, and "
+            "its cells are no single number, date or duration in a known form, and "
             "nearly all differ; if they are quantities, write each as a plain number"
         )
     return None
@@ -95,10 +95,17 @@ def feature_cautions(feature: Reading, cells: Cells, chosen: bool) -> list[str]:
     if _counts_rows(feature):
         return [f"Column {name!r} goes up by one with each row. If it is only an ID, list it in `data.drop`."]
     if column.whole and not (chosen or column.is_date or column.clock) and cells.is_text:
-        sample = cells.series.iloc[:: max(1, len(cells.series) // 2000)].tolist()
-        if code := next((text for text in sample if re.fullmatch("0[0-9]+", str(text))), None):
+        sample = cells.series.iloc[:: max(1, len(cells.series) // 2000)]
+        if row := next(
+            (
+                at + 1
+                for at, text in zip(sample.index, sample, strict=True)
+                if re.fullmatch("0[0-9]+", str(text))
+            ),
+            None,
+        ):
             return [
-                f"Column {name!r} has leading zeros, as in {quoted(code)}, and is read as numbers. "
+                f"Column {name!r} has leading zeros, as in row {row}, and is read as numbers. "
                 f"If they are codes, set `data.types.{name}: categorical`."
             ]
     return []
@@ -110,8 +117,8 @@ def target_cautions(name: str, values: Floats, rows: Indices) -> list[str]:
     low, middle, high = np.quantile(values, [0.05, 0.5, 0.95])
     if low > 0 and values.min() > 0 and high > 30 * low and high > 5 * middle:
         notes.append(
-            f"The target {name!r} is skewed, from {values.min():.3g} to {values.max():.3g}, so its largest "
-            "values will dominate. For a log scale, set `model.target_transform: log`."
+            f"The target {name!r} is skewed, so its largest values will dominate. "
+            "For a log scale, set `model.target_transform: log`."
         )
         scaled = np.log(values)
     low, high = np.quantile(scaled, [0.05, 0.95], method="nearest" if len(values) > 20 else "linear")
@@ -121,8 +128,8 @@ def target_cautions(name: str, values: Floats, rows: Indices) -> list[str]:
     if low < high and (wild := (scaled > high + reach) | (scaled < low - reach)).any():
         worst = int(np.abs(scaled - np.median(scaled)).argmax())
         notes.append(
-            f"The target {name!r} has {counted(int(wild.sum()), 'value')} far from all others, such as "
-            f"{values[worst]:.10g} in row {rows[worst] + 1}; the median is {middle:.6g}. If that is a total "
-            "or a typing error, correct it; if it stands for a missing value, list it in `data.missing`."
+            f"The target {name!r} has {counted(int(wild.sum()), 'value')} far from all others, as in "
+            f"row {rows[worst] + 1}. If that is a total or a typing error, correct it; if it stands for a "
+            "missing value, list it in `data.missing`."
         )
     return notes

@@ -51,16 +51,17 @@ def _rank(table: Table, rows: Indices, index: int, column: Column) -> tuple[bool
     counts = np.bincount(pd.factorize(cells := table.values[rows, index])[0])
     if not fewest <= len(counts) <= (1 - LEAST_REPEATS) * len(rows) or counts.max() > 0.2 * len(rows):
         return None
-    # In this order, a row is followed by one with its own value or with the next.
-    order = np.argsort(cells, kind="stable")
+    anyhow = _differences(table, rows, np.arange(len(rows) - 1))
+    order = np.argsort(cells, kind="stable")  # a row is then followed by one with its own value or the next
     rows, repeats = rows[order], np.diff(cells[order]) == 0
-    same, other = (_differences(table, rows, np.flatnonzero(pairs)) for pairs in (repeats, ~repeats))
-    alike = np.where(other > 0, 1 - same / np.where(other > 0, other, 1), 0)
-    count, chance = len(table.schema.features), 4 / np.sqrt(min(len(counts), repeats.sum()))
-    of_targets = float(alike[count:].max(initial=0))
     # A quantity's neighbours are as alike as its repeats. An entity has traits, or targets, of its own.
-    has_traits = np.delete((alike > 0.95) & (other > 0.3), index).any()
-    if is_named or has_traits or of_targets > max(0.1, chance):
+    same = _differences(table, rows, np.flatnonzero(repeats))
+    others = _differences(table, rows, np.flatnonzero(~repeats)) if column.kind == "numeric" else anyhow
+    has_traits = np.delete((same < 0.05 * others) & (others > 0.3), index).any()
+    alike = np.divide(others - same, anyhow, out=np.zeros_like(same), where=anyhow > 0)
+    of_targets = float(alike[len(table.schema.features) :].max(initial=0))
+    chance = 4 / np.sqrt(min(len(counts), repeats.sum()) if column.kind == "numeric" else repeats.sum())
+    if is_named or has_traits or of_targets > max(0.25 if column.kind == "numeric" else 0.1, chance):
         return is_named, of_targets
     return None
 

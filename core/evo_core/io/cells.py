@@ -135,6 +135,10 @@ class Cells:
             return values
         return np.where(np.isin(values, missing_codes(self.missing)), np.nan, values)
 
+    def row_of(self, rows: Mask) -> str:
+        """Words for the first of some rows. A note goes into the model, so it must not quote the cell."""
+        return f"row {self.series.index[rows.argmax()] + 1}"
+
     def point_at(self, rows: Mask) -> str:
         """Words for the first of some cells, to start an error message with."""
         row = int(rows.argmax())
@@ -170,7 +174,12 @@ def cells_at(frame: pd.DataFrame, position: int, name: str, origin: Origin, miss
     series = frame.iloc[:, position].reset_index(drop=True)
     if isinstance(series.dtype, pd.SparseDtype):
         series = pd.Series(series.to_numpy())
-    series = series.infer_objects() if series.dtype == object else series
+    if isinstance(series.dtype, pd.ArrowDtype) and series.dtype.type in (list, dict):
+        series = pd.Series(series.tolist(), dtype=object)  # Arrow cannot tell equal ones
+    if series.dtype == object:
+        typed = series.infer_objects()
+        is_rounded = typed.dtype.kind == "f" and (typed.abs() > 2**53).any()  # a long ID beside a missing one
+        series = series if is_rounded else typed
     return Cells(name, series, origin, missing_in(missing, name))
 
 

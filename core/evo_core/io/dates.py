@@ -14,6 +14,7 @@ from evo_core.types import Floats
 
 ISO = "%Y-%m-%d"
 POSIX_LAST_YEAR = 2068  # for columns that do not state their own
+PRESENT = 2030  # fixed, so that a file gives the same model in any year
 _EPOCH = dt.date(1970, 1, 1).toordinal()
 _NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name[:size]: month for month, name in enumerate(_NAMES.split(), 1) for size in (3, 4, 9)}
@@ -126,7 +127,6 @@ def find_last_year(dates: Sequence[Date]) -> int:
     The years form one stretch, cut at their widest gap. It lies nearest to the column's four-digit years or,
     without any, as late as it can without ending far in the future.
     """
-    now = dt.date.today().year
     full = [date.year for date in dates if not date.form.endswith("%y")]
     short = np.unique([date.year % 100 for date in dates])
     gaps = np.diff(short, append=short[0] + 100)
@@ -136,11 +136,11 @@ def find_last_year(dates: Sequence[Date]) -> int:
     elif full:
         end += 100 * round((float(np.median(full)) - (end - length / 2)) / 100)
     elif length > 85:  # the widest gap of so long a stretch may be anywhere
-        return now
+        return PRESENT
     else:
-        latest = now + (20 if length <= 40 else 0)
+        latest = PRESENT + (15 if length <= 40 else 5)
         end = latest - (latest - end) % 100
-    return max(end + (99 - length) // 2 if length <= 40 else end, min(now, end - length + 99))
+    return max(end + (99 - length) // 2 if length <= 40 else end, min(PRESENT, end - length + 99))
 
 
 def to_days(stamps: pd.Series) -> Floats:

@@ -10,7 +10,7 @@ from statistics import mode
 import numpy as np
 import pandas as pd
 
-from evo_core.errors import Fix, UserError, counted, listed
+from evo_core.errors import Fix, UserError, counted
 from evo_core.io.cells import MARKERS, Origin
 from evo_core.io.dates import split_date
 from evo_core.io.limits import check_size
@@ -33,6 +33,7 @@ _UNIT = re.compile(
     r"\(.*\)|\[.*\]|\w{1,4}/\w{1,4}|[%$€£]|°[CF]|[kcmµ]?[gmlLsVW][23²³]?|lbs?|h|min|mmHg|bpm|kWh|EUR|USD|GBP"
     r"|(?i:(year|yr|month|day|hour|unit)s?)"
 )
+_NO_UNIT = {"-", "--", "\u2013", "\u2014"}
 
 
 def to_frame(lines: Iterable[Line], header: bool | None, header_likely: bool = True) -> pd.DataFrame:
@@ -45,14 +46,14 @@ def to_frame(lines: Iterable[Line], header: bool | None, header_likely: bool = T
     start, header = _find_start([row for _, row in sample], width, header, header_likely)
     notes = _note_skipped(sample[:start], "above")
     labels, sample = (sample[start][1], sample[start + 1 :]) if header else ([], sample[start:])
-    if header and len(sample) > 2 and _Body([row for _, row in sample[1:]]).is_units(sample[0][1]):
-        notes.append(
-            f"Skipped line {sample[0][0]}, which seems to give units: {listed(_filled(sample[0][1]))}."
-        )
-        sample = sample[1:]
+    units: Row = []
+    if header and len(sample) > 1 and _Body([row for _, row in sample[1:]]).is_units(sample[0][1]):
+        notes.append(f"Skipped line {sample[0][0]}, which seems to give units.")
+        units, sample = sample[0][1], sample[1:]
 
     width = len(labels) or width
     data = _without_footer(chain(sample, lines), width, notes)
+    data = _without_headings(data, width, labels, units, _Body([row for _, row in sample]), notes)
     frame = _collect(_aligned(data, width, labels, notes), width)
     check_size(*frame.shape)
 
@@ -99,15 +100,54 @@ def _take_sample(lines: Iterator[Line]) -> list[Line]:
     return sample
 
 
+def _without_headings(
+    lines: Iterable[Line], width: int, labels: Row, units: Row, body: "_Body", notes: list[str]
+) -> Iterator[Line]:
+    """Without what opens a further section: a title, and the header and its units once more."""
+    held: list[Line] = []  # sparse rows, until the next full one shows what they are
+    skipped: list[int] = []
+
+    def released(before_header: bool) -> Iterator[Line]:
+        after_gap = False
+        for number, row in held:
+            texts = _filled(row)
+            is_lone = len(texts) == 1 < width and row[0].strip() == texts[0] and texts[0] not in MARKERS
+            is_new = is_lone and not _is_quantity(texts[0]) and (after_gap or len(row) == 1 < width - 1)
+            is_title = is_new and (body.misfits(row) or (after_gap and len(row) == 1))
+            if texts and (is_title or (before_header and (after_gap or not body.fits(row)))):
+                skipped.append(number)
+            elif texts or not before_header:
+                yield number, row
+            after_gap = not texts or (after_gap and skipped[-1:] == [number])
+        held.clear()
+
+    for line in lines if width > 1 else ():
+        row = line[1]
+        if row and row in (labels, units):
+            yield from released(True)
+            skipped.append(line[0])
+        elif len(row) - row.count("") < min(3, width):
+            held.append(line)
+            if len(held) > 1000:
+                yield from released(False)
+        else:
+            if held:
+                yield from released(False)
+            yield line
+    yield from released(False) if width > 1 else lines
+    if skipped:
+        notes.append(f"Skipped {counted(len(skipped), 'title or repeated header')}, from line {skipped[0]}.")
+
+
 def _aligned(lines: Iterable[Line], width: int, labels: Row, notes: list[str]) -> Iterator[Row]:
     """Rows of exactly `width` cells."""
     short, skipped = [], []
     for number, row in lines:
-        if len(row) == width and (row != labels or width == 1):
+        if len(row) == width:
             yield row
         elif len(row) <= 1 < width and not _filled(row):
             continue
-        elif row and (row == labels or (len(row) < width and row[0].startswith("#"))):
+        elif 0 < len(row) < width and row[0].startswith("#"):
             skipped.append(number)
         elif _filled(row[width:]):
             raise UserError(
@@ -120,9 +160,7 @@ def _aligned(lines: Iterable[Line], width: int, labels: Row, notes: list[str]) -
                 short.append(number)
             yield row[:width] + [""] * (width - len(row))
     if skipped:
-        notes.append(
-            f"Skipped {counted(len(skipped), 'comment or repeated header')}, from line {skipped[0]}."
-        )
+        notes.append(f"Skipped {counted(len(skipped), 'comment')}, from line {skipped[0]}.")
     if short:
         notes.append(
             f"Found too few cells in {counted(len(short), 'row')}, first on line {short[0]}; "
@@ -196,8 +234,12 @@ def _is_title(row: Row, most: int) -> bool:
 
 
 def _note_skipped(lines: list[Line], where: str) -> list[str]:
-    texts = [" ".join(_filled(row)) for _, row in lines if _filled(row)]
-    return [f"Skipped {counted(len(texts), 'line')} {where} the table: {listed(texts, 3)}."] if texts else []
+    numbers = [number for number, row in lines if _filled(row)]
+    return (
+        [f"Skipped {counted(len(numbers), 'line')} {where} the table, from line {numbers[0]}."]
+        if numbers
+        else []
+    )
 
 
 def _without_footer(lines: Iterator[Line], width: int, notes: list[str]) -> Iterator[Line]:
@@ -302,9 +344,13 @@ class _Body:
     def is_units(self, row: Row) -> bool:
         """Whether `row`, just under the header, gives units such as `kg` or `(years)`."""
         texts = _filled(row)
-        if not texts or self.repeats(row) or any(map(_is_quantity, texts)):
+        if not texts or set(self.repeats(row)) - _NO_UNIT or any(map(_is_quantity, texts)):
             return False
-        return any(map(_UNIT.fullmatch, self.misfits(row)))
+        misfits = self.misfits(row)
+        is_dashed = (
+            len(misfits) == len(self._numeric) and _NO_UNIT.intersection(texts) and not self.repeats(row)
+        )
+        return bool(misfits and is_dashed) or any(map(_UNIT.fullmatch, misfits))
 
     def _is_summed(self, row: Row) -> bool:
         """Whether a number in `row` is its column's sum or mean: `average` may as well be a category."""

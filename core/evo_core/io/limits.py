@@ -1,5 +1,8 @@
 """How large and how small a table may be."""
 
+from pathlib import Path
+from typing import IO
+
 from evo_core.errors import Fix, UserError
 
 MIN_ROWS = 10
@@ -25,6 +28,18 @@ def check_size(rows: int, columns: int) -> None:
     ):
         if count > limit:
             raise UserError(f"The table has {count:,} {what}; the limit is {limit:,}. {fix}")
+
+
+def copy_within_limit(stream: IO[bytes], path: Path, stated_size: int = 0) -> Path:
+    """Write a stream to a file, unless it is too large."""
+    with path.open("wb") as file:
+        while block := stream.read(1 << 20):
+            if max(stated_size, file.tell() + len(block)) > MAX_UNPACKED_BYTES:
+                raise UserError(
+                    f"The table takes more than {MAX_UNPACKED_BYTES:,} bytes, which is the limit."
+                )
+            file.write(block)
+    return path
 
 
 def check_coded_size(rows: int, units: int) -> None:

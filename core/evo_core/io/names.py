@@ -43,13 +43,19 @@ def unique_names(labels: Iterable[object]) -> tuple[list[str], list[str]]:
     return names, notes
 
 
+def find_name(wanted: str, names: Sequence[str]) -> str | None:
+    """The column with this name, or else the only one that differs in case, spaces or underscores alone."""
+    if (name := tidy_name(wanted)) in names:
+        return name
+    alike = [other for other in names if name and loose_name(other) == loose_name(name)]
+    return alike[0] if len(alike) == 1 else None
+
+
 def resolve(wanted: Iterable[str], names: Sequence[str], setting: str) -> list[str]:
     """The columns that a setting names, each once."""
     found = []
     for name in map(tidy_name, wanted):
-        if name not in names and name.isdecimal() and f"c{name}" in names:
-            name = f"c{name}"
-        if name not in names:
+        if not (column := find_name(name, names) or (name.isdecimal() and find_name(f"c{name}", names))):
             cause = f"There is no column {name!r} ({setting})."
             if list(names) == [generated_name(position) for position in range(len(names))]:
                 raise UserError(
@@ -57,5 +63,5 @@ def resolve(wanted: Iterable[str], names: Sequence[str], setting: str) -> list[s
                     Fix("take its first row as a header", "data.header", (True,)),
                 )
             raise UserError(f"{cause} {suggest(name, names)}")
-        found.append(name)
+        found.append(column)
     return list(dict.fromkeys(found))

@@ -8,7 +8,6 @@ import zipfile
 import zlib
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
-from http.client import HTTPException
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO, Any
@@ -17,14 +16,14 @@ import numpy as np
 import pandas as pd
 
 from evo_core.errors import Fix, UserError, listed, suggest
+from evo_core.io.arff import read_arff
 from evo_core.io.cells import Origin
 from evo_core.io.experiment import experiment
-from evo_core.io.limits import MAX_UNPACKED_BYTES, check_size
+from evo_core.io.limits import check_size, copy_within_limit
+from evo_core.io.openml import fetch_openml
 from evo_core.io.readers import (
     PARQUET,
-    marker_levels,
     parquet_parts,
-    read_arff,
     read_delimited,
     read_json,
     read_parquet,
@@ -159,20 +158,9 @@ def _check_text(path: Path, shown: str, encoding: str) -> None:
         raise UserError(f"{shown} holds binary data, not a table. Save its data as CSV or as a workbook.")
 
 
-def _copy(stream: IO[bytes], path: Path, stated_size: int = 0) -> Path:
-    with path.open("wb") as file:
-        while block := stream.read(1 << 20):
-            if max(stated_size, file.tell() + len(block)) > MAX_UNPACKED_BYTES:
-                raise UserError(
-                    f"The table takes more than {MAX_UNPACKED_BYTES:,} bytes, which is the limit."
-                )
-            file.write(block)
-    return path
-
-
 def _spooled(stream: IO[bytes], folder: Path) -> Path:
     """A stream as a file, whose name ends as its first bytes suggest."""
-    path = _copy(stream, folder / "stream")
+    path = copy_within_limit(stream, folder / "stream")
     with path.open("rb") as file:
         head = file.read(8)
     starts = _ENDINGS | {b"{": ".jsonl", b"[{": ".json"}
@@ -187,13 +175,13 @@ def _unpacked(path: Path, shown: str, folder: Path) -> Path:
         if path.stem.lower().endswith(".tar"):
             raise UserError(f"{shown} is a tar archive, not a table. Unpack it first.")
         with opened(path) as stream:
-            return _copy(stream, folder / f"table{Path(path.stem).suffix}")
+            return copy_within_limit(stream, folder / f"table{Path(path.stem).suffix}")
     if path.suffix.lower() != ".zip":
         return path
     with zipfile.ZipFile(path) as archive:
         if "xl/workbook.xml" in archive.namelist():
             with path.open("rb") as file:
-                return _copy(file, folder / "table.xlsx")
+                return copy_within_limit(file, folder / "table.xlsx")
         files = [
             file
             for file in archive.infolist()
@@ -206,7 +194,9 @@ def _unpacked(path: Path, shown: str, folder: Path) -> Path:
         if tables[0].flag_bits & 1:
             raise UserError(f"{shown} needs a password. Unpack it first.")
         with archive.open(tables[0]) as stream:
-            return _copy(stream, folder / f"table{Path(tables[0].filename).suffix}", tables[0].file_size)
+            return copy_within_limit(
+                stream, folder / f"table{Path(tables[0].filename).suffix}", tables[0].file_size
+            )
 
 
 def _load_bundled(name: str, seed: int, targets: Sequence[str]) -> pd.DataFrame:
@@ -221,45 +211,6 @@ def _load_bundled(name: str, seed: int, targets: Sequence[str]) -> pd.DataFrame:
     if "target_names" in bunch:
         frame["target"] = pd.Categorical(bunch.target_names.astype(str)[frame["target"]])
     return Origin(targets=("target",)).stamp(frame)
-
-
-def _fetch_openml(name: str, seed: int, targets: Sequence[str]) -> pd.DataFrame:
-    if not name.isdecimal():
-        raise UserError(f"OpenML tables go by number, as in openml:37, not by {name!r}.")
-    from sklearn import datasets
-
-    try:
-        bunch = datasets.fetch_openml(data_id=int(name), as_frame="auto", n_retries=1)
-        if bunch.frame is None:
-            return Origin(targets=tuple(bunch.target_names)).stamp(_densified(bunch))
-        if not {target.casefold() for target in targets} <= set(bunch.frame.columns.str.casefold()):
-            # OpenML hides the columns that it marks as ignored, unless they are asked for as targets.
-            with suppress(KeyError):  # a misspelt name gets its message later
-                bunch = datasets.fetch_openml(data_id=int(name), as_frame=True, target_column=list(targets))
-    except UserError:
-        raise
-    except (OSError, ValueError, HTTPException) as error:
-        raise UserError(
-            f"Could not fetch table {name} from OpenML: {error}. "
-            "Check the number and the connection, or download the file and give its path."
-        ) from None
-    nominal = {
-        name: list(map(str, cells.cat.categories))
-        for name, cells in bunch.frame.select_dtypes("category").items()
-    }
-    return Origin(targets=tuple(bunch.target_names), levels=marker_levels(nominal)).stamp(bunch.frame)
-
-
-def _densified(bunch: Any) -> pd.DataFrame:
-    """A sparse set comes as a matrix, in which a nominal value is its index."""
-    check_size(*bunch.data.shape)
-    frame = pd.DataFrame(bunch.data.toarray(), columns=bunch.feature_names)
-    for name, levels in (bunch.get("categories") or {}).items():
-        if name in frame:
-            frame[name] = pd.Categorical.from_codes(frame[name].fillna(-1).astype(int), levels)
-    if bunch.target_names:
-        frame[list(bunch.target_names)] = np.asarray(bunch.target).reshape(len(frame), -1)
-    return frame
 
 
 def _generate(name: str, seed: int, targets: Sequence[str]) -> pd.DataFrame:
@@ -284,6 +235,6 @@ def _wiering(count: int, rng: np.random.Generator) -> pd.DataFrame:
 GENERATORS = {"wiering": (_wiering, 300), "interventions": (experiment, 5500)}  # each with its usual rows
 NAMED_SOURCES: dict[str, Callable[[str, int, Sequence[str]], pd.DataFrame]] = {
     "sklearn": _load_bundled,
-    "openml": _fetch_openml,
+    "openml": fetch_openml,
     "generator": _generate,
 }

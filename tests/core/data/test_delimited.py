@@ -122,7 +122,10 @@ def test_finds_the_table(read, content, names, rows):
 def test_what_was_skipped_or_padded_is_said(read):
     content = "Survey\n" + text().replace(",-2400,-", ",-2400") + "Total,,1,\n"
     notes = " ".join(infer_schema(read(content), TableSettings()).schema.notes)
-    assert "'Survey'" in notes and "'Total 1'" in notes and "line 3" in notes
+    assert all(
+        said in notes
+        for said in ("above the table, from line 1", "below the table, from line 15", "on line 3")
+    )
 
 
 @pytest.mark.parametrize(

@@ -83,7 +83,7 @@ def test_a_stray_word_is_an_error_with_two_fixes(cells):
 
 
 def test_judgements_are_noted():
-    assert "mixes numbers with '3+'" in column_of(["0", "1", "2", "3+"])[2]
+    assert "mixes numbers with words, as in row 4" in column_of(["0", "1", "2", "3+"])[2]
     assert "'N/A' counts as missing" in column_of(["a", "b", "N/A"])[2]
     assert "infinite" in column_of([1.0, 2.0, np.inf])[2]
 
@@ -202,7 +202,7 @@ def test_any_dtypes_and_the_frame_stays_as_it_was():
 def test_row_order_does_not_change_the_columns():
     frame = pd.DataFrame({"x": cycle(["b", "a", "B"]), "y": cycle(["1.0", "1", "2", "2"])})
     forward, backward = (infer_schema(rows, TableSettings(target="y")) for rows in (frame, frame[::-1]))
-    assert forward.schema == backward.schema
+    assert forward.schema.columns == backward.schema.columns
 
 
 def test_describe():

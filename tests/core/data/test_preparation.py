@@ -81,7 +81,7 @@ def notes(y):
 
 def test_a_wild_or_skewed_target_is_pointed_out():
     assert notes(SALES["y"]) == ""
-    assert "-99999 in row 4" in notes(SALES["y"].mask(SALES.index == 3, -99999))
+    assert "far from all others, as in row 4" in notes(SALES["y"].mask(SALES.index == 3, -99999))
     skewed = notes(np.random.default_rng(0).lognormal(5, 4, 60))
     assert "model.target_transform: log" in skewed and "far from" not in skewed
 

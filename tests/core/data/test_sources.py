@@ -1,16 +1,17 @@
 import datetime
 import gzip
+import hashlib
+import json
 import subprocess
 import sys
+import threading
 import zipfile
-from urllib.error import URLError
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from scipy.sparse import csr_matrix
-from sklearn.utils import Bunch
 
 from evo_core.data.inference import infer_schema
 from evo_core.errors import UserError
@@ -118,27 +119,54 @@ def test_bundled_classes_are_spelt_out():
     assert frame["target"].value_counts().to_dict() == {"benign": 357, "malignant": 212}
 
 
-def test_openml_on_a_mock(monkeypatch):
-    def fetch(*, data_id, **_):
-        if data_id != 37:
-            raise URLError("no route")
-        return Bunch(frame=FRAME.copy(), target_names=["label"])
+@pytest.fixture
+def openml(monkeypatch, tmp_path):
+    """Publishes the table above on a local server, with the given description."""
+    pages = {"/table": ARFF.encode()}
 
-    monkeypatch.setattr("sklearn.datasets.fetch_openml", fetch)
-    assert default_targets("openml:37", read("openml:37")) == ("label",)
-    with pytest.raises(UserError, match="no route"):
-        read("openml:38")
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200 if self.path in pages else 412)
+            self.send_header("Content-Encoding", "gzip")
+            self.end_headers()
+            self.wfile.write(gzip.compress(pages.get(self.path, b"")))
+
+    def publish(number, **about):
+        about = {"url": f"{address}/table", "md5_checksum": hashlib.md5(pages["/table"]).hexdigest()} | about
+        pages[f"/{number}"] = json.dumps({"data_set_description": about}).encode()
+        return pages
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        monkeypatch.setattr("evo_core.io.openml.API", address := f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("SCIKIT_LEARN_DATA", str(tmp_path))
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield publish
+        server.shutdown()
 
 
-def test_openml_gives_an_ignored_column_when_it_is_the_target(monkeypatch):
-    def fetch(*, target_column=None, **_):
-        if target_column not in (None, ["selector"]):
-            raise KeyError(target_column)
-        return Bunch(frame=FRAME.assign(**dict.fromkeys(target_column or [], 1)), target_names=["label"])
+def test_openml_is_read_as_arff_and_kept(openml):
+    pages = openml(37, default_target_attribute="grade,body mass")
+    frame = read("openml:37")
+    assert frame["job"].tolist() == ["a, b", "none", "it's 5%"]
+    assert default_targets("openml:37", frame) == ("grade", "body mass")
+    pages.clear()
+    assert read("openml:37").equals(frame)
 
-    monkeypatch.setattr("sklearn.datasets.fetch_openml", fetch)
-    assert "selector" in read_source("openml:8", ReadOptions(), targets=["selector"])
-    assert list(read_source("openml:8", ReadOptions(), targets=["selecter"])) == list(FRAME)
+
+def test_openml_without_a_target_and_with_ignored_columns(openml):
+    openml(8, ignore_attribute=['"grade"'], row_id_attribute="body mass")
+    assert list(frame := read("openml:8")) == ["job"] and default_targets("openml:8", frame) == ()
+    assert list(read_source("openml:8", ReadOptions(), targets=["Grade"])) == ["grade", "job"]
+
+
+def test_a_failed_download_is_named_and_not_kept(openml):
+    openml(1, md5_checksum="0")
+    for number, cause in ((1, "damaged"), (2, "412")):
+        with pytest.raises(UserError, match=cause):
+            read(f"openml:{number}")
+    openml(1)
+    assert len(read("openml:1")) == 3
 
 
 def test_the_papers_generator():
@@ -188,7 +216,7 @@ def test_a_zip_holds_one_table(tmp_path):
 
 
 def test_an_archive_has_a_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr("evo_core.io.sources.MAX_UNPACKED_BYTES", 100)
+    monkeypatch.setattr("evo_core.io.limits.MAX_UNPACKED_BYTES", 100)
     (path := tmp_path / "t.csv.gz").write_bytes(gzip.compress(CSV))
     with pytest.raises(UserError, match="limit"):
         read(path)
@@ -221,17 +249,6 @@ def test_arff_with_weights_tabs_dates_and_a_level_like_a_marker(tmp_path):
     table = infer_schema(read(path), TableSettings(), tidy=False)
     np.testing.assert_array_equal(table.values, [[0, 1.5, 1], [1, np.nan, 2], [1, 31, 0]])
     assert table.weights.tolist() == [1, 0.5, 3]
-
-
-def test_a_sparse_openml_set(monkeypatch):
-    def fetch(*, as_frame, **_):
-        if as_frame is True:
-            raise ValueError("Cannot return dataframe with sparse data")
-        names = {"feature_names": ["x", "kind"], "target_names": ["y"], "categories": {"kind": ["u", "v"]}}
-        return Bunch(frame=None, data=csr_matrix([[0, 1], [2.5, 0]]), target=np.array(["a", "b"]), **names)
-
-    monkeypatch.setattr("sklearn.datasets.fetch_openml", fetch)
-    assert read("openml:1").to_dict("list") == {"x": [0, 2.5], "kind": ["v", "u"], "y": ["a", "b"]}
 
 
 @pytest.mark.parametrize(
