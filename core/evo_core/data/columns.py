@@ -89,7 +89,7 @@ def _as_text(cells: Cells, not_missing: tuple[str, ...]) -> Reading:
 
 def _only_words(cells: Cells) -> bool:
     """A short cut past the readers of quantities. The first cell keeps it cheap for other columns."""
-    if cells.series.dtype.kind != "O" or not str(cells.series.iloc[0])[:1].isalpha():
+    if cells.series.dtype.kind != "O" or not str(next(iter(cells.series[:1]), ""))[:1].isalpha():
         return False
     return not cells.marked.all() and not any(map(str.isdigit, "".join(cells.texts.tolist())))
 

@@ -18,6 +18,7 @@ from evo_core.types import Floats, Indices, Record
 
 Scaling = Literal["standard", "range", "robust"]
 SQUASH = 3.0  # robust scaling is linear to about here and logarithmic beyond
+TAIL = 0.02501  # that robust scaling clips; at 1/40 itself, rounding would decide about a row
 NO_WEIGHT = 1e-9  # of the greatest
 FARTHEST = 1e6  # keeps a wild cell within float32 through every product
 
@@ -190,8 +191,8 @@ def _numeric(known: Floats, weights: Floats | None, scaling: Scaling) -> Coding:
         return Coding(centres=(low / 2 + high / 2,), scale=high / 2 - low / 2)
     if scaling == "robust":
         # Winsorised moments: outliers cannot shrink the other values to nothing.
-        method: Literal["linear", "inverted_cdf"] = "linear" if weights is None else "inverted_cdf"
-        inner = np.clip(known, *np.quantile(known, [0.025, 0.975], method=method, weights=weights))
+        ends = np.quantile(known, [TAIL, 1 - TAIL], method="inverted_cdf", weights=weights)
+        inner = np.clip(known, *ends)
         known = inner if inner.min() < inner.max() else known
     size = np.abs(known).max()  # dividing by it keeps the squares within range
     mean = np.average(known / size, weights=weights)

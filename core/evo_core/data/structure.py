@@ -44,6 +44,8 @@ def find_entity(table: Table, rows: Indices) -> int | None:
 
 def _rank(table: Table, rows: Indices, index: int, column: Column) -> tuple[bool, float] | None:
     is_named = bool(_ENTITY_NAME.fullmatch(column.name))
+    if column.kind == "text" and not is_named:  # a stock phrase is no entity
+        return None
     fewest = FEWEST if is_named else max(2 * FEWEST, np.sqrt(len(rows)) / 2)
     if column.kind != "numeric" and len(column.categories) + column.rare < fewest:
         return None

@@ -61,6 +61,13 @@ SAVED_AS = {
     + text().replace("label\n", "label\n(kg),,(EUR),\n"),
     "group header": "Body,,Money,\n" + text(),
     "units": text().replace("label\n", "label\n(kg),,(EUR),\n"),
+    "units with a dash": text().replace("label\n", "label\nkg,-,EUR,-\n"),
+    "unusual units with a dash": text().replace("label\n", "label\nstone,-,florins,\n"),
+    "sections": "North\n" + text().replace("\n67.50", "\n\nSouth site\n" + ",".join(HEADER) + "\n67.50"),
+    "padded sections with units": text()
+    .replace("\n67.50", "\n,,,\nSite:,2,,\n" + ",".join(HEADER) + "\n67.50")
+    .replace("label\n", "label\nkg,,EUR,\n"),
+    "sections under one header": text().replace("\n67.50", "\nSouth\n67.50"),
     "comments": "# made today\n" + text().replace("\n62.50", "\n# checked\n62.50"),
     "empty rows": text().replace("\n62.50", "\n\n,,,\n62.50") + ",,,\n,,,\n\n",
     "total": text() + "Total,,50400,\n",

@@ -50,3 +50,23 @@ def test_a_feature_that_was_constant_has_no_effect(scaling):
     values = np.array([[5, 1, 0], [5, 1, 1], [900, 2, 1], [nan, nan, 1]])
     units = Encoder.learn(SCHEMA, values, np.arange(2), scaling).encode(values)
     np.testing.assert_array_equal(units[2:], [units[1]] * 2)
+
+
+@pytest.mark.parametrize("scaling", ["standard", "range", "robust"])
+def test_rows_count_by_their_weight(scaling):
+    rng = np.random.default_rng(0)
+    columns = (
+        Column(name="x", kind="numeric"),
+        Column(name="c", kind="categorical", categories=tuple("abcd")),
+    )
+    schema = Schema(features=columns, targets=(Column(name="y", kind="numeric"),))
+    values = np.column_stack([rng.normal(size=60), rng.integers(0, 3, 60), rng.normal(size=60)])
+
+    def units(rows, weights=None):
+        return Encoder.learn(schema, rows, np.arange(len(rows)), scaling, weights).encode(values)
+
+    spoilt = np.vstack([values, [[1e9, 3, 9999]] * 20])
+    for nothing in (0, 1e-12):
+        np.testing.assert_array_equal(units(spoilt, np.repeat([1, nothing], [60, 20])), units(values))
+    times = rng.integers(1, 5, 60)
+    np.testing.assert_allclose(units(values, times * 1.0), units(values.repeat(times, axis=0)), atol=1e-6)

@@ -82,6 +82,24 @@ def test_a_stray_word_is_an_error_with_two_fixes(cells):
     assert "oops" in column_of(cells, types={"x": "categorical"})[0].categories
 
 
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["1"] * 38 + ["2-10", "11-100"],
+        ["1", "2"] * 19 + ["Over 100", "3 to 5"],
+        [*NUMBERS[:15], "V57", "V45.1", "E909", "V10", "E878"],
+    ],
+)
+def test_ranges_and_codes_among_numbers_are_categories(cells):
+    assert set(column_of(cells)[0].categories) == set(cells)
+
+
+def test_a_name_may_differ_in_case_where_only_one_column_fits():
+    assert table_with({"SPEND": NUMBERS}, target="spend").schema.targets[0].name == "SPEND"
+    with pytest.raises(UserError, match="no column 'spend'"):
+        table_with({"SPEND": NUMBERS, "Spend": NUMBERS}, target="spend")
+
+
 def test_judgements_are_noted():
     assert "mixes numbers with words, as in row 4" in column_of(["0", "1", "2", "3+"])[2]
     assert "'N/A' counts as missing" in column_of(["a", "b", "N/A"])[2]

@@ -107,3 +107,10 @@ def test_a_text_files_labels_are_typed_by_their_spelling_and_written_as_spelt(sp
     predicted = prediction_frame(schema, pd.DataFrame({"x": [1, 2]}), lambda rows: np.eye(2))
     assert predicted["y"].tolist() == labels
     assert tuple(line.split(",")[0] for line in to_csv(predicted).splitlines()[1:]) == spelt
+
+
+def test_a_filled_file_keeps_its_separator_and_decimal_mark(tmp_path):
+    columns = [Column(name=name, kind="numeric", decimal=".") for name in "ab"]
+    (path := tmp_path / "rows.csv").write_text("a;b\n1,5;\n;3\n")
+    filled = fill_holes(read_source(str(path), ReadOptions()), columns, np.full((2, 2), 2.5))
+    assert to_csv(filled) == "a;b\n1,5;2,5\n2,5;3\n"

@@ -98,6 +98,16 @@ def test_two_digit_years_are_settled_by_their_column(years):
     assert parse([f"06/07/{years[0] % 100:02}"], schema)[0] == [day(years[0], 6, 7)]
 
 
+def test_the_century_does_not_depend_on_the_clock(monkeypatch):
+    class Later(dt.date):
+        today = classmethod(lambda cls: cls(2071, 1, 1))
+
+    cells = [f"06/15/{year}" for year in range(50, 66)]
+    expected = learn(cells)[0]
+    monkeypatch.setattr(dt, "date", Later)
+    assert learn(cells)[0] == expected and "1950 to 1965" in expected.notes[0]
+
+
 def test_the_century_can_be_given_or_come_from_four_digit_years():
     assert learn(["15.06.10", "15.06.12"], last_year=1950)[1][0] == day(1910, 6, 15)
     assert parse(["15.06.50"], learn(["1945-01-01", "1990-01-01"])[0])[0] == [day(1950, 6, 15)]
