@@ -61,7 +61,8 @@ class Features:
     def extras(self, values: Floats) -> Floats:
         """Parsed rows -> (rows, extras)"""
         dates = _date_parts(values[:, self.dates]).reshape(len(values), DATE_PARTS * len(self.dates))
-        return np.hstack([values[:, self.categories], dates], dtype=np.float32)
+        codes = values[:, self.categories]
+        return np.hstack([np.where(codes < 0, np.nan, codes), dates], dtype=np.float32)
 
     def wide(self, values: Floats) -> Floats:
         """Parsed rows -> wide rows"""
