@@ -4,8 +4,9 @@ import functools
 import inspect
 import os
 import re
+import reprlib
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, cast
 
@@ -18,22 +19,22 @@ from evo.config.documents import explain
 from evo.running.folder import CONFIG, MODEL, RunFolder, StoredModel
 from evo.running.model_file import model_from_bytes, model_to_bytes
 from evo.storage.store import Location, open_store
-from evo_core.data.frames import to_pandas
 from evo_core.errors import UserError, advice_as, listed
 from evo_core.families import interface
+from evo_core.io.frames import as_records, to_pandas
 from evo_core.io.settings import ReadOptions, user_path
 from evo_core.tabular.model import TableModel
 
-Table = pd.DataFrame | NDArray[Any] | Location
+Table = pd.DataFrame | NDArray[Any] | Mapping[str, object] | Sequence[Mapping[str, object]] | Location
 TABLE_FAMILIES = "`causal` or `carving`"
 
 
 class Model:
     """A trained model of any family. Get one from `load_model`, or as an estimator's `model_`.
 
-    A table is a DataFrame, an array or the path of a file; columns match by name. Beside the methods below,
-    a model has every further public method of its family's model: `dir(model)` lists them, and `help(model)`
-    documents them. It pickles as its versioned model file.
+    A table is a DataFrame, an array, the path of a file, a record such as `{"age": 61}` or a list of records;
+    columns match by name. Beside the methods below, a model has every further public method of its family's
+    model: `dir(model)` lists them, and `help(model)` documents them. It pickles as its versioned model file.
 
     Args:
         model: The family's own model.
@@ -44,6 +45,7 @@ class Model:
         self._model, self._family = model, family
         if not isinstance(model, TableModel):  # a family's own `explain`, say, keeps its own arguments
             for name in {
+                "drift",
                 "evaluate",
                 "explain",
                 "importances",
@@ -66,6 +68,8 @@ class Model:
         Returns:
             A row per row of `table`: a column per target, then `p_<class>` for each class.
         """
+        if isinstance(self._model, TableModel) and not options and (records := as_records(table)):
+            return self._model.predict(records)  # a frame of them would take longer than the prediction
         return self._model.predict(self._read(table, **options))
 
     @advice_as("keyword")
@@ -85,6 +89,8 @@ class Model:
     @advice_as("keyword")
     def predict_set(self, table: Table, coverage: float = 0.9, **options: Any) -> pd.DataFrame:
         """Predict the classes that cannot be ruled out. A row for which no class is likely enough gets none.
+
+        With `model.threshold`, a set always holds the class that `predict` decides on.
 
         Args:
             table: The rows to predict.
@@ -141,10 +147,25 @@ class Model:
         Returns:
             A row per row of `table`: a column per feature, then `base_value`, the background's mean
             prediction. Together they add up to the row's prediction. Where the class differs by row, a last
-            column, `explained`, names it.
+            column, `explained`, names it. With text columns, `attrs["words"]` has for each row each text's
+            words and their contributions, the largest first.
         """
         compared = None if background is None else self._read(background)
         return cast(pd.DataFrame, self._method("explain")(self._read(table, **options), output, compared))
+
+    @advice_as("keyword")
+    def drift(self, table: Table, **options: Any) -> pd.DataFrame:
+        """Tell which columns have moved since training.
+
+        Args:
+            table: New rows. They need no targets.
+            **options: How the file is written, as for `predict`.
+
+        Returns:
+            A row per feature, the most moved first. `drifted` is true if the change is both large and beyond
+            chance. `distance` is its size from 0 to 1, `p_value` its chance, and `change` says it in words.
+        """
+        return cast(pd.DataFrame, self._method("drift")(self._read(table, **options)))
 
     def save(self, path: Location) -> None:
         """Write the model as one file, which `load_model` and every command open under any name.
@@ -273,15 +294,20 @@ class Model:
         return [name for name, _ in methods if not name.startswith("_") and name not in hidden]
 
     def _read(self, given: Any, /, **options: Any) -> pd.DataFrame:
+        if (frame := to_pandas(given)) is not None:
+            if options:
+                raise UserError(f"{listed(options)} describes a file, and this table is none.")
+            return frame
+        if not isinstance(given, np.ndarray | str | os.PathLike):
+            raise UserError(
+                "A table is a DataFrame, an array, a path, a record or a list of records. "
+                f"This is {reprlib.repr(given)}."
+            )
         try:
             how = ReadOptions(**options)
         except ValidationError as error:
             raise explain(error, ReadOptions) from None
-        if (frame := to_pandas(given)) is None:
-            return self._model.read(given if isinstance(given, np.ndarray) else os.fspath(given), how)
-        if options:
-            raise UserError(f"{listed(options)} describes a file, and this table is a DataFrame.")
-        return frame
+        return self._model.read(given if isinstance(given, np.ndarray) else os.fspath(given), how)
 
     def _method(self, name: str, family: str = TABLE_FAMILIES) -> Any:
         if not hasattr(self._model, name):

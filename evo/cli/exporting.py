@@ -16,15 +16,14 @@ def export(
     from evo.cli.endings import plain_endings
     from evo.cli.outputs import check_out, write_bytes
     from evo.cli.terminal import show
-    from evo.export import to_onnx
+    from evo.export import inputs, to_onnx
 
     with plain_endings():
         check_out(out, model)
         opened = using.opened_model(model)
         write_bytes(to_onnx(opened), out)
-    from evo.export.columns import meaning
     from evo_core.tabular.model import TableModel
 
     assert isinstance(opened, TableModel)  # no other model is exported
-    for column in opened.schema.features:
-        show(f"{column.name}: {meaning(column)}")
+    for each in inputs(opened):
+        show(f"{each.name}: {each.meaning}")

@@ -14,12 +14,12 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from evo.config.settings import Backend
 from evo.estimators.base import CausalNet, Rows
-from evo.storage.migrations.pickles import unpickle
-from evo_core.data.frames import to_pandas
 from evo_core.data.schema import Column, LabelType
 from evo_core.errors import UserError
 from evo_core.families.causal.protocol import CausalModel
+from evo_core.io.frames import to_pandas
 from evo_core.io.limits import MAX_CLASSES
+from evo_core.types import Floats, Mask
 
 LABEL_TYPES: dict[str, LabelType] = {"b": "bool", "i": "int", "u": "int", "f": "float"}  # by NumPy's kind
 CLASS_WEIGHT = (
@@ -81,7 +81,12 @@ class CausalNetClassifier(ClassifierMixin, CausalNet):  # type: ignore[misc]
             label: weight for label, weight in self.class_weight.items() if label in self.classes_.tolist()
         }
         weights = known if len(known) == len(self.classes_) else self.class_weight
-        return {"model": {"class_weight": {str(label): weight for label, weight in weights.items()}}}
+        # The rows of a class that weighs 0 are left out, so its weight no longer matters.
+        return {"model": {"class_weight": {str(label): 1 if w == 0 else w for label, w in weights.items()}}}
+
+    def _counts(self, y: Floats) -> Mask:
+        weights = self.class_weight if isinstance(self.class_weight, dict) else {}
+        return np.array([weights.get(label) != 0 for label in self.classes_.tolist()])[y[:, 0].astype(int)]
 
     def fit(self, X: Rows, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Search for the ensemble that best predicts `y`.
@@ -94,22 +99,25 @@ class CausalNetClassifier(ClassifierMixin, CausalNet):  # type: ignore[misc]
         Returns:
             This estimator.
         """
-        y = _required(y)
-        frame, labels = self._frame(X, reset=True), column_or_1d(y, warn=True)
-        check_consistent_length(frame, labels)
-        if pd.isna(labels).any():
-            raise UserError("y contains NaN. Leave out the rows without a label.")
-        if isinstance(y, pd.Series):
-            labels = labels.astype(getattr(y.dtype, "numpy_dtype", labels.dtype))  # Int64 came out as floats
-        check_classification_targets(labels)
-        self.classes_, codes = np.unique(labels, return_inverse=True)
-        if not 2 <= len(self.classes_) <= MAX_CLASSES:
-            raise UserError(f"y has {len(self.classes_)} class(es); it needs 2 to {MAX_CLASSES}.")
-        (name,) = _target_names(y, 1, frame)
-        label_type = LABEL_TYPES.get(self.classes_.dtype.kind, "str")
-        categories = tuple(map(str, self.classes_))
-        target = Column(name=name, kind="categorical", categories=categories, label_type=label_type)
-        return self._search(frame, [target], codes[:, None].astype(float), sample_weight)
+        with self._undone_on_failure():
+            y = _required(y)
+            frame, labels = self._frame(X, reset=True), column_or_1d(y, warn=True)
+            check_consistent_length(frame, labels)
+            if pd.isna(labels).any():
+                raise UserError("y contains NaN. Leave out the rows without a label.")
+            if isinstance(y, pd.Series):
+                labels = labels.astype(
+                    getattr(y.dtype, "numpy_dtype", labels.dtype)
+                )  # Int64 came out as floats
+            check_classification_targets(labels)
+            self.classes_, codes = np.unique(labels, return_inverse=True)
+            if not 2 <= len(self.classes_) <= MAX_CLASSES:
+                raise UserError(f"y has {len(self.classes_)} class(es); it needs 2 to {MAX_CLASSES}.")
+            (name,) = _target_names(y, 1, frame)
+            label_type = LABEL_TYPES.get(self.classes_.dtype.kind, "str")
+            categories = tuple(map(str, self.classes_))
+            target = Column(name=name, kind="categorical", categories=categories, label_type=label_type)
+            return self._search(frame, [target], codes[:, None].astype(float), sample_weight)
 
     def predict_proba(self, X: Rows) -> NDArray[np.float64]:
         """Predict calibrated probabilities.
@@ -169,12 +177,13 @@ class CausalNetRegressor(RegressorMixin, CausalNet):  # type: ignore[misc]
         Returns:
             This estimator.
         """
-        y, frame = _required(y), self._frame(X, reset=True)
-        values = check_array(y, ensure_2d=False, dtype=float, input_name="y")
-        check_consistent_length(frame, values)
-        self._is_flat, values = values.ndim == 1, values.reshape(len(values), -1)
-        targets = [Column(name=name, kind="numeric") for name in _target_names(y, values.shape[1], frame)]
-        return self._search(frame, targets, values, sample_weight)
+        with self._undone_on_failure():
+            y, frame = _required(y), self._frame(X, reset=True)
+            values = check_array(y, ensure_2d=False, dtype=float, input_name="y")
+            check_consistent_length(frame, values)
+            self._is_flat, values = values.ndim == 1, values.reshape(len(values), -1)
+            targets = [Column(name=name, kind="numeric") for name in _target_names(y, values.shape[1], frame)]
+            return self._search(frame, targets, values, sample_weight)
 
     def predict(self, X: Rows) -> NDArray[np.float64]:
         """Predict the targets.
@@ -233,8 +242,9 @@ class CausalNetImputer(OneToOneFeatureMixin, TransformerMixin, CausalNet):  # ty
         Returns:
             This estimator.
         """
-        frame = self._frame(X, reset=True)
-        return self._search(frame, [], np.empty((len(frame), 0)))
+        with self._undone_on_failure():
+            frame = self._frame(X, reset=True)
+            return self._search(frame, [], np.empty((len(frame), 0)))
 
     def transform(self, X: Rows) -> pd.DataFrame | NDArray[Any]:
         """Fill each missing cell with its likeliest value. A column that `fit` left out stays as it is.
@@ -276,6 +286,8 @@ def load_estimator(path: str | os.PathLike[str]) -> Any:
     Returns:
         The estimator, or the pipeline or other object that was saved with it inside.
     """
+    from evo.storage.migrations.pickles import unpickle
+
     try:
         with Path(path).expanduser().open("rb") as file:
             return unpickle(file)

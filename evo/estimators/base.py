@@ -2,6 +2,8 @@
 
 import logging
 import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, Self, cast
@@ -19,17 +21,17 @@ from evo.model import Model
 from evo.running.observer import Observer
 from evo.running.start import run_in_memory
 from evo_core.data.copies import equal_rows, find_copies
-from evo_core.data.frames import to_pandas
 from evo_core.data.inference import infer_schema
 from evo_core.data.schema import Column, Table
 from evo_core.data.splits import SplitSettings
 from evo_core.errors import DataWarning, UserError, advice_as
+from evo_core.io.frames import to_pandas
 from evo_core.io.names import unique_names
 from evo_core.io.settings import TableSettings
 from evo_core.tabular.model import TableModel
-from evo_core.types import Floats
+from evo_core.types import Floats, Mask
 
-Rows = pd.DataFrame | ArrayLike
+Rows = pd.DataFrame | ArrayLike | Mapping[str, object] | Sequence[Mapping[str, object]]
 FAMILY = "causal"
 SECTIONS = ("data", "split", "model", "search", "execution")  # of a config
 MERGED_SHARE = 0.75  # copies that leave no more of a table than this become weights
@@ -125,6 +127,16 @@ class CausalNet(BaseEstimator):  # type: ignore[misc]
             raise AttributeError(str(error)) from None
         return np.asarray(rises / (rises.sum() or 1))
 
+    @contextmanager
+    def _undone_on_failure(self) -> Iterator[None]:
+        """A `fit` that fails leaves the estimator as it was: unfitted, or with its earlier model whole."""
+        before = dict(vars(self))
+        try:
+            yield
+        except BaseException:
+            self.__dict__ = before
+            raise
+
     def _sections(self) -> dict[str, Any]:
         """The settings that follow from a subclass and its own parameters."""
         return {}
@@ -161,6 +173,8 @@ class CausalNet(BaseEstimator):  # type: ignore[misc]
     def _frame(self, X: Rows, reset: bool) -> pd.DataFrame:
         """scikit-learn checks the names; after that, columns go by position."""
         if (frame := to_pandas(X)) is not None:
+            if not reset and isinstance(X, Mapping | list):  # a record's keys have no order
+                frame = _in_order(frame, getattr(self, "feature_names_in_", ()))
             validate_data(self, frame, reset=reset, skip_check_array=True)
         else:
             if isinstance(X, np.ndarray) and X.dtype == object:
@@ -179,16 +193,17 @@ class CausalNet(BaseEstimator):  # type: ignore[misc]
         config = self._config()
         data, split = cast(TableSettings, config.data), cast(SplitSettings, config.split)
         aside = [name for name in (split.group, split.time) if name]
-        if (weights := _checked_weights(sample_weight, len(frame))) is not None:
-            if data.weight:
-                raise UserError(
-                    "The rows have weights twice. Give `sample_weight` or `data.weight`, not both."
-                )
-            frame, y, weights = frame[weights > 0], y[weights > 0], weights[weights > 0]
+        weights = _checked_weights(sample_weight, len(frame))
+        if weights is not None and data.weight:
+            raise UserError("The rows have weights twice. Give `sample_weight` or `data.weight`, not both.")
+        if not (kept := self._counts(y) & (True if weights is None else weights > 0)).any():
+            raise UserError("`class_weight` leaves no row with a weight above zero.")
+        if not kept.all():
+            frame, y, weights = frame[kept], y[kept], None if weights is None else weights[kept]
         # A column that is empty in this fold may hold anything in the next.
         empty = [name for name in self._names if frame[name].isna().all() and name not in data.drop]
         data = data.model_copy(update={"drop": (*data.drop, *empty)})
-        table = infer_schema(frame, data, aside=aside, tidy=False)
+        table = infer_schema(frame, data, aside=aside, time=split.time, tidy=False)
         for note in table.schema.notes:
             warnings.warn(note, DataWarning, stacklevel=3)
         schema = table.schema.model_copy(update={"targets": tuple(targets)})
@@ -206,6 +221,10 @@ class CausalNet(BaseEstimator):  # type: ignore[misc]
         front = [(found.size, found.fitness, found.description["roles"]) for found in result.pareto_front]
         self.pareto_front_ = pd.DataFrame(front, columns=["columns", "fitness", "roles"])
         return self
+
+    def _counts(self, y: Floats) -> Mask:
+        """Which rows the estimator's own parameters give any weight."""
+        return np.ones(len(y), bool)
 
     def _predict(self, X: Rows) -> NDArray[np.float64]:
         return np.ascontiguousarray(self._fitted().predict_numbers(self._frame(X, reset=False)).T, float)
@@ -248,8 +267,11 @@ def _in_standard_form(table: Table, merge: bool) -> Table:
     else:
         return replace(table, weights=None)
     order = np.lexsort(table.values[firsts].T)
-    kept = firsts[order]
-    return replace(table, values=table.values[kept], rows=table.rows[kept], weights=weights[order])
+    return replace(table.only(firsts[order]), weights=weights[order])
+
+
+def _in_order(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    return frame[list(names)] if set(names) == set(frame.columns) else frame
 
 
 def _has_text(rows: ArrayLike) -> bool:

@@ -1,13 +1,16 @@
 """A model as an ONNX file, from raw columns to answers. The package `onnx` is imported only to write one."""
 
 from importlib.util import find_spec
+from typing import Any
 
+from evo.export.signature import Input
 from evo_core.errors import UserError
 from evo_core.families.carving.model import CarvingModel
 from evo_core.families.causal.deep.model import DeepModel
 from evo_core.families.causal.paper.family import PaperModel
 from evo_core.families.causal.shallow.family import ShallowModel
 from evo_core.families.interface import Model
+from evo_core.tabular.model import TableModel
 
 _FAMILIES = {"evo_core.families.crf": "`crf`", "evo_core.families.interventions": "`interventions`"}
 
@@ -32,6 +35,11 @@ def why_not(model: Model) -> str | None:
         f"{what} cannot be exported to ONNX. That takes a run with a target, of the presets `default` or "
         "`shallow` or of the family `carving`."
     )
+
+
+def inputs(model: TableModel[Any]) -> list[Input]:
+    """What the exported model takes, without building it."""
+    return [Input.of(column) for column in model.schema.features]
 
 
 def to_onnx(model: Model) -> bytes:

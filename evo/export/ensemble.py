@@ -10,6 +10,7 @@ from google.protobuf.message import EncodeError
 
 from evo.export.columns import date_parts, encoded_units, parsed_rows
 from evo.export.networks import carved_answers, deep_answers, guessed_units, shallow_answers
+from evo.export.signature import Input
 from evo_core.data.output import typed_labels
 from evo_core.errors import DataWarning, Fix, UserError
 from evo_core.families.carving.model import CarvingModel
@@ -28,7 +29,10 @@ def onnx_model(model: Exportable) -> bytes:
     names = {column.name for column in schema.features}
     rows = parsed_rows(graph, schema.features)
     average = _in_blocks(partial(_average, model), rows, len(schema.features), encoded.outputs)
-    metadata = {"targets": [target.name for target in schema.targets]}
+    metadata: dict[str, object] = {
+        "targets": [target.name for target in schema.targets],
+        "units": {column.name: unit for column in schema.columns if (unit := Input.of(column).unit)},
+    }
     outputs: dict[str, tuple[Tensor, list[int | str]]] = {}
     if encoded.classes:
         probabilities = (model.inverse_temperature * average.clip(LEAST_PROBABILITY).op("Log")).softmax()

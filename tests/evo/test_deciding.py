@@ -100,6 +100,23 @@ def test_sets_hold_the_truth_as_often_as_asked(folder):
     sets = pd.read_csv(io.StringIO(ended.stdout))
     holds = np.where(clinic(3000, 1)["ill"], sets["in_True"], sets["in_False"])
     assert holds.mean() == pytest.approx(0.9, abs=0.03)
+    assert np.where(sets["ill"], sets["in_True"], sets["in_False"]).all()
+
+
+def test_drift_names_the_column_that_moved(model):
+    rows = clinic(500, 2).drop(columns="ill")
+    assert not model.drift(rows)["drifted"].any()
+    found = model.drift(rows.assign(age=rows["age"] + 8))
+    assert found["drifted"].tolist() == [True] + [False] * 6 and found.index[0] == "age"
+
+
+def test_a_reason_names_the_class_and_the_columns_that_moved_it_most(model):
+    row = clinic(1, 2).assign(age=90, marker=0.0, smokes="yes")
+    (reason,) = model._model.reasons(row, model.explain(row), most=2)
+    assert [(part.column, part.cell) for part in reason.parts] == [("age", "90"), ("smokes", "yes")]
+    total = reason.base + sum(part.contribution for part in reason.parts) + reason.rest
+    assert total == pytest.approx(model.predict(row)["p_True"][0], abs=1e-6)
+    assert str(reason).startswith("the probability of 'True' is 0.")
 
 
 def test_a_saved_model_opens_in_every_command_under_any_name(folder, model, tmp_path):

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -127,3 +128,26 @@ def test_more_effort_trains_more_genomes():
     fits = (CausalNetRegressor(effort=x, settings=settings, random_state=0).fit(X, y) for x in (0.1, 0.5))
     less, more = (regressor.history_["evaluations"].iloc[-1] for regressor in fits)
     assert less < more
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_class_of_no_weight_is_as_rows_of_no_weight_and_is_never_said(classes):
+    X = curves()[["x", "z"]]
+    y = np.digitize(X["x"], [-0.3, 0.3][: classes - 1])
+    by_class = CausalNetClassifier(**QUICK, class_weight={0: 0, 1: 1}).fit(X, y)
+    by_row = CausalNetClassifier(**QUICK).fit(X, y, sample_weight=y > 0)
+    np.testing.assert_array_equal(by_class.predict_proba(X), by_row.predict_proba(X))
+    assert by_class.classes_.tolist() == [0, 1, 2][:classes] and 0 not in by_class.predict(X)
+
+
+def test_a_failed_fit_leaves_the_estimator_as_it_was():
+    X, classifier = curves()[["x", "z"]], CausalNetClassifier(**QUICK)
+    with pytest.raises(ValueError, match="1 class"):
+        classifier.fit(X, ["only"] * len(X))
+    with pytest.raises(NotFittedError):
+        classifier.predict(X)
+    said = classifier.fit(X, X["x"] > 0).predict(X)
+    with pytest.raises(ValueError, match="sample_weight"):
+        classifier.fit(X[["z"]], np.where(X["z"] > 0, "up", "down"), sample_weight=-1)
+    np.testing.assert_array_equal(classifier.predict(X), said)
+    np.testing.assert_array_equal(classifier.predict(X[["z", "x"]].to_dict("records")), said)

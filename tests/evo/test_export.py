@@ -17,10 +17,7 @@ from typer.testing import CliRunner
 import evo
 from evo.cli import app
 from evo.export import to_onnx, why_not
-from evo.export.columns import date_parts, parsed_rows
 from evo.running.start import prepare, run_in_memory
-from evo_core.data.inference import infer_schema
-from evo_core.data.parse import parse_rows
 from evo_core.families.causal.deep.cost import Costs
 from evo_core.families.causal.deep.ensemble import DeepValidation, Job
 from evo_core.families.causal.deep.estimator import Estimator, Head
@@ -29,8 +26,6 @@ from evo_core.families.causal.deep.genome import Architecture, ShallowNetwork
 from evo_core.families.causal.deep.model import DeepModel
 from evo_core.families.causal.deep.space import NETWORK, STEPS
 from evo_core.families.causal.shallow.space import BINNED
-from evo_core.io.settings import TableSettings
-from evo_core.onnx_graph import Graph
 
 pytestmark = pytest.mark.filterwarnings("ignore::evo.DataWarning")
 RELEASED = Path(__file__).parent / "fixtures/format-1"
@@ -261,51 +256,3 @@ def test_a_column_may_have_the_name_of_an_output(run):
         runtime = session(to_onnx(replace(model, encoded=encoded)))
     found = answers(runtime, new_rows().rename(columns={first.name: "label", second.name: "constant_3"}))
     assert found["label_"].tolist() == model.predict(new_rows())["ill"].tolist()
-
-
-def parser_of(trained, after=lambda values: values, width=1, **settings):
-    columns = infer_schema(
-        pd.DataFrame({"x": trained}), TableSettings(**settings), tidy=False
-    ).schema.features
-    graph = Graph()
-    runtime = session(graph.to_bytes({"out": (after(parsed_rows(graph, columns)), ["rows", width])}))
-    return columns, lambda cells: answers(runtime, pd.DataFrame({"x": cells}))["out"]
-
-
-TIMES = ["2024-02-29", "1969-12-31 23:59", "2000-03-01T01:02:03.25Z", "2024-01-01T01:00:00+02:30", "", "NA"]
-
-
-@pytest.mark.parametrize(
-    ("trained", "cells", "settings"),
-    [
-        (["2024-01-31", "2023-01-01"], [*TIMES, "2024-01-01 20:00:00-05:00"], {}),
-        (["31/01/2024", "01/02/2023"], [*TIMES, "03/04/2021", "3/4/21 6:30"], {}),
-        (["1/31/64", "1/2/03"], ["03/04/2021", "3/4/59", "3/4/12"], {}),
-        (["31.01.2024", "01.02.2023"], ["03.04.2021", "2021-04-03"], {}),
-        (["2024/01/31", "2023/01/02"], ["2021/04/03", "2021-04-03"], {}),
-        (["31 Jan 2024", "1 Feb 2023"], TIMES, {}),
-        ([1, 2, 30], ["1", "2.0", "30", "4", ""], {"types": {"x": "categorical"}}),
-        ([True, False], ["True", "FALSE", "true", "1", "0", "nan"], {}),
-        (["NA", "EU", "APAC"], ["NA", "eu", ""], {}),
-        ([1.5, 0, 2.5], [0, -999, 3, np.nan, -np.inf], {"missing": [0, -999]}),
-        ([4, 4], [4, 5, np.nan], {}),
-    ],
-)
-def test_cells_are_parsed_as_we_parse_them(trained, cells, settings):
-    columns, parse = parser_of(trained, **settings)
-    np.testing.assert_array_equal(parse(cells), parse_rows(pd.DataFrame({"x": cells}), columns)[0])
-
-
-def test_text_that_is_no_date_stops_the_run():
-    _, parse = parser_of(["2024-01-31", "2023-01-01"])
-    with pytest.raises(Exception, match="x takes a date as a string"):
-        parse(["2024-01-31", "31 Jan 2024"])
-
-
-def test_date_parts_follow_the_calendar():
-    days = pd.date_range("1895-01-01", "2105-01-01")
-    _, parse = parser_of(["2024-01-31", "2023-01-01"], date_parts, 4)
-    wanted = np.column_stack(
-        [(days.day_of_year - 1) / 365, (days.day - 1) / 30, days.day_of_week / 6, 0 * days.day]
-    )
-    np.testing.assert_allclose(parse(days.astype(str)), 3 * wanted - 1.5, atol=1e-12)

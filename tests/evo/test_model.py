@@ -77,3 +77,25 @@ def test_keywords_say_how_a_file_is_written(tmp_path):
     assert list(model.predict(path, encoding="cp1252")) == ["café", "b"]
     with pytest.raises(evo.UserError, match="Did you mean 'encoding'"):
         model.predict(path, encodng="cp1252")
+
+
+def test_records_are_a_table_like_any_other():
+    model, rows = evo.load_model(STORED / "default"), pd.read_csv(STORED / "default-rows.csv")
+    wanted, records = model.predict(rows), rows.to_dict("records")
+    for given in (records, rows.to_dict("list")):
+        pd.testing.assert_frame_equal(model.predict(given), wanted)
+    pd.testing.assert_frame_equal(model.predict(dict(reversed(records[0].items()))), wanted.head(1))
+    first, *others = rows.columns
+    lacking = [records[0], {name: records[0][name] for name in others}]
+    pd.testing.assert_frame_equal(
+        model.predict(lacking), model.predict([records[0], records[0] | {first: None}])
+    )
+    for given, words in (
+        ({"a": 1}, "lacks"),
+        ({}, "lacks"),
+        ([], "list of records"),
+        ([[1, 2]], "an array"),
+        (3, "a path"),
+    ):
+        with pytest.raises(evo.UserError, match=words):
+            model.predict(given)

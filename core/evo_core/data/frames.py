@@ -2,6 +2,8 @@
 
 import warnings
 from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,30 +12,36 @@ from evo_core.data.output import SPELLINGS, fill_holes, typed_labels
 from evo_core.data.parse import locate, parse_records, parse_rows, record_cells
 from evo_core.data.schema import Column, Schema
 from evo_core.data.texts import Texts
+from evo_core.data.values import Same
 from evo_core.errors import DataWarning, UserError
 from evo_core.io.cells import MARKERS, spell
 from evo_core.io.frames import Records, records_frame
 from evo_core.io.frames import to_pandas as to_pandas
-from evo_core.types import Floats
+from evo_core.types import Floats, Indices
 
 
 def prediction_frame(
-    schema: Schema, table: pd.DataFrame, predict: Callable[[Floats], Floats]
+    schema: Schema, table: pd.DataFrame | Records, predicted: Floats, said: Indices | None
 ) -> pd.DataFrame:
-    """A row for each row of a table: a column for each target, then `p_<class>` for each class."""
-    if not schema.targets:
-        raise UserError("This model was trained without a target. It can fill missing values: use impute.")
-    predicted = predict(parsed(table, schema.features))
-    names = [target.name for target in schema.targets]
-    if schema.task != "classification":
-        return pd.DataFrame(predicted.T, index=table.index, columns=names)
-    classes = schema.targets[0].categories
-    frame = pd.DataFrame(predicted.T, index=table.index, columns=[f"p_{name}" for name in classes])
-    labels = typed_labels(schema.targets[0])
-    frame.insert(0, names[0], labels[predicted.argmax(axis=0)], allow_duplicates=True)
-    if labels.dtype == bool:
-        frame.attrs[SPELLINGS] = {names[0]: sorted(classes, key=str.lower)}
+    """Predictions (outputs, rows) for a table: a column for each target, then `p_<class>` for each class."""
+    index = table.index if isinstance(table, pd.DataFrame) else pd.RangeIndex(len(table))
+    names, labels, spellings = _outputs(Same(schema.targets))
+    if said is None:
+        return pd.DataFrame(predicted.T, index, names.copy())
+    frame = pd.DataFrame(dict(enumerate([labels.take(said), *predicted])), index, copy=False)
+    frame.columns = names.copy()
+    frame.attrs |= {SPELLINGS: {names[0]: list(spellings)}} if spellings else {}
     return frame
+
+
+@lru_cache(maxsize=8)
+def _outputs(targets: Same) -> tuple[pd.Index, Any, list[str]]:
+    """The columns' names, the typed labels, and how training spelt False and True. One row must be quick."""
+    first = targets.columns[0]
+    names = [*(target.name for target in targets.columns), *(f"p_{name}" for name in first.categories)]
+    labels = typed_labels(first)
+    spellings = sorted(first.categories, key=str.lower) if labels.dtype == bool else []
+    return pd.Index(names), pd.Series(labels).values, spellings
 
 
 def filled_frame(schema: Schema, table: pd.DataFrame, complete: Callable[[Floats], Floats]) -> pd.DataFrame:

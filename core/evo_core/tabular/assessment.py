@@ -7,7 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from evo_core.bundle import Bundle
+from evo_core.data.splits import groups_in
+from evo_core.data.texts import Texts
 from evo_core.randomness import stream
+from evo_core.serialisation import unpack
 from evo_core.tabular.metrics import Decision, measure, measure_all, rmse
 from evo_core.tabular.record import suitable_measure
 from evo_core.types import Floats, Indices
@@ -28,10 +31,17 @@ def assess(model: TableModel[Any], dataset: Dataset[Any], test: Bundle) -> dict[
     values, weights = test.arrays["values"].astype(float), test.arrays.get("weights")
     sections: dict[str, Any] = {"rows": {}, "test": {}, "baseline": {}}
     if len(values) and model.schema.targets:
-        groups = test.arrays.get("keys") if dataset.split.group else None
-        sections |= measured(model, values, weights, groups)
+        groups = (
+            groups_in(test.arrays["keys"], dataset.split)
+            if dataset.split.group and "keys" in test.arrays
+            else None
+        )
+        texts = unpack(Texts, test)
+        sections |= measured(model, values, weights, groups, texts)
         best, (features, truth) = model.best(), features_and_truth(model, values)
-        sections["best_network"] = measure_all(best.predict_values(features), truth, weights, best.decision)
+        sections["best_network"] = measure_all(
+            best.predict_values(features, texts), truth, weights, best.decision
+        )
     if len(model.record.importances):
         sections["importances"] = model.importances().to_dict()
     return sections | {"rows": {"search": len(dataset.rows), "test": len(values)}}
@@ -44,7 +54,11 @@ def features_and_truth(model: TableModel[Any], values: Floats) -> tuple[Floats, 
 
 
 def measured(
-    model: TableModel[Any], values: Floats, weights: Floats | None, groups: Indices | None = None
+    model: TableModel[Any],
+    values: Floats,
+    weights: Floats | None,
+    groups: Indices | None = None,
+    texts: Texts | None = None,
 ) -> dict[str, Any]:
     """Measure a model, and a baseline that knows only the targets of its training rows.
 
@@ -57,7 +71,7 @@ def measured(
         model.encoded.classes,
         model.decision,
     )
-    predicted, usual = model.predict_values(features), model.record.usual
+    predicted, usual = model.predict_values(features, texts), model.record.usual
     if not len(usual):
         usual = np.average(np.arange(classes)[:, None] == truth if classes else truth, 1, weights)
     test = measure_all(predicted, truth, weights, decision)

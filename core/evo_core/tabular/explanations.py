@@ -1,24 +1,32 @@
 """What a model relies on: each column's importance, its contribution to a row, and its mean effect."""
 
 import math
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 from numpy.random import Generator
 
 from evo_core.batches import row_blocks
+from evo_core.data.privacy import LEAST_ROWS
 from evo_core.data.schema import Column
+from evo_core.data.texts import Texts
 from evo_core.randomness import stream
 from evo_core.tabular.calibration import logarithm
+from evo_core.tabular.summaries import quantiles
 from evo_core.types import Floats, Indices
 
 Predict = Callable[[Floats], Floats]  # rows -> probabilities, or values in the table's units: (outputs, rows)
+PredictWithTexts = Callable[[Floats, Texts], Floats]
 
 BLOCK_CELLS = 1_000_000  # of the altered rows that are made at a time
 LEAST_SHUFFLED_ROWS, MOST_SHUFFLES = 16, 10
 BACKGROUND_GROUPS, GROUP_ROWS = 4, 8
 EVALUATIONS = 2048  # of the model, to explain one row
 GRID_POINTS, MOST_CATEGORIES = 20, 12
+MOST_WORDS = 100  # of a text, that get a contribution of their own
+_UNSPACED = r"\u3040-\u30ff\u3400-\u9fff"  # Chinese and Japanese: each character stands alone
+_WORD = re.compile(rf"([{_UNSPACED}]|(?:[^\W{_UNSPACED}]|[\u0300-\u036f\u0900-\u0e7f])+)")
 
 
 def rows_to_shuffle(held_out: Indices, columns: int, predictions: int, rng: Generator) -> Indices:
@@ -65,16 +73,88 @@ def loss_rises(losses: Sequence[Floats], shares: Sequence[float], has_classes: b
     return rises
 
 
-def made_up_rows(values: Floats, rng: Generator) -> Floats:
+def made_up_rows(values: Floats, columns: Sequence[Column], rng: Generator) -> Floats:
     """A background that stands for a table, and holds none of its rows.
 
     Each group of rows gives every column's quantiles, missing values among them, in an order of its own.
     `values` come sorted by the target, so that a group's rows are alike.
     """
-    groups = np.array_split(values, min(BACKGROUND_GROUPS, len(values)))
+    groups = int(np.clip(len(values) // (GROUP_ROWS * LEAST_ROWS), 1, BACKGROUND_GROUPS))
+    made = (
+        np.column_stack([_typical(cells, column) for cells, column in zip(group.T, columns, strict=True)])
+        for group in np.array_split(values, groups)
+    )
+    return np.vstack([rng.permuted(each, axis=0) for each in made])
+
+
+def _typical(cells: Floats, column: Column) -> Floats:
+    """(GROUP_ROWS,) A category stands for enough rows, but a hash may not: all become the same one."""
     shares = (np.arange(GROUP_ROWS) + 0.5) / GROUP_ROWS
-    quantiles = (np.sort(group, axis=0)[(shares * len(group)).astype(np.intp)] for group in groups)
-    return np.vstack([rng.permuted(each, axis=0) for each in quantiles])
+    if column.kind != "numeric":
+        return np.sort(np.maximum(cells, -1))[(shares * len(cells)).astype(np.intp)]
+    known = max(np.mean(~np.isnan(cells)), 1e-9)
+    found = np.where(shares < known, quantiles(cells, shares / known), np.nan)
+    return found.round() if column.whole else found
+
+
+def with_text_places(
+    predict: PredictWithTexts, values: Floats, texts: Texts
+) -> tuple[Predict, Floats, Indices]:
+    """Lets texts be shuffled as numbers are: each gets a further column that says whose text a row has.
+
+    Returns:
+        The function that predicts such rows, the rows, and the feature that owns each of their columns.
+    """
+    width = values.shape[1]
+    cells = {at: np.array(texts.strings(at), object) for at in texts.columns.tolist()}
+
+    def of_places(rows: Floats) -> Floats:
+        places = rows[:, width:].T.astype(np.intp)
+        taken = {at: cells[at][own].tolist() for at, own in zip(cells, places, strict=True)}
+        return predict(rows[:, :width], Texts.of(taken))
+
+    places = np.tile(np.arange(len(values))[:, None], len(cells))
+    return of_places, np.hstack([values, places]), np.append(np.arange(width), texts.columns)
+
+
+def explain_row(
+    predict: PredictWithTexts, output: int, row: Floats, cells: Mapping[int, str], background: Floats
+) -> tuple[Floats, dict[int, list[tuple[str, float]]]]:
+    """Each column's contribution to one output, and for each text in `cells` its words', the largest first.
+
+    A word is switched on and off as a column is. The background has no words, and a text's contribution
+    includes those of its words.
+    """
+    width, pieces = len(row), {at: np.array(_WORD.split(cell), object) for at, cell in cells.items()}
+    words: list[tuple[int, str]] = []  # the text that each is in, and the word
+    switches = {}  # for each piece of a text: its word's switch, or else the column's own
+    for at, own in pieces.items():
+        found = list(dict.fromkeys(word.casefold() for word in own[1::2]))[:MOST_WORDS]
+        places = {word: width + len(words) + place for place, word in enumerate(found)}
+        switches[at] = np.array([places.get(piece.casefold(), -1) for piece in own])
+        words += [(at, word) for word in found]
+    rests = {at: width + len(words) + place for place, at in enumerate(pieces)}
+
+    def of_switches(rows: Floats) -> Floats:
+        texts = {}
+        for at, own in pieces.items():
+            is_on = rows[:, np.where(switches[at] < 0, rests[at], switches[at])] > 0
+            texts[at] = ["".join(each).strip() for each in np.where(is_on, own, " ").tolist()]
+        return np.asarray(predict(rows[:, :width], Texts.of(texts))[output])
+
+    more = (0, len(words) + len(rests))
+    shares = shapley_values(
+        of_switches, np.pad(row, more, constant_values=1), np.pad(background, ((0, 0), more))
+    )
+    owners = np.array([*range(width), *(at for at, _ in words), *rests])
+    ranked = sorted(zip(words, shares[width:].tolist(), strict=False), key=lambda pair: -abs(pair[1]))
+    by_text = {at: [(word, share) for (owner, word), share in ranked if owner == at] for at in pieces}
+    return np.bincount(owners, shares), by_text
+
+
+def blank_texts(columns: Sequence[int], rows: int) -> Texts:
+    """The texts of a background."""
+    return Texts.of({at: [""] * rows for at in columns})
 
 
 def shapley_values(predict: Callable[[Floats], Floats], row: Floats, background: Floats) -> Floats:
@@ -117,7 +197,8 @@ def mean_effect(predict: Predict, background: Floats, at: int, column: Column) -
         The values (points,), and the predictions (outputs, points).
     """
     grid, counts = np.unique(background[~np.isnan(background[:, at]), at], return_counts=True)
-    if column.kind == "categorical":
+    if column.kind != "numeric":
+        grid, counts = grid[grid >= 0], counts[grid >= 0]
         is_short = len(column.categories) <= MOST_CATEGORIES
         grid = np.arange(len(column.categories)) if is_short else grid[np.argsort(-counts)[:MOST_CATEGORIES]]
     else:

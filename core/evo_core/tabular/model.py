@@ -16,15 +16,25 @@ from evo_core.batches import row_blocks
 from evo_core.bundle import Bundle
 from evo_core.data.encoded_schema import EncodedSchema
 from evo_core.data.schema import Schema
-from evo_core.errors import DataWarning, UserError, counted, suggest
+from evo_core.data.texts import Texts
+from evo_core.errors import DataWarning, UserError, counted, quoted, suggest
 from evo_core.model import Model
 from evo_core.randomness import stream
 from evo_core.tabular.assessment import features_and_truth, measured
 from evo_core.tabular.calibration import tempered
 from evo_core.tabular.conformal import Conformal
 from evo_core.tabular.decision import class_index
-from evo_core.tabular.explanations import loss_rises, rows_to_shuffle, shapley_values, shuffled_losses
+from evo_core.tabular.drift import compare
+from evo_core.tabular.explanations import (
+    blank_texts,
+    explain_row,
+    loss_rises,
+    rows_to_shuffle,
+    shuffled_losses,
+    with_text_places,
+)
 from evo_core.tabular.metrics import Decision
+from evo_core.tabular.reasons import Part, Reason
 from evo_core.tabular.record import ValidationRecord
 from evo_core.threads import one_blas_thread
 from evo_core.types import Floats
@@ -32,10 +42,12 @@ from evo_core.types import Floats
 if TYPE_CHECKING:
     import pandas as pd
 
+    from evo_core.io.frames import Records
+
 
 SHUFFLED_PREDICTIONS = 200_000  # for importances on a table of the user's
 MOST_BACKGROUND_ROWS = 100
-BASE_VALUE, EXPLAINED = "base_value", "explained"
+BASE_VALUE, EXPLAINED, WORDS = "base_value", "explained", "words"
 NO_RECORD = "One from version 0.1 has none, nor has the best base estimator alone."
 BLOCK_ROWS, BLOCK_CELLS = 8192, 2_000_000  # the most that are encoded at a time
 
@@ -72,7 +84,7 @@ class TableModel(Model, Generic[Estimator]):
     internal_methods: ClassVar[tuple[str, ...]] = (
         *("predict_numbers", "predict_values", "average", "encode", "ready", "in_blocks"),
         *("complete", "complete_values", "best_network"),
-        *("assess", "labelled_rows", "output_names", "abilities"),
+        *("assess", "labelled_rows", "output_names", "abilities", "filled", "reasons"),
     )
 
     encoded: EncodedSchema
@@ -91,34 +103,29 @@ class TableModel(Model, Generic[Estimator]):
         """How its probabilities become a class."""
         return self.record.decision
 
-    def predict(self, table: pd.DataFrame) -> pd.DataFrame:
-        """Predict each row of a frame.
-
-        Returns:
-            A column for each target, then `p_<class>` for each class.
-        """
+    def predict(self, table: pd.DataFrame | Records) -> pd.DataFrame:
+        """A column for each target, then `p_<class>`. `evo.Model` documents this and the next methods."""
         from evo_core.data.frames import prediction_frame
-        from evo_core.data.output import typed_labels
 
-        frame = prediction_frame(self.schema, table, self.predict_values)
-        if self.decision.threshold is not None:
-            said = self.decision.decide(frame.iloc[:, 1:].to_numpy().T)
-            frame.isetitem(0, typed_labels(self.schema.targets[0])[said])
-        return frame
+        if not self.schema.targets:
+            raise UserError(
+                "This model was trained without a target. It can fill missing values: use impute."
+            )
+        predicted = self.predict_numbers(table)
+        said = self.decision.decide(predicted) if self.encoded.classes else None
+        return prediction_frame(self.schema, table, predicted, said)
 
     def predict_interval(self, table: pd.DataFrame, coverage: float = 0.9) -> pd.DataFrame:
-        """The columns `<target>_low` and `<target>_high`. `evo.Model` documents this and the next methods."""
+        """The columns `<target>_low` and `<target>_high`."""
         import pandas as pd
 
-        from evo_core.data.frames import parsed
-
-        conformal, features = self._conformal("intervals"), parsed(table, self.schema.features)
-        predicted, encode = self.predict_values(features), self.encoded.encoder.encode
+        conformal, (features, texts) = self._conformal("intervals"), self._parsed(table)
+        predicted, encode = self.predict_values(features, texts), self.encoded.encoder.encode
         names = [f"{target.name}_{end}" for target in self.schema.targets for end in ("low", "high")]
         reach = np.empty_like(predicted)
         for block in row_blocks(len(features), len(self.encoded.owners), BLOCK_CELLS):
             units = encode(features[block])[:, : self.encoded.targets.start]
-            reach[:, block] = conformal.half_widths(units, predicted[:, block], coverage)
+            reach[:, block] = conformal.half_widths(features[block], units, predicted[:, block], coverage)
         is_amount = [[target.range is not None and target.range[0] >= 0] for target in self.schema.targets]
         low = np.maximum(predicted - reach, np.where(is_amount, np.minimum(predicted, 0), -np.inf))
         ends = np.stack([low.T, (predicted + reach).T], axis=2).reshape(len(features), len(names))
@@ -128,9 +135,42 @@ class TableModel(Model, Generic[Estimator]):
         """A column `in_<class>` for each class."""
         import pandas as pd
 
-        sets = self._conformal("sets").sets(self.predict_numbers(table), coverage)
+        conformal, (features, texts) = self._conformal("sets"), self._parsed(table)
+        sets = conformal.sets(features, self.predict_values(features, texts), self.decision, coverage)
         names = [f"in_{label}" for label in self.schema.targets[0].categories]
         return pd.DataFrame(sets.T, index=table.index, columns=names)
+
+    def drift(self, table: pd.DataFrame) -> pd.DataFrame:
+        """By column, the most moved first: `drifted`, `distance`, `p_value` and `change`."""
+        import pandas as pd
+
+        from evo_core.data.frames import texts_of
+        from evo_core.data.parse import parse_rows
+
+        if not self.record.summaries:
+            raise UserError(
+                "This model keeps no summaries of its training table to compare with. Train it again."
+            )
+        columns = self.schema.features
+        values, _ = parse_rows(table, columns)  # its notes tell of the very changes that are asked for
+        if not len(values):
+            raise UserError("The table has no rows.")
+        found = compare(self.record.summaries, columns, values, texts_of(table, self.schema))
+        frame = pd.DataFrame(found, pd.Index([column.name for column in columns], name="column"))
+        return frame.sort_values(["drifted", "distance"], ascending=False, kind="stable")
+
+    def filled(self, table: pd.DataFrame, complete: Callable[[Floats], Floats]) -> pd.DataFrame:
+        """What `impute` returns: `complete` fills the parsed features, and `predict` the targets."""
+        from evo_core.data.frames import filled_frame, texts_of
+
+        def completed(values: Floats) -> Floats:
+            full, width = complete(values), len(self.schema.features)
+            if len(gappy := np.flatnonzero(np.isnan(values[:, width:]).any(axis=1))):
+                said = self.predict_values(values[gappy, :width], texts_of(table.iloc[gappy], self.schema))
+                full[gappy, width:] = self.decision.decide(said)[:, None] if self.encoded.classes else said.T
+            return full
+
+        return filled_frame(self.schema, table, completed)
 
     def evaluate(self, table: pd.DataFrame) -> dict[str, dict[str, float]]:
         """`test` and `baseline`, as in `result.json`."""
@@ -139,7 +179,8 @@ class TableModel(Model, Generic[Estimator]):
 
     def assess(self, table: pd.DataFrame) -> dict[str, Any]:
         """Like `evaluate`, with the further sections of `assessment.measured`."""
-        return measured(self, *self.labelled_rows(table))
+        values, texts, weights = self.labelled_rows(table)
+        return measured(self, values, weights, texts=texts)
 
     def importances(self, table: pd.DataFrame | None = None) -> pd.Series:
         """The rise of the loss when each column is shuffled, largest first."""
@@ -148,14 +189,13 @@ class TableModel(Model, Generic[Estimator]):
         self._need_target("importances")
         names, rises = [column.name for column in self.schema.features], self.record.importances
         if table is not None:
-            values, weights = self.labelled_rows(table)
-            rng, columns = stream(0, "importances"), np.arange(len(names))
+            values, texts, weights = self.labelled_rows(table)
+            rng = stream(0, "importances")
             some = rows_to_shuffle(np.arange(len(values)), len(names), SHUFFLED_PREDICTIONS, rng)
             rows, truth = features_and_truth(self, values[some])
             weights = None if weights is None else weights[some]
-            losses = shuffled_losses(
-                self.predict_values, rows, columns, len(names), truth, weights, SHUFFLED_PREDICTIONS
-            )
+            shuffled = with_text_places(self.predict_values, rows, texts.only(some))
+            losses = shuffled_losses(*shuffled, len(names), truth, weights, SHUFFLED_PREDICTIONS)
             rises = loss_rises([losses], [1], bool(self.encoded.classes))
         elif not len(rises):
             raise UserError(
@@ -171,31 +211,60 @@ class TableModel(Model, Generic[Estimator]):
         """Each column's contribution to each row, then `base_value`. `attrs["explained"]` names their sum."""
         import pandas as pd
 
-        from evo_core.data.frames import parsed
-
         self._need_target("explanations")
-        features, usual, names = (
-            parsed(table, self.schema.features),
+        (features, texts), usual, names = (
+            self._parsed(table),
             self._background(background),
             self.output_names(),
         )
         is_by_row = output is None and self.encoded.classes > 2
         outputs = (
-            self.predict_values(features).argmax(axis=0)
+            self.predict_values(features, texts).argmax(axis=0)
             if is_by_row
             else np.full(len(features), self._output(output))
         )
-        contributions = np.empty(features.shape)
-        for at, (row, which) in enumerate(zip(features, outputs.tolist(), strict=True)):
-            contributions[at] = shapley_values(lambda rows, k=which: self.predict_values(rows)[k], row, usual)  # type: ignore[misc]
-        frame = pd.DataFrame(contributions, table.index, [column.name for column in self.schema.features])
+        columns = [column.name for column in self.schema.features]
+        strings = {at: texts.strings(at) for at in self.schema.text_columns}
+        contributions, words = np.empty(features.shape), []
+        for row, which in enumerate(outputs.tolist()):
+            cells = {at: own[row] for at, own in strings.items()}
+            contributions[row], found = explain_row(self.predict_values, which, features[row], cells, usual)
+            words.append({columns[at]: dict(own) for at, own in found.items()})
+        frame = pd.DataFrame(contributions, table.index, columns)
         frame.insert(frame.shape[1], BASE_VALUE, self.predict_values(usual).mean(axis=1)[outputs], True)
         if is_by_row:
             frame.insert(frame.shape[1], EXPLAINED, np.array(names, object)[outputs], True)
         frame.attrs[EXPLAINED] = (
             "the predicted class's probability" if is_by_row else names[self._output(output)]
         )
+        frame.attrs |= {WORDS: words} if strings else {}
         return frame
+
+    def reasons(self, table: pd.DataFrame, explanation: pd.DataFrame, most: int = 5) -> list[Reason]:
+        """What `explain` gave for a table, cut to the `most` columns, and words, that moved each row most."""
+        from evo_core.data.parse import locate
+
+        columns, classes = self.schema.features, self.schema.targets[0].categories
+        cells = [own.strings() for _, _, own in locate(table, columns)]
+        is_by_row, words = explanation.shape[1] > len(columns) + 1, explanation.attrs.get(WORDS)
+        outputs = explanation.iloc[:, -1] if is_by_row else [explanation.attrs[EXPLAINED]] * len(table)
+        numbers, found = explanation.iloc[:, : len(columns) + 1].to_numpy(float), []
+        for row, (output, (*shares, base)) in enumerate(zip(outputs, numbers.tolist(), strict=True)):
+            order = sorted(range(len(columns)), key=lambda at: -abs(shares[at]))
+            parts = tuple(
+                Part(
+                    column=columns[at].name,
+                    cell=cells[at][row],
+                    contribution=shares[at],
+                    words=tuple(words[row].get(columns[at].name, {}).items())[:most] if words else (),
+                )
+                for at in order[:most]
+                if shares[at]
+            )
+            explained = f"the probability of {quoted(output.removeprefix('p_'))}" if classes else output
+            rest, total = sum(shares[at] for at in order[most:]), base + sum(shares)
+            found.append(Reason(explained=explained, base=base, prediction=total, parts=parts, rest=rest))
+        return found
 
     def abilities(self) -> list[str]:
         """Those of the methods above that work without further arguments, beside `predict`."""
@@ -204,6 +273,7 @@ class TableModel(Model, Generic[Estimator]):
             "evaluate": len(self.schema.targets),
             "importances": record.importances.size,
             "explain": record.background.size,
+            "drift": len(record.summaries),
             uncertainty: record.conformal.conformal_scores.size,
         }
         return [name for name, has in needs.items() if has]
@@ -213,21 +283,21 @@ class TableModel(Model, Generic[Estimator]):
         targets = self.schema.targets
         return [f"p_{label}" for label in targets[0].categories] or [target.name for target in targets]
 
-    def labelled_rows(self, table: pd.DataFrame) -> tuple[Floats, Floats | None]:
+    def labelled_rows(self, table: pd.DataFrame) -> tuple[Floats, Texts, Floats | None]:
         """The rows that have a known target and a weight above zero.
 
         Returns:
-            Parsed rows (rows, features + targets), and their weights if any.
+            Parsed rows (rows, features + targets), their texts, and their weights if any.
         """
-        from evo_core.data.frames import parsed
+        from evo_core.data.frames import parsed, texts_of
         from evo_core.data.inference import read_weights
         from evo_core.io.cells import Origin, cells_at
-        from evo_core.io.names import tidy_name, unique_names
+        from evo_core.io.names import find_name, unique_names
 
         self._need_target("scores")
         values, origin, weights = parsed(table, self.schema.columns), Origin.of(table), None
         names, column = unique_names(table.columns)[0], self.record.weight_column or origin.weight
-        if column and (name := tidy_name(column)) in names:
+        if column and (name := find_name(column, names)):
             weights = read_weights(cells_at(table, names.index(name), name, origin))
         elif column:
             warnings.warn(
@@ -240,26 +310,27 @@ class TableModel(Model, Generic[Estimator]):
             )
         if not (kept := is_known if weights is None else is_known & (weights > 0)).any():
             raise UserError("The table has no row with a known target and a weight above zero.")
-        return values[kept], None if weights is None else weights[kept]
+        texts = texts_of(table, self.schema).only(np.flatnonzero(kept))
+        return values[kept], texts, None if weights is None else weights[kept]
 
-    def predict_numbers(self, table: pd.DataFrame) -> Floats:
-        """Like `predict_values`, from a frame."""
-        from evo_core.data.frames import parsed
+    def predict_numbers(self, table: pd.DataFrame | Records) -> Floats:
+        """Like `predict_values`, from a frame or records."""
+        return self.predict_values(*self._parsed(table))
 
-        return self.predict_values(parsed(table, self.schema.features))
-
-    def predict_values(self, features: Floats) -> Floats:
-        """Predict parsed rows.
+    def predict_values(self, features: Floats, texts: Texts | None = None) -> Floats:
+        """Predict parsed rows. Without `texts`, each text is taken to be empty.
 
         Returns:
             Calibrated probabilities (classes, rows), or values (targets, rows) in the table's own units.
         """
-        predicted = self.average(features).T
+        if texts is None or not len(texts.columns):
+            texts = blank_texts(self.schema.text_columns, len(features))
+        predicted = self.average(features, texts).T
         if self.encoded.classes:
             return tempered(predicted, self.inverse_temperature)
         return self.encoded.unscale(predicted)
 
-    def average(self, features: Floats) -> Floats:
+    def average(self, features: Floats, texts: Texts | None = None) -> Floats:
         """The base estimators' weighted mean (rows, outputs), neither calibrated nor decoded."""
 
         def of_block(rows: Floats) -> Floats:
@@ -302,6 +373,11 @@ class TableModel(Model, Generic[Estimator]):
         return replace(
             self, estimators=first, weights=[1.0] * len(first), inverse_temperature=1.0, record=record
         )
+
+    def _parsed(self, table: pd.DataFrame | Records) -> tuple[Floats, Texts]:
+        from evo_core.data.frames import parsed, texts_of
+
+        return parsed(table, self.schema.features), texts_of(table, self.schema)
 
     def _need_target(self, wanted: str) -> None:
         if not self.schema.targets:

@@ -1,20 +1,29 @@
 """What a model keeps of its validation. None of it comes from the test rows."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 
+from evo_core.data.encoding import NO_WEIGHT
+from evo_core.data.privacy import LEAST_ROWS
+from evo_core.data.texts import Texts
 from evo_core.randomness import stream
-from evo_core.tabular.conformal import MOST_ROWS, Conformal
+from evo_core.tabular.conformal import MOST_ROWS, Conformal, Shift, class_scores
 from evo_core.tabular.dataset import Dataset
 from evo_core.tabular.decision import AT_BEST_THRESHOLD, choose_threshold
+from evo_core.tabular.drift import ColumnSummary, summarise
 from evo_core.tabular.explanations import made_up_rows
 from evo_core.tabular.metrics import Decision
+from evo_core.tabular.summaries import quantiles
 from evo_core.types import Floats, Indices
 
 BACKGROUND_SAMPLE = 2048  # rows that the background is made from
+DRIFT_CELLS = 5_000_000  # the most that merged copies are spread out to
 RARE_SHARE = 0.5  # of an even share: a class below it makes the error a poor summary
+
+HeldOut = tuple[Indices, Floats]  # some rows, and their predictions (outputs, rows) by models without them
 
 
 def _nothing() -> Floats:
@@ -23,7 +32,7 @@ def _nothing() -> Floats:
 
 @dataclass(frozen=True)
 class ValidationRecord:
-    """It is empty in a model of format 1, and in one without a target."""
+    """Each number in it stands for several training rows. A part that a model lacks is empty."""
 
     decision: Decision = field(default_factory=Decision)
     conformal: Conformal = field(default_factory=Conformal)
@@ -32,36 +41,39 @@ class ValidationRecord:
     usual: Floats = field(default_factory=_nothing)  # (outputs,) the classes' shares, or the targets' means
     weight_column: str | None = None
     headline: str | None = None  # the measure that a summary leads with
+    summaries: Sequence[ColumnSummary] = ()  # (features,) to tell drift by
 
     @classmethod
-    def learn(cls, dataset: Dataset[Any], rows: Indices, predicted: Floats, importances: Floats) -> Self:
-        """Choose the threshold and calibrate the intervals or sets."""
-        encoded, rng = dataset.encoded, stream(dataset.seed, "record")
+    def learn(
+        cls,
+        dataset: Dataset[Any],
+        rows: Indices,
+        predicted: Floats,
+        importances: Floats,
+        shifted: Mapping[str, HeldOut] | None = None,
+    ) -> Self:
+        """Choose the threshold and calibrate the intervals or sets, also for `entities` or `later` rows."""
+        encoded = dataset.encoded
         if not encoded.schema.targets:
-            return cls()
-        predicted, truth = predicted.astype(float), dataset.answers[..., rows]
-        weights = dataset.given_weights(rows)
+            return cls(summaries=_summaries(dataset))
+        truth, weights = dataset.answers[..., rows], dataset.given_weights(rows)
         metric, positive, threshold = getattr(dataset.settings, "metric", None), dataset.positive, None
         goal = dataset.decision_settings.threshold or (metric if metric in AT_BEST_THRESHOLD else None)
         if goal and encoded.classes == 2:
             threshold = choose_threshold(goal, predicted[positive], truth == positive, weights)
-
-        some = rng.permutation(len(rows))[:MOST_ROWS]
-        predicted, truth, weights = predicted[:, some], truth[..., some], dataset.given_weights(rows[some])
-        if encoded.classes:
-            conformal = Conformal.of_classes(predicted, truth.astype(np.intp), weights)
-        else:
-            units = dataset.rows[rows[some], : encoded.targets.start]
-            conformal = Conformal.of_values(units, predicted, truth.astype(float), weights, rng)
-        headline = metric if metric not in (None, "log_loss", "rmse") else None
+        decision = Decision(positive, threshold)
+        conformal = _calibrated(dataset, (rows, predicted), decision)
+        for kind, held_out in (shifted or {}).items():
+            conformal = _with_shift(conformal, dataset, kind, held_out, decision)
         return cls(
-            Decision(positive, threshold),
+            decision,
             conformal,
             importances,
             _background(dataset),
             dataset.usual,
             dataset.weight_column,
-            headline,
+            metric if metric not in (None, "log_loss", "rmse") else None,
+            _summaries(dataset),
         )
 
 
@@ -74,10 +86,70 @@ def suitable_measure(usual: Floats, has_classes: bool) -> str:
     return "auc" if len(usual) == 2 else "balanced_error"
 
 
-def _background(dataset: Dataset[Any]) -> Floats:
-    encoded, rng = dataset.encoded, stream(dataset.seed, "background")
-    some = rng.permutation(len(dataset.rows))[:BACKGROUND_SAMPLE]
-    rows = dataset.rows[some[np.argsort(np.atleast_2d(dataset.answers)[0, some], kind="stable")]]
-    values = np.where(np.isnan(rows[:, encoded.is_first]), np.nan, encoded.encoder.decode(rows))
-    values = made_up_rows(values[:, : len(encoded.schema.features)], rng)
+def _sample(dataset: Dataset[Any], rows: Indices, most: int) -> Indices:
+    """Positions among some rows, in a random order, without those that weigh next to nothing."""
+    weights = dataset.given_weights(rows)
+    counted = np.arange(len(rows)) if weights is None else np.flatnonzero(weights > NO_WEIGHT * weights.max())
+    return stream(dataset.seed, "record").permutation(counted)[:most]
+
+
+def _features(dataset: Dataset[Any], rows: Indices) -> Floats:
+    encoded, units = dataset.encoded, dataset.rows[rows]
+    values = np.where(np.isnan(units[:, encoded.is_first]), np.nan, encoded.encoder.decode(units))
+    values = values[:, : len(encoded.schema.features)]
     return np.where([column.whole for column in encoded.schema.features], values.round(), values)
+
+
+def _units(dataset: Dataset[Any], rows: Indices) -> Floats:
+    return dataset.encoded.encoder.encode(_features(dataset, rows))[:, : dataset.encoded.targets.start]
+
+
+def _calibrated(dataset: Dataset[Any], held_out: HeldOut, decision: Decision) -> Conformal:
+    some = _sample(dataset, held_out[0], MOST_ROWS)
+    rows, predicted = held_out[0][some], held_out[1][:, some].astype(float)
+    truth, weights = dataset.answers[..., rows], dataset.given_weights(rows)
+    if dataset.encoded.classes:
+        return Conformal.of_classes(predicted, truth.astype(np.intp), weights, decision)
+    rng = stream(dataset.seed, "errors")
+    return Conformal.of_values(_units(dataset, rows), predicted, truth.astype(float), weights, rng)
+
+
+def _with_shift(
+    conformal: Conformal, dataset: Dataset[Any], kind: str, held_out: HeldOut, decision: Decision
+) -> Conformal:
+    some = _sample(dataset, held_out[0], MOST_ROWS)
+    rows, predicted = held_out[0][some], held_out[1][:, some].astype(float)
+    truth, horizons = dataset.answers[..., rows], np.zeros(len(rows))
+    if dataset.encoded.classes:
+        scores = class_scores(predicted, truth.astype(np.intp), decision)
+    else:
+        scores = np.abs(truth - predicted) / conformal.expected_errors(_units(dataset, rows), predicted)
+    column = dataset.entity if kind == "entities" else dataset.moment
+    shift = Shift(column=column)
+    if column is not None and kind == "entities":
+        entities, counts = np.unique(dataset.values[:, column], return_counts=True)
+        is_known = (counts >= LEAST_ROWS) & ~np.isnan(entities)
+        shift = Shift(column=column, known=tuple(entities[is_known].tolist()))
+    elif column is not None:
+        days = dataset.values[:, column]
+        shift = Shift(column=column, end=float(quantiles(days, np.ones(1))[0]))
+        if not dataset.encoded.classes:
+            horizons = np.fmax(days[rows] - np.nanmin(days[held_out[0]]), 0)
+    return conformal.with_shift(shift, scores, horizons, dataset.given_weights(rows))
+
+
+def _background(dataset: Dataset[Any]) -> Floats:
+    some = _sample(dataset, np.arange(len(dataset.keys)), BACKGROUND_SAMPLE)
+    by_target = some[np.argsort(np.atleast_2d(dataset.answers)[0, some], kind="stable")]
+    columns, rng = dataset.encoded.schema.features, stream(dataset.seed, "background")
+    return made_up_rows(_features(dataset, by_target), columns, rng)
+
+
+def _summaries(dataset: Dataset[Any]) -> tuple[ColumnSummary, ...]:
+    columns, weights = dataset.encoded.schema.features, dataset.row_weights
+    rows = _sample(dataset, np.arange(len(dataset.keys)), len(dataset.keys))
+    if len(weights) and not dataset.weight_column and not (weights % 1).any():  # an estimator merges copies
+        rows = (
+            rows.repeat(weights[rows].astype(np.intp)) if weights.sum() * len(columns) < DRIFT_CELLS else rows
+        )
+    return summarise(columns, _features(dataset, rows), Texts(), stream(dataset.seed, "drift"))

@@ -91,7 +91,7 @@ def test_filled_cells_are_possible_values_even_in_one_row(nothing):
 def test_labels_come_back_in_their_type(labels):
     frame = pd.DataFrame({"x": [1, 2], "y": labels})
     schema = infer_schema(frame, TableSettings(target="y"), tidy=False).schema
-    predicted = prediction_frame(schema, frame, lambda rows: np.eye(2))["y"].tolist()
+    predicted = prediction_frame(schema, frame, np.eye(2), np.arange(2))["y"].tolist()
     assert [(type(label), label) for label in predicted] == [
         (type(label), label) for label in frame["y"].tolist()
     ]
@@ -104,7 +104,7 @@ def test_labels_come_back_in_their_type(labels):
 def test_a_text_files_labels_are_typed_by_their_spelling_and_written_as_spelt(spelt, labels):
     target = Column(name="y", kind="categorical", categories=spelt)
     schema = Schema(features=(Column(name="x", kind="numeric"),), targets=(target,))
-    predicted = prediction_frame(schema, pd.DataFrame({"x": [1, 2]}), lambda rows: np.eye(2))
+    predicted = prediction_frame(schema, pd.DataFrame({"x": [1, 2]}), np.eye(2), np.arange(2))
     assert predicted["y"].tolist() == labels
     assert tuple(line.split(",")[0] for line in to_csv(predicted).splitlines()[1:]) == spelt
 
