@@ -23,13 +23,14 @@ from evo_core.io.cells import (
     likeness,
     missing_codes,
 )
-from evo_core.io.dates import ISO, find_last_year, find_order, split_date, to_days, to_timestamps
+from evo_core.io.dates import ISO, find_last_year, find_order, split_date, to_timestamps
 from evo_core.io.limits import FEW_VALUES, MAX_CLASSES
 from evo_core.io.numbers import NAME_DECIMAL, Number, find_clock, find_unit, read_duration, split_number
 from evo_core.io.settings import DecimalMark, Kind, TableSettings
-from evo_core.types import Floats, Mask
+from evo_core.types import Floats, Indices, Mask
 
 RARE_CLASS = 5
+SAMPLE = 1000  # distinct cells
 _KIND_OF_TASK: dict[str, Kind] = {"classification": "categorical", "regression": "numeric"}
 _CODE = r"[A-Za-z]{1,3}-?[0-9]+(?:[./-][0-9]+)?[A-Za-z]?"  # as V57.1 among diagnoses
 _RANGE = (
@@ -61,7 +62,7 @@ def infer_column(cells: Cells, kind: Kind | None, not_missing: tuple[str, ...] =
         return as_categories(cells, not_missing, exact=True)
     if kind == "text":
         return _as_text(cells, not_missing)
-    if kind is None and _only_words(cells):
+    if kind is None and _has_no_quantity(cells):
         return _as_text(cells, not_missing) if is_prose(cells) else as_categories(cells, not_missing)
     reading = read_quantities(cells, surely=kind == "numeric")
     if not reading.stray.any():
@@ -87,11 +88,18 @@ def _as_text(cells: Cells, not_missing: tuple[str, ...]) -> Reading:
     return replace(reading, column=reading.column.model_copy(update={"kind": "text"}), notes=())
 
 
-def _only_words(cells: Cells) -> bool:
-    """A short cut past the readers of quantities. The first cell keeps it cheap for other columns."""
-    if cells.series.dtype.kind != "O" or not str(next(iter(cells.series[:1]), ""))[:1].isalpha():
-        return False
-    return not cells.marked.all() and not any(map(str.isdigit, "".join(cells.texts.tolist())))
+def _has_no_quantity(cells: Cells) -> bool:
+    """A short cut past the readers of quantities. Of many texts, the commonest and a sample decide."""
+    if cells.series.dtype.kind != "O" or any(map(_is_quantity, map(str, cells.series[:20].dropna()))):
+        return False  # before the texts are collected, which costs more than reading plain numbers
+    present = np.flatnonzero(~cells.marked)
+    present = present[np.argsort(-cells.counts[present], kind="stable")]
+    sample = cells.texts.iloc[np.union1d(present[:SAMPLE], present[:: len(present) // SAMPLE + 1])]
+    return bool(len(sample)) and not any(map(_is_quantity, sample))
+
+
+def _is_quantity(text: str) -> bool:
+    return bool(split_number(text) or split_date(text)) or read_duration(text, "h:m") is not None
 
 
 def _words_are_strays(cells: Cells, reading: Reading) -> bool:
@@ -128,15 +136,14 @@ def _measured(reading: Reading) -> Reading:
 def read_quantities(cells: Cells, surely: bool = False) -> Reading:
     """A column as numbers, dates or durations, whichever fits most cells."""
     decimal, kind = cells.origin.decimal or ".", cells.series.dtype.kind
-    if kind == "M":
-        days = to_days(cells.series)
+    if kind != "M" and (values := cells.bare_numbers(decimal)) is not None:
+        how = {"clock": "h:m"} if kind == "m" else {"decimal": decimal if cells.is_text else "."}
+        return _reading(cells, values, **how)
+    if (days := cells.bare_dates()) is not None:
         ends = [np.nanmin(days), np.nanmax(days)] if np.isfinite(days).any() else [0]
         dates = [split_date(str(day.date())) for day in to_timestamps(np.array(ends), False)]
         last_year = find_last_year([date for date in dates if date])
         return _reading(cells, days, date_format=ISO, last_year=last_year, day_first=cells.origin.day_first)
-    if (values := cells.bare_numbers(decimal)) is not None:
-        how = {"clock": "h:m"} if kind == "m" else {"decimal": decimal if cells.is_text else "."}
-        return _reading(cells, values, **how)
     texts = [text for text, marked in zip(cells.texts.tolist(), cells.marked, strict=True) if not marked]
     best = _as_numbers(cells, texts, surely)
     for read in (_as_dates, _as_durations):
@@ -227,10 +234,12 @@ def as_categories(cells: Cells, not_missing: tuple[str, ...] = (), exact: bool =
     not_missing += tuple(level for column, level in cells.origin.levels if column == name)
     categories = find_categories(cells, not_missing)
     values, _ = cells.spread(category_indices(cells.texts.tolist(), categories, cells.missing))
-    counts = np.bincount(values[~np.isnan(values)].astype(np.intp)).tolist()
-    if not exact and (slips := find_slips(categories, counts)):
+    counts = np.bincount(values[~np.isnan(values)].astype(np.intp), minlength=len(categories))
+    twins = _twins(categories)
+    if not exact and (slips := find_slips({categories[at]: int(counts[at]) for at in twins})):
         categories = tuple(category for category in categories if category not in slips)
         values, _ = cells.spread(category_indices(cells.texts.tolist(), categories, cells.missing))
+        twins = _twins(categories)
         where = cells.row_of(cells.texts.isin(list(slips)).to_numpy()[cells.codes])
         notes.append(
             f"In column {name!r}, a rare spelling, as in {where}, counts as the usual one. "
@@ -245,16 +254,20 @@ def as_categories(cells: Cells, not_missing: tuple[str, ...] = (), exact: bool =
         notes.append(
             f"In column {name!r}, 'NA' is a category. If it means missing, list it in `data.missing`."
         )
-    twins = pd.Series([likeness(category) for category in categories], dtype=object).duplicated(keep=False)
-    if twins.any():
-        rows = " and ".join(cells.row_of(values == index) for index in np.flatnonzero(twins)[:2])
+    if len(twins):
+        rows = " and ".join(cells.row_of(values == index) for index in twins[:2])
         notes.append(f"Column {name!r} has categories that look alike and are kept apart: see {rows}.")
-    held = pd.api.types.infer_dtype(cells.series.dropna().iloc[:1000].astype(object))
+    held = pd.api.types.infer_dtype(cells.series.dropna().iloc[:SAMPLE].astype(object))
     label_type = None if cells.origin.untyped else _LABEL_TYPES.get(held, "str")
     column = Column(
         name=name, kind="categorical", categories=categories, missing=cells.missing, label_type=label_type
     )
     return Reading(column, values, np.zeros(len(values), bool), tuple(notes))
+
+
+def _twins(categories: Sequence[str]) -> Indices:
+    """The categories that look like another."""
+    return np.flatnonzero(pd.Series(list(map(likeness, categories)), dtype=object).duplicated(keep=False))
 
 
 def infer_targets(

@@ -17,7 +17,7 @@ from evo_core.data.columns import (
 )
 from evo_core.data.parse import parse_rows
 from evo_core.data.schema import Column, Schema, Table
-from evo_core.data.screening import as_id, feature_cautions, reason_to_ignore, target_cautions
+from evo_core.data.screening import as_id, feature_cautions, is_id, reason_to_ignore, target_cautions
 from evo_core.data.texts import Texts
 from evo_core.data.totals import find_totals
 from evo_core.errors import Fix, UserError, counted, listed
@@ -223,6 +223,9 @@ def describe(schema: Schema) -> list[tuple[str, str]]:
 def _describe(column: Column, plural: str) -> str:
     if column.kind == "text":
         return "text"
+    if is_id(column):
+        count = len(column.categories) + column.rare
+        return f"ID, with {counted(count, 'value')}" if count else "ID, and numeric"
     if column.rare:
         common = f"; the commoner: {listed(column.categories)}" if column.categories else ""
         return f"{len(column.categories) + column.rare:,} {plural}, {column.rare:,} of them rare{common}"

@@ -20,7 +20,7 @@ from evo_core.types import Floats, Mask
 
 SPELLINGS = "evo_spellings"  # in a frame's `attrs`: how the training table wrote False and True
 
-_SEPARATOR = "evo_separator"  # there too: the separator of the file that was filled
+SEPARATOR = "evo_separator"  # there too: the separator of the file that was filled
 
 _FORMULA = r"\s*[=+@-][\s\S]*"
 _HARMLESS = rf"\s*(?:[=+@/-]+|-?[$€£¥₹]?(?:{NUMBER['.']}|{NUMBER[',']}) ?[%$€£¥₹]?|-[0-9.,]+ [A-Za-z°]+)\s*"
@@ -56,7 +56,7 @@ def fill_holes(frame: pd.DataFrame, columns: Sequence[Column], values: Floats) -
     """A copy of a frame with its missing values filled, each in its column's own type or spelling."""
     filled = frame.copy()
     if (separator := Origin.of(frame).separator) not in (None, " "):  # its cells keep their decimal commas
-        filled.attrs[_SEPARATOR] = separator
+        filled.attrs[SEPARATOR] = separator
     for (column, position, cells), guesses in zip(locate(frame, columns), values.T, strict=True):
         if len(column.categories) == 1 and not column.constant:  # filling a tick box would tick every row
             continue
@@ -76,7 +76,7 @@ def fill_holes(frame: pd.DataFrame, columns: Sequence[Column], values: Floats) -
             fillings = _dates(cells, column, known, possible_values(column, guesses[gaps]))
         else:
             fillings = _numbers(cells, column, possible_values(column, guesses[gaps]))
-        filled.isetitem(position, _put(frame.iloc[:, position], gaps, fillings).array)
+        filled.isetitem(position, _put(frame.iloc[:, position], gaps, fillings).set_axis(frame.index))
     return filled
 
 
@@ -191,7 +191,7 @@ def to_csv(frame: pd.DataFrame) -> str:
         elif dtype.kind not in "iufbM":
             safe.isetitem(position, _defuse(frame.iloc[:, position]).array)
     header = _defuse(pd.Series(list(frame.columns), dtype=object)).tolist()
-    return safe.to_csv(sep=frame.attrs.get(_SEPARATOR, ","), index=False, header=header, lineterminator="\n")
+    return safe.to_csv(sep=frame.attrs.get(SEPARATOR, ","), index=False, header=header, lineterminator="\n")
 
 
 def _defuse(series: pd.Series) -> pd.Series:

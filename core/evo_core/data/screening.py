@@ -19,7 +19,15 @@ _ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*|row[\W_]?id|unnam
 _COUNTER_NAME = re.compile(
     r"(?i)c1|#|(.*[\W_])?(index|idx|no|nr|num|number|row|rownames|record|case|sample)\.?"
 )
+MANY_CODES = 1000
 WILD = 10  # times the spread of the middle 90% of a target's values
+
+
+def is_id(column: Column) -> bool:
+    """Whether a user would call a column that serves as a key an ID."""
+    return column.key and bool(
+        _ID_NAME.fullmatch(column.name) or len(column.categories) + column.rare > MANY_CODES
+    )
 
 
 def as_id(feature: Reading, cells: Cells) -> Reading:

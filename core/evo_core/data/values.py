@@ -2,24 +2,19 @@
 
 import math
 import re
-from contextlib import suppress
 from functools import lru_cache
 
 import numpy as np
-import pandas as pd
 
 from evo_core.data.schema import Column
 from evo_core.errors import Fix, UserError, counted, listed, quoted
 from evo_core.io.cells import MARKERS, Categories, Cells, Origin, missing_codes
-from evo_core.io.dates import ISO, POSIX_LAST_YEAR, find_order, split_date, to_days
+from evo_core.io.dates import ISO, POSIX_LAST_YEAR, find_order, split_date
 from evo_core.io.numbers import NAME_DECIMAL, read_duration, split_number
 from evo_core.io.settings import DecimalMark, missing_in
 from evo_core.types import Floats, Mask
 
 _SERIAL, _SERIAL_OF_1970 = re.compile("[0-9]{5}(?:[.,][0-9]+)?"), 25_569  # a date that lost its format
-_ISO_STAMP = (
-    r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[ T][0-9]{2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]{1,6})?(?:Z|[+-][0-9:]{5})?)?"
-)
 
 
 class Same:
@@ -55,7 +50,7 @@ def read_column(cells: Cells, column: Column, notes: list[str]) -> tuple[Floats,
     """One column's values, (rows,), and which rows hold something that it cannot take; those are NaN."""
     kind, values = cells.series.dtype.kind, None
     if column.is_date:
-        values = to_days(cells.series) if kind == "M" else _iso_days(cells)
+        values = cells.bare_dates()
     elif kind == "m" and column.kind == "numeric":
         values = cells.bare_numbers(".") if column.clock or not column.decimal else None
     elif column.kind == "numeric" and not column.clock:
@@ -74,19 +69,6 @@ def read_column(cells: Cells, column: Column, notes: list[str]) -> tuple[Floats,
 def decimal_mark(column: Column, origin: Origin) -> DecimalMark:
     """The mark that settles a cell such as 7.500: the file's, if that is beyond doubt, or else training's."""
     return (origin.decimal if origin.decimal_is_sure else column.decimal or origin.decimal) or "."
-
-
-def _iso_days(cells: Cells) -> Floats | None:
-    """The fast way for timestamps, of which every row may have its own."""
-    texts = cells.texts.mask(cells.marked)
-    if (
-        len(texts) > 1000
-        and re.fullmatch(_ISO_STAMP, str(texts.iloc[0]))
-        and texts.dropna().str.fullmatch(_ISO_STAMP).all()
-    ):
-        with suppress(ValueError):
-            return to_days(pd.to_datetime(texts, format="ISO8601", utc=True))[cells.codes]
-    return None
 
 
 def read_texts(

@@ -6,7 +6,7 @@ import math
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 
 from evo_core.errors import quoted
+from evo_core.io.dates import iso_days, to_days
 from evo_core.io.settings import DecimalMark, Missing, ReadOptions, missing_in
 from evo_core.types import Floats, Indices, Mask
 
@@ -135,6 +136,13 @@ class Cells:
             return values
         return np.where(np.isin(values, missing_codes(self.missing)), np.nan, values)
 
+    def bare_dates(self) -> Floats | None:
+        """The same for a column of timestamps, of which every row may have its own."""
+        if self.series.dtype.kind == "M":
+            return to_days(self.series)
+        days = iso_days(self.texts.mask(self.marked))
+        return None if days is None else days[self.codes]
+
     def row_of(self, rows: Mask) -> str:
         """Words for the first of some rows. A note goes into the model, so it must not quote the cell."""
         return f"row {self.series.index[rows.argmax()] + 1}"
@@ -193,7 +201,7 @@ def identity(text: str) -> str:
     if not text.isascii():
         text = unicodedata.normalize("NFC", text).translate(_PLAIN_FORMS)
     text = " ".join(text.split())
-    if whole := _WHOLE.fullmatch(text):
+    if text.endswith("0") and (whole := _WHOLE.fullmatch(text)):
         return whole[1] or whole[2]
     return text.lower() if text.lower() in ("true", "false") else text
 
@@ -206,7 +214,7 @@ def likeness(text: str) -> Decimal | str:
 def _likeness(text: str) -> Decimal | str:
     if _NUMBER.fullmatch(text):
         return Decimal(text.replace(",", "."))
-    if clock := _ON_THE_MINUTE.fullmatch(text):
+    if ":" in text and (clock := _ON_THE_MINUTE.fullmatch(text)):
         return clock[1]
     folded = text.casefold().removesuffix(".")
     return _TRUTHS.get(folded, folded)
@@ -235,18 +243,21 @@ def find_categories(cells: Cells, not_missing: Collection[str] = ()) -> tuple[st
     if isinstance(cells.series.dtype, pd.CategoricalDtype) or _na_is_a_code(cells):
         markers -= {"NA"}
     markers |= {"", *map(identity, cells.missing)}
-    spellings: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for text, count in zip(cells.texts.tolist(), cells.counts.tolist(), strict=True):
-        if (key := identity(text)) not in markers:
-            spellings[key][text] += count
-    keys = sorted(spellings, key=lambda key: (isinstance(like := likeness(key), str), like, key))
-    return tuple(max(sorted(spellings[key]), key=spellings[key].__getitem__) for key in keys)
+    texts, counts = cells.texts.tolist(), cells.counts.tolist()
+    rows = Counter[str]()
+    for text, count in zip(texts, counts, strict=True):
+        rows[text] = rows.get(text, 0) + count
+    usual = {identity(text): text for text in sorted(sorted(rows, reverse=True), key=rows.__getitem__)}
+    keys = sorted(
+        usual.keys() - markers, key=lambda key: (isinstance(like := _likeness(key), str), like, key)
+    )
+    return tuple(usual[key] for key in keys)
 
 
-def find_slips(categories: Sequence[str], counts: Sequence[int]) -> dict[str, str]:
+def find_slips(counts: Mapping[str, int]) -> dict[str, str]:
     """Rare spellings such as `Yes.` among many `yes`, each with the usual one. Short codes are left alone."""
     groups: defaultdict[str, list[tuple[int, str]]] = defaultdict(list)
-    for category, count in zip(categories, counts, strict=True):
+    for category, count in counts.items():
         if isinstance(like := likeness(category), str) and (len(like) > 2 or like == "no"):
             groups[like].append((count, category))
     slips: dict[str, str] = {}

@@ -3,6 +3,7 @@
 import datetime as dt
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,10 @@ _MONTHS = {name[:size]: month for month, name in enumerate(_NAMES.split(), 1) fo
 _TIME = re.compile(
     r"(?:T|,? +)([0-9]{1,2}):([0-5][0-9])(?::([0-5][0-9])(?:[.,]([0-9]+))?)?(?: ?([AaPp])[Mm])?"
     r" ?(?:Z|UTC|GMT)?(?:([+-])([0-9]{2}):?([0-9]{2})?)?$"
+)
+_ISO_STAMP = (
+    r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
+    r"(?:[ T][0-9]{2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]{1,6})?)?(?:Z|[+-][0-9]{2}:[0-9]{2})?)?"
 )
 _WEEKDAY = re.compile("^(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,? ")
 _YEAR = r"(?:(?P<Y>[0-9]{4})|(?P<y>[0-9]{2}))"
@@ -147,6 +152,19 @@ def to_days(stamps: pd.Series) -> Floats:
     """Timestamps as days since 1970 in UTC, (rows,)."""
     naive = pd.to_datetime(stamps, utc=True).dt.tz_localize(None).to_numpy(dtype="datetime64[us]")
     return np.where(np.isnat(naive), np.nan, naive.astype(np.int64) / MICROSECONDS_A_DAY)
+
+
+def iso_days(texts: pd.Series) -> Floats | None:
+    """The fast way for many timestamps in ISO 8601 and missing values; None if there is anything else."""
+    known = texts.dropna()
+    if (
+        len(known) > 1000
+        and re.fullmatch(_ISO_STAMP, known.iloc[0])
+        and known.str.fullmatch(_ISO_STAMP).all()
+    ):
+        with suppress(ValueError):
+            return to_days(pd.to_datetime(texts, format="ISO8601", utc=True))
+    return None
 
 
 def to_timestamps(days: Floats, whole_days: bool) -> pd.DatetimeIndex:

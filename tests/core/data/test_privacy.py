@@ -161,4 +161,5 @@ def test_repeated_ids_are_keys_and_unique_ones_are_left_out():
     _, table, _ = prepared(**columns)
     keys = {column.name: column.key for column in table.schema.features}
     assert keys == {"user_id": True, "shop": True, "card": True, "grade": False}
+    assert describe(table.schema)[0][1].startswith("ID, with")
     assert len(set(table.values[:, 0])) == len(set(table.values[:, 2])) == 150
