@@ -19,9 +19,11 @@ if TYPE_CHECKING:
     from evo.model import Model, load_model
     from evo.running.inspection import load_trials
     from evo.running.minimize import MinimizeResult, minimize
-    from evo.running.observer import Callback, MLflowCallback
+    from evo.running.observer import Callback
     from evo.running.refit import refit
-    from evo.running.start import resume, run
+    from evo.running.resuming import resume
+    from evo.running.start import run
+    from evo.running.tracking import MLflowCallback
     from evo.search.result import RunResult
     from evo.search.trials import Trial
     from evo.sweep.api import run_sweep
@@ -63,10 +65,12 @@ _HOMES = {
     "evo.sweep.status": ["status"],
     "evo.running.minimize": ["MinimizeResult", "minimize"],
     "evo.model": ["Model", "load_model"],
-    "evo.running.observer": ["Callback", "MLflowCallback"],
+    "evo.running.observer": ["Callback"],
+    "evo.running.tracking": ["MLflowCallback"],
     "evo.running.refit": ["refit"],
     "evo.search.result": ["RunResult"],
-    "evo.running.start": ["resume", "run"],
+    "evo.running.start": ["run"],
+    "evo.running.resuming": ["resume"],
     "evo.search.trials": ["Trial"],
     "evo.sweep.api": ["run_sweep"],
     "evo_core.errors": ["DataWarning", "UserError"],

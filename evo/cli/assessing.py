@@ -74,18 +74,29 @@ def explain(
 def refit(
     folder: options.Folder,
     out: Annotated[str, Option(metavar="DIR", help="A new folder or s3:// address.", show_default=False)],
+    data: Annotated[
+        str | None, Option(metavar="PATH", help="Learn from this table, not from the run's own rows.")
+    ] = None,
+    encoding: options.Encoding = None,
+    assignments: options.Assignments = None,
     backend: options.Backend = None,
     workers: options.Workers = None,
     address: options.Address = None,
 ) -> None:
-    """Train a run's ensemble on all rows, the test rows included, without searching again."""
-    from evo.cli.endings import plain_endings
-    from evo.cli.progress import TerminalProgress
+    """Train a run's ensemble without searching again: on all its rows, test rows included, or on new data."""
+    from evo.cli.endings import watching
     from evo.cli.summaries import show_run
-    from evo.running.refit import refit_run
+    from evo.running.folder import RunFolder
+    from evo.running.refit import Refit, refit_run
+    from evo.storage.store import open_store
+    from evo_core.errors import UserError
 
-    with plain_endings():
-        result = refit_run(folder, out, TerminalProgress(), backend, workers, address)
+    execution = {"backend": backend, "workers": workers, "address": address}
+    with watching(out, options.given(**execution)) as progress:
+        reading = using.read_options(encoding, assignments).model_dump(mode="json", exclude_unset=True)
+        if reading and data is None:
+            raise UserError("--encoding and --set say how the table of --data is written. Name that table.")
+        result = refit_run(Refit.of(folder, data, reading), RunFolder(open_store(out)), execution, progress)
     show_run(result, out)
 
 

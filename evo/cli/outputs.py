@@ -21,8 +21,8 @@ MARKS = ("run.json", "refit.json", "sweep.yaml")  # of a folder of ours
 # What such a folder keeps. A user's own files may lie beside them.
 KEPT = re.compile(
     r"(config|sweep)\.yaml|(run|refit|result|failures)\.json|model\.npz|(history|trials|results)\.csv"
-    r"|(events|traits)\.jsonl|report\.html|summary\.(md|tex)|critical-difference-.*|\.lock|\.appended"
-    r"|data|checkpoints|predictions|models|states|trials|cells",
+    r"|(events|traits|asked|finished)\.jsonl|report\.html|summary\.(md|tex)|critical-difference-.*|\.lock|\.appended"
+    r"|data|checkpoints|predictions|models|folders|finished|best|cells",
     re.IGNORECASE,
 )
 

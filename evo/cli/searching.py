@@ -124,10 +124,9 @@ def resume(
     with watching(folder, flags) as progress:
         from evo.cli.summaries import show_run
         from evo.cli.sweeping import carry_out
-        from evo.config.settings import amended
-        from evo.running.changes import steered
         from evo.running.folder import RunFolder
-        from evo.running.start import Launch, resume_run
+        from evo.running.resuming import go_on
+        from evo.running.start import Launch
         from evo.storage.store import open_store
         from evo.sweep.folder import SweepFolder, is_sweep
         from evo_core.errors import UserError
@@ -139,14 +138,11 @@ def resume(
                     "To extend or change a sweep, edit its config and give that to `evo sweep` again."
                 )
             stored = SweepFolder(store).config()
-            execution = stored.execution.changed(backend, workers, address)
-            show = carry_out(
-                stored.model_copy(update={"execution": execution}), folder, progress, allow_changes
-            )
+            update = {"execution": stored.execution.changed(backend, workers, address)}
+            show = carry_out(stored.model_copy(update=update), folder, progress, allow_changes)
         else:
-            config = steered(RunFolder(store), progress, **stop_rules, catch=catch or None)
-            execution = config.execution.changed(backend, workers, address)
-            config = amended(config, execution=execution.model_dump())
+            changes = stop_rules | {"catch": catch or None}
+            execution = {"backend": backend, "workers": workers, "address": address}
             launch = Launch(allow_changes=allow_changes, since=began)
-            show = partial(show_run, resume_run(config, RunFolder(store), progress, launch), folder)
+            show = partial(show_run, go_on(RunFolder(store), changes, execution, progress, launch), folder)
     show()

@@ -18,6 +18,8 @@ ENDINGS = {
     "callback": "Stopped by a callback.",
     "exhausted": "Stopped because the last generations found no genome that was new.",
 }
+HOLDOUTS = {"entities": "new values of {}", "later": "later rows by {}"}
+WIDTH = 100
 MOST_COLUMNS = 6  # of a table's, in any one list
 LOW_RECALL = 0.5
 
@@ -40,6 +42,8 @@ def show_run(result: RunResult, folder: str) -> None:
     if result.test:
         show_scores({"test": result.test, "baseline": result.baseline, **details})
         show()
+    if result.in_use:
+        _show_wrapped(result.in_use.reason)
     _show_model(details)
     show(
         f"Best of {counted(result.evaluations, 'trial')} in {counted(result.generations, 'generation')}: "
@@ -81,6 +85,21 @@ def show_scores(sections: Mapping[str, Any]) -> None:
     show_table(["test", "model", next((BASELINES[n] for n in test if n in BASELINES), "baseline")], rows)
     if first and "brier" in test:
         show("brier sums over the classes, so it runs from 0 to 2.")
+
+
+def holdouts_in(section: object) -> list[dict[str, Any]]:
+    """Return a result's further scores. A user's own family may keep anything under their name."""
+    listed = section if isinstance(section, list) else []
+    return [each for each in listed if isinstance(each, dict) and each.get("kind") in HOLDOUTS]
+
+
+def holdout_name(holdout: Mapping[str, Any]) -> str:
+    """Return what its rows are."""
+    return HOLDOUTS[holdout["kind"]].format(quoted(holdout["column"]))
+
+
+def _show_wrapped(text: str) -> None:
+    show(textwrap.fill(text, WIDTH))
 
 
 def _show_model(details: Mapping[str, Any]) -> None:

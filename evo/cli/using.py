@@ -29,7 +29,7 @@ def status(
 ) -> None:
     """Tell how far a run or a sweep has come."""
     from evo.cli.endings import plain_endings
-    from evo.cli.summaries import ENDINGS
+    from evo.cli.summaries import ENDINGS, holdout_name, holdouts_in
     from evo.cli.terminal import say, show
     from evo.sweep.status import SweepStatus
 
@@ -50,7 +50,10 @@ def status(
             show(ENDINGS[found.stopped_by])
         if found.best_fitness is not None:
             show(f"best fitness: {found.best_fitness:.5g}")
-        for label, counts in (("test", found.test), ("faults survived", found.faults)):
+        if found.in_use:
+            show(found.in_use.reason)
+        scores = [(f"test on {holdout_name(each)}", each["test"]) for each in holdouts_in(found.holdouts)]
+        for label, counts in (("test", found.test), *scores, ("faults survived", found.faults)):
             if counts:
                 show(f"{label}: " + ", ".join(f"{name} {value:.4g}" for name, value in counts.items()))
 

@@ -12,7 +12,7 @@ from evo.running.checkpoints import Checkpoint, Checkpoints, StoredShelf
 from evo.running.execution import evaluator_for, loop_for
 from evo.running.journals import TRIALS, Journals
 from evo.running.manifest import Manifest, environment, source_checksum
-from evo.running.model_file import model_from_bytes, model_to_bytes, open_model_file
+from evo.running.model_file import model_from_bytes, open_model_file
 from evo.search.driver import drive
 from evo.search.final_model import best_only, fit
 from evo.search.result import RunResult
@@ -30,6 +30,7 @@ from evo_core.families.registry import OBJECTIVE
 
 CONFIG, MANIFEST, MODEL, RESULT = "config.yaml", "run.json", "model.npz", "result.json"
 SEARCH, TEST, START = "search.npz", "test.npz", "start.npz"  # in data/
+MODELS, REFIT = "models", "refit.json"
 REMAKE = "Delete it, and `evo resume` makes it anew."
 
 
@@ -145,11 +146,18 @@ class RunFolder:
             warn(f"{self}/{TRIALS} has lost rows: {lost:,} of them.")
         return trials
 
-    def finish(self, family: str, model: Model, result: RunResult) -> None:
-        """Store what came of the run."""
-        self.store.remove(RESULT)  # or a crash could leave an earlier result beside the new model
-        self.store.write(MODEL, model_to_bytes(family, model))
-        write_record(self.store, RESULT, result)
+    def identity(self) -> str:
+        """Return what tells a begun run from any other, wherever its folder moves: its first event."""
+        return _sha256(repr(self.journals.events()[:1]).encode())[:32]
+
+    def is_refit(self) -> bool:
+        """Return whether this is a refit's folder, whose model has not come of the search that it records."""
+        if self.store.read(REFIT) is not None:
+            return True
+        with suppress(DamagedError):
+            refit = (result := self.result()) and result.details.get("refit")
+            return isinstance(refit, dict) and "test" in refit
+        return False
 
     def result(self) -> RunResult | None:
         """Return the result of the run's last end, if it has had one."""
@@ -175,8 +183,11 @@ class RunFolder:
         content, result = self.store.read(MODEL), None
         with suppress(DamagedError):
             result = self.result()
-        is_stale = checkpoint and result and checkpoint.generation > result.generations
-        if content is not None and not is_stale:
+        if content is not None:
+            if checkpoint and result and checkpoint.generation > result.generations:
+                used = result.in_use.generation if result.in_use else result.generations
+                note = f"An extension of {self} has not finished. This is the model of generation {used}."
+                warnings.warn(note, DataWarning, stacklevel=3)
             family, model = model_from_bytes(content, f"{self}/{MODEL}", REMAKE)
             if isinstance(model, Recipe) and (manifest := self.manifest()):
                 model = model.given(self.data(SEARCH, manifest))
@@ -184,6 +195,8 @@ class RunFolder:
         config, manifest = self.config(), self.manifest()
         if config.family == OBJECTIVE:
             raise UserError(NO_MODEL)
+        if result or self.is_refit():  # the best trial alone must not pass for a finished model
+            raise UserError(f"{self}/{MODEL} is missing. `evo resume` makes it anew.")
         if not (manifest and checkpoint and checkpoint.finalists):
             raise UserError(
                 f"The run in {self} has no model yet. Wait for it, or continue it with `evo resume`."
@@ -199,6 +212,8 @@ class RunFolder:
 
     def _document(self) -> Document:
         if (content := self.store.read(CONFIG)) is None:
+            if self.is_refit():
+                raise UserError(f"The refit in {self} has not finished. Continue it with `evo resume`.")
             raise UserError(f"There is no run in {self}: it has no {CONFIG}.")
         document = parse_document(content, f"{self}/{CONFIG}")
         check_format(document.get("format"), f"{self}/{CONFIG}")

@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, JsonValue
 
 from evo.running.folder import RunFolder
 from evo.running.journals import TRIAL_FACTS, gene_column
-from evo.search.result import StopRule
+from evo.search.result import InUse, StopRule
 from evo.search.state import stop_rule
 from evo.search.trials import Trial
 from evo.storage.store import Location, open_store
@@ -33,7 +33,9 @@ class RunStatus(Record):
     generations: int | None = Field(description="The planned number; null if only other rules stop the run.")
     evaluations: int
     best_fitness: float | None
-    test: dict[str, float] | None = Field(description="The model's measures, once the run is finished.")
+    test: dict[str, float] | None = Field(description="The measures of the finished model in use.")
+    holdouts: JsonValue = Field(default=None, description="Its scores for new entities or for later rows.")
+    in_use: InUse | None = Field(default=None, description="After an extension, which model that is.")
     stopped_by: StopRule | None = Field(default=None, description="The rule that ended a finished run.")
     faults: dict[str, int] = Field(description="The faults survived, by kind.")
     warnings: list[str]
@@ -94,7 +96,9 @@ def run_status(folder: RunFolder) -> RunStatus:
         generations=search.last_generation,
         evaluations=checkpoint.evaluations if checkpoint else 0,
         best_fitness=best if math.isfinite(best) else None,
-        test=result.test if rule and result else None,
+        test=result.test if result else None,
+        holdouts=result.details.get("holdouts") if result else None,
+        in_use=result.in_use if result else None,
         stopped_by=rule,
         faults={kind: kinds[kind] for kind in ("worker_lost", "worker_hung", "item_failed") if kinds[kind]},
         warnings=warnings,

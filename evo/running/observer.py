@@ -1,15 +1,13 @@
 """How a search tells of its progress: to one observer, and through it to the user's callbacks."""
 
 import logging
-import math
-import re
-import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from evo.config.settings import RunConfig, SearchSettings, decisive_settings
+from evo.config.settings import RunConfig, SearchSettings
 from evo.search.result import HistoryRow, RunResult
 from evo.search.trials import Trial
 from evo_core.errors import UserError
@@ -64,62 +62,11 @@ class Callback:
             result: Its result, or None if it broke off.
         """
 
+    def _follow(self, search: str | None) -> None:
+        """Hear, before `on_start`, what tells a stored search from all others."""
+
 
 Callbacks = Iterable[Callback | Callable[[Trial], object]]
-
-
-class MLflowCallback(Callback):
-    """Logs a search to MLflow, which must be installed: one run, with a child run for each trial.
-
-    Args:
-        experiment: The experiment's name. It is created if need be.
-        tracking_uri: The store, such as `sqlite:///mlflow.db`; by default MLflow's own choice.
-    """
-
-    def __init__(self, experiment: str = "evo", tracking_uri: str | None = None) -> None:
-        try:
-            import mlflow
-        except ImportError:
-            raise UserError("Logging to MLflow takes the extra: pip install 'causal-evo[mlflow]'.") from None
-        self._client = mlflow.MlflowClient(tracking_uri)
-        self._entities: Any = mlflow.entities
-        known = self._client.get_experiment_by_name(experiment)
-        self._experiment = known.experiment_id if known else self._client.create_experiment(experiment)
-        self._run = ""
-
-    def on_start(self, config: RunConfig) -> None:
-        self._run = self._client.create_run(self._experiment).info.run_id
-        self._log(self._run, {}, decisive_settings(config))
-
-    def on_trial(self, trial: Trial) -> None:
-        tags = {"mlflow.parentRunId": self._run} | ({"failure": trial.failure} if trial.failure else {})
-        run = self._client.create_run(
-            self._experiment, tags=tags, run_name=f"trial {trial.number}"
-        ).info.run_id
-        metrics = {"fitness": trial.fitness, "budget": trial.budget, "generation": trial.generation}
-        metrics |= {f"score_{at}": score for at, score in enumerate(trial.scores)}
-        self._log(run, metrics, trial.genes)
-        self._client.set_terminated(run, "FAILED" if trial.failure else "FINISHED")
-
-    def on_generation(self, row: HistoryRow) -> None:
-        self._log(self._run, row.model_dump(exclude={"generation"}), {}, row.generation)
-
-    def on_end(self, result: RunResult | None) -> None:
-        if result:
-            self._log(self._run, {f"test_{name}": value for name, value in result.test.items()}, {})
-        self._client.set_terminated(self._run, "FINISHED" if result else "KILLED")
-
-    def _log(self, run: str, metrics: dict[str, Any], params: dict[str, Any], step: int = 0) -> None:
-        now = int(time.time() * 1000)
-
-        def name(key: str) -> str:
-            return re.sub(r"[^\w.\- ]", "_", key)
-
-        self._client.log_batch(
-            run,
-            [self._entities.Metric(name(k), v, now, step) for k, v in metrics.items() if math.isfinite(v)],
-            [self._entities.Param(name(key), str(value)[:500]) for key, value in params.items()],
-        )
 
 
 class _OnTrial(Callback):
@@ -134,11 +81,34 @@ class Observer:
 
     logger = logging.getLogger("evo")
     callbacks: Sequence[Callback] = ()
+    _begun: Sequence[Callback] = ()
 
     def __init__(self, logger: logging.Logger | None = None, callbacks: Callbacks = ()) -> None:
         self.logger = logger or self.logger
         given = callbacks if isinstance(callbacks, Iterable) else [callbacks]
         self.callbacks = [each if isinstance(each, Callback) else _OnTrial(each) for each in given]
+
+    def begin(self, config: RunConfig, identity: str | None) -> None:
+        """Tell the callbacks that a search begins or resumes."""
+        for callback in self.callbacks:
+            callback._follow(identity)
+            callback.on_start(config)
+            self._begun = [*self._begun, callback]
+
+    def end(self, result: RunResult | None) -> None:
+        """Tell the callbacks that have begun, once."""
+        begun, self._begun = self._begun, ()
+        for callback in begun:
+            callback.on_end(result)
+
+    @contextmanager
+    def until_the_end(self) -> Iterator[None]:
+        """Tell the callbacks if the block breaks off. `sys.exception()` is then its cause."""
+        try:
+            yield
+        except BaseException:
+            self.end(None)
+            raise
 
     def call_back(self, trials: Iterable[Trial], row: HistoryRow) -> bool:
         """Show a generation to the callbacks, and return whether one of them asks to stop."""

@@ -7,13 +7,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from evo.config.settings import Backend, RunConfig, amended, anchored, task_of
+from evo.config.settings import RunConfig, amended, anchored, task_of
 from evo.running.changes import (
     before_the_cut,
     check_code,
     check_not_past,
     following_code,
-    steered,
     warn_of_changes,
 )
 from evo.running.execution import evaluator_for, loop_for
@@ -22,6 +21,7 @@ from evo.running.folder import MANIFEST, SEARCH, START, TEST, RunFolder
 from evo.running.journals import Journals
 from evo.running.manifest import Manifest
 from evo.running.observer import Callbacks, Observer
+from evo.running.promotion import finish
 from evo.running.warm_start import inherit, start_bundle
 from evo.search.driver import Steps, drive
 from evo.search.loop import Generation, Loop
@@ -76,44 +76,6 @@ def run(
     return start_run(config, RunFolder(open_store(out)), observer, data, Launch(start_from=start_from))
 
 
-def resume(
-    folder: Location,
-    *,
-    generations: int | None = None,
-    time_budget: float | str | None = None,
-    patience: int | None = None,
-    catch: Sequence[type[Exception] | str] | None = None,
-    backend: Backend | None = None,
-    workers: int | None = None,
-    address: str | None = None,
-    allow_changes: bool = False,
-    callbacks: Callbacks = (),
-) -> RunResult:
-    """Continue a run from its newest checkpoint, extend it, or make its model anew.
-
-    Args:
-        folder: The run's folder.
-        generations: Stop at this generation, counted from the start. Given without `time_budget`, it
-            clears a stored one.
-        time_budget: The time for this call and later ones, such as `"10m"`. `"none"` clears a stored one.
-        patience: Stop after so many generations without a new best.
-        catch: Exceptions that fail a trial rather than stop the run.
-        backend: `"ray"` or `"local"`.
-        workers: The most actors.
-        address: A Ray cluster to join.
-        allow_changes: Go on although the code of your own family has changed, mixing old scores with new.
-        callbacks: They see each new trial and generation, and can stop the search.
-
-    Returns:
-        What `result.json` holds.
-    """
-    run_folder, observer = RunFolder(open_store(folder)), Observer(callbacks=callbacks)
-    changes = {"generations": generations, "time_budget": time_budget, "patience": patience, "catch": catch}
-    config = steered(run_folder, observer, **changes)
-    config = amended(config, execution=config.execution.changed(backend, workers, address).model_dump())
-    return resume_run(config, run_folder, observer, Launch(allow_changes=allow_changes))
-
-
 @dataclass(frozen=True)
 class Launch:
     """What one call brings to a run, beside its config.
@@ -156,7 +118,10 @@ def start_run(
             return (yield from carry_on(config, folder, observer, launch))
 
     searches = [steps(*_set_up(config, data, observer, launch))]
-    with evaluator_for(config.execution, relay(observer, folder.journals)) as evaluator:
+    with (
+        observer.until_the_end(),
+        evaluator_for(config.execution, relay(observer, folder.journals)) as evaluator,
+    ):
         return drive(searches, nullcontext(evaluator))[0]
 
 
@@ -164,7 +129,7 @@ def resume_run(
     config: RunConfig, folder: RunFolder, observer: Observer, launch: Launch | None = None
 ) -> RunResult:
     """Return the result of a stored run, having taken it to its end."""
-    with folder.store.locked():
+    with observer.until_the_end(), folder.store.locked():
         steps = carry_on(config, folder, observer, launch or Launch())
         return drive([steps], evaluator_for(config.execution, relay(observer, folder.journals)))[0]
 
@@ -197,7 +162,10 @@ def run_in_memory(
         launch,
         lambda g: keep(g.trials, g.row),
     )
-    [(model, result)] = drive([steps], evaluator_for(config.execution, relay(observer, None)))
+    observer.begin(config, None)
+    with observer.until_the_end():
+        [(model, result)] = drive([steps], evaluator_for(config.execution, relay(observer, None)))
+    observer.end(result)
     return model, result, history
 
 
@@ -215,6 +183,8 @@ def prepare(config: RunConfig, data: object = None, family: Family | None = None
 
 def carry_on(config: RunConfig, folder: RunFolder, observer: Observer, launch: Launch) -> Steps[RunResult]:
     """Take a locked folder from wherever it stands to its result, and return that."""
+    if folder.is_refit():
+        raise UserError(f"{folder} is a refit. Extend the run that it came from, and refit that again.")
     family = launch.family or find_family(config.family)
     manifest = folder.manifest() or _complete_creation(config, folder, family, launch)
     manifest.check_settings(config, folder)
@@ -254,6 +224,7 @@ def carry_on(config: RunConfig, folder: RunFolder, observer: Observer, launch: L
         folder.journals.record_trials(inherited := _inherited(search, start))
         state = search.inherit(inherited)
     folder.journals.log("started", generation=state.generation)
+    observer.begin(config, folder.identity())
 
     with following_code(manifest, family, folder) as follow_code:
 
@@ -267,8 +238,9 @@ def carry_on(config: RunConfig, folder: RunFolder, observer: Observer, launch: L
             folder.journals.log("generation", generation=generation.row.generation, **times)
 
         model, result = yield from _observed(config, search, state, test, observer, launch, save)
-    folder.finish(config.family, model, result)
+    result = finish(folder, config.family, model, result)
     observer.fitted(model)
+    observer.end(result)
     return result
 
 
@@ -318,17 +290,9 @@ def _observed(
         return observer.call_back(unseen, generation.row)
 
     observer.started(state.generation, config.search)
-    for callback in observer.callbacks:
-        callback.on_start(config)
-    result = None
-    try:
-        if search.stopped_by is None:
-            state = yield from search.evolve(state, on_generation, test, launch.since)
-        model, result = yield from search.conclude(state, test)
-    finally:
-        for callback in observer.callbacks:
-            callback.on_end(result)
-    return model, result
+    if search.stopped_by is None:
+        state = yield from search.evolve(state, on_generation, test, launch.since)
+    return (yield from search.conclude(state, test))
 
 
 def _complete_creation(config: RunConfig, folder: RunFolder, family: Family, launch: Launch) -> Manifest:

@@ -32,6 +32,15 @@ class Found(Record):
     description: dict[str, JsonValue] = Field(description="The genome in the user's terms.")
 
 
+class InUse(Record):
+    """Which of an extended run's finished models is `model.npz`."""
+
+    generation: int = Field(description="The generation at which it was finished.")
+    file: str = Field(description="Its copy, in the run's folder.")
+    passed_over: int = Field(description="The generation of the model that it was last compared with.")
+    reason: str = Field(description="A sentence that says so.")
+
+
 class RunResult(Record):
     """The content of `result.json`."""
 
@@ -50,4 +59,8 @@ class RunResult(Record):
     )
     failed: list[JsonValue] = Field(
         description="The last genomes that raised a caught error, or killed or hung their workers."
+    )
+    in_use: InUse | None = Field(
+        default=None,
+        description="After an extension, the model that `test`, `baseline` and `details` describe.",
     )

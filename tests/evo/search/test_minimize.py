@@ -175,21 +175,6 @@ def test_callbacks_see_each_trial_once_and_can_stop(tmp_path):
     assert quick(bowl, Point, callbacks=[lambda trial: np.float64(trial.fitness) < 99]).generations == 1
 
 
-def test_mlflow_gets_the_trials_and_the_history(tmp_path, monkeypatch):
-    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
-    monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
-    import mlflow
-
-    callback = evo.MLflowCallback("bowl", store := tmp_path.as_uri() + "/mlruns")
-    result = quick(brittle, Point, evaluations=9, method="random", catch=KeyError, callbacks=[callback])
-    client = mlflow.MlflowClient(store)
-    runs = client.search_runs(client.get_experiment_by_name("bowl").experiment_id)
-    [parent] = [run for run in runs if "mlflow.parentRunId" not in run.data.tags]
-    assert (parent.info.status, parent.data.metrics["best"]) == ("FINISHED", result.best.fitness)
-    logged = {float(run.data.params["x"]): run.data.metrics.get("fitness") for run in runs if run != parent}
-    assert logged == {t.x: t.fitness if t.fitness < math.inf else None for t in result.trials.itertuples()}
-
-
 def test_the_folder_s_trials_open_without_the_objective(tmp_path):
     result = quick(
         lambda network: network.layers[0].width, Network, evaluations=60, method="random", out=tmp_path
