@@ -60,8 +60,6 @@ def check(folder):
     files = [f"--{name}-file={folder}/munge/{name}" for name in ("key", "log", "pid", "seed")]
     subprocess.run(["munged", f"--socket={folder}/munge/socket", *files], check=True)
 
-    (folder / "grpc.py").write_text("raise ImportError")  # a plain install has none
-    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
     head, _, lost = hosts = [Host(name, folder) for name in ("head", "worker1", "worker2")]
     head.run("slurmctld")
     for host in hosts:

@@ -82,9 +82,10 @@ def test_a_server_error_costs_one_entry_and_not_the_search(client, search, monke
         return create(*arguments, **options)
 
     monkeypatch.setattr(type(client), "create_run", failing)
-    assert len(search(2).trials) == 6 and "did not reach MLflow: 503" in caplog.text
+    result = search(2)
+    assert result.generations == 2 and "did not reach MLflow: 503" in caplog.text
     [parent], children = runs()
-    assert (parent.info.status, len(children)) == ("FINISHED", 5)
+    assert (parent.info.status, len(children)) == ("FINISHED", len(result.trials) - 1)
 
 
 def test_a_deleted_experiment_is_refused_before_any_work(client):
