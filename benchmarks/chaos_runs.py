@@ -1,5 +1,6 @@
 """Tiny runs, and what must be equal between two of them."""
 
+import json
 from collections.abc import Callable
 from pathlib import Path
 
@@ -43,6 +44,15 @@ def tiny_run(table: Path, out: Location, generations: int, preset: str = "paper"
     return ["run", table, "--target", "label", "--out", out, "--preset", preset, *search, *settings]
 
 
+def newest(folder: Location, name: str) -> str:
+    """The file that the search ended with last. An extended run may keep an earlier model in use."""
+    result = json.loads(open_store(folder).read("result.json") or "{}")
+    if name in ("model.npz", "result.json") and result.get("in_use"):
+        return f"models/{result['generations']}-{result['evaluations']}{Path(name).suffix}"
+    return name
+
+
 def answer(folder: Location, table: Path) -> dict[str, bytes | None]:
-    predictions = to_csv(evo.load_model(folder).predict(table)).encode()
-    return {name: open_store(folder).read(name) for name in ANSWER_FILES} | {"predictions": predictions}
+    predictions = to_csv(evo.load_model(f"{folder}/{newest(folder, 'model.npz')}").predict(table)).encode()
+    files = {name: open_store(folder).read(newest(folder, name)) for name in ANSWER_FILES}
+    return files | {"predictions": predictions}

@@ -12,6 +12,7 @@ import pytest
 from typer.testing import CliRunner
 
 import evo
+from benchmarks.chaos_runs import newest
 from evo.cli import app
 from evo.config.documents import to_yaml
 from evo.config.settings import amended
@@ -33,7 +34,7 @@ def tiny(name, generations=2, backend="local"):
 
 def answer(folder):
     return {
-        file: (folder / file).read_bytes()
+        file: (folder / newest(folder, file)).read_bytes()
         for file in ("result.json", "history.csv", "trials.csv", "model.npz")
     }
 

@@ -84,9 +84,9 @@ def run_status(folder: RunFolder) -> RunStatus:
         # An extension that broke off early still has the shorter run's result.
         by_time: StopRule | None = "time_budget" if search.time_budget else None
         rule = stop_rule(checkpoint, search) or ("callback" if result.stopped_by == "callback" else by_time)
-    if rule and not is_running and (fault := folder.model_fault()):
+    if result and not is_running and (fault := folder.model_fault()):
         warnings.append(f"{fault} `evo resume` makes it anew.")
-        rule = None
+        rule = result = None
     best = checkpoint.finalists[0][1] if checkpoint and checkpoint.finalists else math.inf
     kinds = Counter(event["kind"] for event in folder.journals.events())
     return RunStatus(

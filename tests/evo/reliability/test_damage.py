@@ -92,7 +92,7 @@ def test_no_changed_byte_in_a_model_goes_unnoticed(run, table):
 
 @pytest.mark.parametrize("name", ["config.yaml", "run.json", "result.json", "checkpoints/00000002.jsonl"])
 def test_a_newer_format_is_refused(run, refusal, name):
-    (run / name).write_text(re.sub(r'(format"?: )2', r"\g<1>99", (run / name).read_text(), count=1))
+    (run / name).write_text(re.sub(r'(format"?: )\d', r"\g<1>99", (run / name).read_text(), count=1))
     assert f"{name} has format 99, and this evo reads up to" in refusal("resume", run, "--generations", 5)
 
 

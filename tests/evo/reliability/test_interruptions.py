@@ -45,19 +45,19 @@ def test_a_kill_in_every_write_of_a_run(drivers, command, local_run, out, check_
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:.*best so far")
+@pytest.mark.filterwarnings("ignore:An extension of")
 def test_an_extension_killed_again_and_again(command, finished_run, out, table, check_undisturbed):
     shutil.copytree(finished_run(2), out)
     for trap, generation in [
         (Trap("SIGKILL", "history.csv", nth=2, moment="torn"), 2),
         (Trap("SIGKILL", "00000001.jsonl"), 4),  # as it removes an old checkpoint
-        (Trap("SIGKILL", "model.npz", moment="torn"), 5),
-        (Trap("SIGKILL", "result.json", nth=2), 5),
+        (Trap("SIGKILL", "5-*.npz", moment="torn"), 5),
+        (Trap("SIGKILL", "result.json"), 5),
     ]:
         command("resume", out, "--generations", 5, traps=[trap], code=None)
         assert (evo.status(out).state, evo.status(out).generation) == ("interrupted", generation)
-        assert len(evo.load_model(out).predict(table)) == len(pd.read_csv(table))
-    assert not (out / "result.json").exists()  # the old one does not describe the new model
+        assert evo.load_model(out).predict(table).equals(evo.load_model(finished_run(2)).predict(table))
+        assert evo.status(out).test == evo.status(finished_run(2)).test
     command("resume", out)
     check_undisturbed(out, 5)
 

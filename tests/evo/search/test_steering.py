@@ -169,9 +169,8 @@ def test_a_stored_budget_gives_way(tmp_path):
 
 @pytest.mark.parametrize("family", ["whole", "folded"])
 def test_an_unfinished_run_predicts_from_its_best_so_far(tmp_path, family):
-    evo.run(config(family, generations=1), tmp_path)
     with pytest.raises(KeyboardInterrupt):
-        evo.resume(tmp_path, generations=9, callbacks=[Crash(5)])
+        evo.run(config(family, generations=9), tmp_path, callbacks=[Crash(5)])
     shutil.rmtree(tmp_path / "predictions", ignore_errors=True)
     before, trials = files(tmp_path), evo.load_trials(tmp_path)
     best = trials.loc[trials["fitness"].idxmin()]
