@@ -8,6 +8,7 @@ import pandas as pd
 
 from evo_core.data.columns import Reading, as_categories
 from evo_core.data.privacy import LEAST_REPEATS
+from evo_core.data.schema import Column
 from evo_core.errors import counted, listed
 from evo_core.io.cells import Cells
 from evo_core.io.limits import MIN_ROWS
