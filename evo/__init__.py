@@ -17,23 +17,28 @@ if TYPE_CHECKING:
     from evo.config.settings import RunConfig
     from evo.estimators import CausalNetClassifier, CausalNetImputer, CausalNetRegressor, load_estimator
     from evo.model import Model, load_model
+    from evo.running.ask_and_tell import Search
+    from evo.running.findings import MinimizeResult
     from evo.running.inspection import load_trials
-    from evo.running.minimize import MinimizeResult, minimize
+    from evo.running.minimize import minimize
     from evo.running.observer import Callback
     from evo.running.refit import refit
     from evo.running.resuming import resume
     from evo.running.start import run
     from evo.running.tracking import MLflowCallback
     from evo.search.result import RunResult
-    from evo.search.trials import Trial
+    from evo.search.strategy import Strategy, Turn
+    from evo.search.trials import Candidate, Trial
     from evo.sweep.api import run_sweep
     from evo.sweep.status import status
     from evo_core.errors import DataWarning, UserError
+    from evo_core.families.running_trial import RunningTrial
     from evo_core.space.kinds import Log
     from evo_workers import TrainerError
 
 __all__ = [
     "Callback",
+    "Candidate",
     "CausalNetClassifier",
     "CausalNetImputer",
     "CausalNetRegressor",
@@ -44,8 +49,12 @@ __all__ = [
     "Model",
     "RunConfig",
     "RunResult",
+    "RunningTrial",
+    "Search",
+    "Strategy",
     "TrainerError",
     "Trial",
+    "Turn",
     "UserError",
     "load_estimator",
     "load_model",
@@ -63,7 +72,11 @@ _HOMES = {
     "evo.estimators": ["CausalNetClassifier", "CausalNetImputer", "CausalNetRegressor", "load_estimator"],
     "evo.running.inspection": ["load_trials"],
     "evo.sweep.status": ["status"],
-    "evo.running.minimize": ["MinimizeResult", "minimize"],
+    "evo.running.minimize": ["minimize"],
+    "evo.running.ask_and_tell": ["Search"],
+    "evo.running.findings": ["MinimizeResult"],
+    "evo.search.strategy": ["Strategy", "Turn"],
+    "evo_core.families.running_trial": ["RunningTrial"],
     "evo.model": ["Model", "load_model"],
     "evo.running.observer": ["Callback"],
     "evo.running.tracking": ["MLflowCallback"],
@@ -71,7 +84,7 @@ _HOMES = {
     "evo.search.result": ["RunResult"],
     "evo.running.start": ["run"],
     "evo.running.resuming": ["resume"],
-    "evo.search.trials": ["Trial"],
+    "evo.search.trials": ["Candidate", "Trial"],
     "evo.sweep.api": ["run_sweep"],
     "evo_core.errors": ["DataWarning", "UserError"],
     "evo_core.space.kinds": ["Log"],

@@ -31,6 +31,11 @@ class WorkerTask(ABC, Generic[Host]):
         """The key of the trial whose duration it counts towards, if any."""
         return ""
 
+    @property
+    def key(self) -> str:
+        """A name for its result, if that should survive a crash of the driver."""
+        return ""
+
 
 @dataclass(frozen=True)
 class Caught:

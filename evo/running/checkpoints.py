@@ -1,4 +1,4 @@
-"""A search's state after each generation, and the out-of-fold predictions that it refers to.
+"""A search's state after each generation.
 
 A checkpoint is two lines of JSON: the format with the SHA-256 of the second line, and then the state.
 """
@@ -6,25 +6,23 @@ A checkpoint is two lines of JSON: the format with the SHA-256 of the second lin
 import hashlib
 import json
 import re
-from collections.abc import Callable, Collection
-from contextlib import suppress
+from collections.abc import Callable
 from typing import Any
 
 from pydantic import BaseModel
 
+from evo.search.noise import Leader
 from evo.search.racing import Lineup
-from evo.search.scoring import DIVERGED
-from evo.search.shelf import Shelf
 from evo.search.state import Cached, State
 from evo.search.strategy import Strategy
 from evo.search.trials import Candidate, Trial
 from evo.storage.formats import FORMAT, NewerFormatError, check_format
+from evo.storage.migrations.checkpoints import migrated
 from evo.storage.store import Store
-from evo_core.bundle import Bundle
 from evo_core.errors import UserError
 from evo_core.types import Record
 
-TRIALS = ("finalists", "front", "kept")
+TRIALS = ("finalists", "front", "kept", "verdicts")
 
 
 class Checkpoint(Record):
@@ -32,19 +30,28 @@ class Checkpoint(Record):
 
     generation: int
     strategy: Any
-    pending: list[tuple[list[tuple[str, tuple[int, ...]]], list[str]]] = []  # noqa: RUF012
+    pending: list[tuple[list[list[Any]], list[str]]] = []  # noqa: RUF012
     finalists: list[list[Any]]  # each as `Trial.dump` gives it: its text, its fitness, and so on
     front: list[list[Any]]
     kept: list[list[Any]] = []  # noqa: RUF012
+    leaders: list[list[Any]] = []  # noqa: RUF012
+    verdicts: list[list[Any]] = []  # noqa: RUF012
+    queued: tuple[str, ...] = ()
     cache: dict[str, Cached]
     evaluations: int
     inherited: int = 0
+    unanswered: int = 0
     unrecorded: int = 0
     improved_at: int
     active_at: int
     failed: tuple[str, ...]
     is_cut: bool = False
     memory: Any = None
+
+    @property
+    def last_trial(self) -> int:
+        """The highest number that a trial has been given."""
+        return self.inherited + self.evaluations + self.unanswered
 
     def restore(self, strategy: Strategy[Any]) -> State:
         """Return the state."""
@@ -53,11 +60,10 @@ class Checkpoint(Record):
             fields |= {name: tuple(Trial.load(trial, space) for trial in fields[name]) for name in TRIALS}
             fields["strategy"] = strategy.load(self.strategy)
             fields["pending"] = tuple(
-                Lineup(
-                    tuple(Candidate(space.load(text), text, of) for text, of in candidates), frozenset(exempt)
-                )
+                Lineup(tuple(_candidate(strategy, *each) for each in candidates), frozenset(exempt))
                 for candidates, exempt in self.pending
             )
+            fields["leaders"] = tuple(Leader(Trial.load(t, space), *sums) for t, *sums in self.leaders)
         except ValueError as error:
             raise UserError(
                 "The run's genomes do not fit today's genome class. Restore that, or start a new run from "
@@ -66,26 +72,20 @@ class Checkpoint(Record):
         return State(**fields)
 
 
+def _candidate(
+    strategy: Strategy[Any], text: str, parents: Any, history: Any = (), repeat: int = 0
+) -> Candidate:
+    return Candidate(strategy.space.load(text), text, tuple(parents), tuple(map(tuple, history)), repeat)
+
+
 def _dumped(state: State, strategy: Strategy[Any]) -> bytes:
     fields = vars(state) | {name: [trial.dump() for trial in getattr(state, name)] for name in TRIALS}
     fields["strategy"] = strategy.dump(state.strategy)
     fields["pending"] = [
-        ([(candidate.text, candidate.parents) for candidate in candidates], sorted(exempt))
-        for candidates, exempt in state.pending
+        ([candidate[1:] for candidate in candidates], sorted(exempt)) for candidates, exempt in state.pending
     ]
+    fields["leaders"] = [(trial.dump(), *sums) for trial, *sums in state.leaders]
     return json.dumps(fields, separators=(",", ":")).encode()
-
-
-def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
-    """It held the genetic algorithm's population, and of each genome only its text and its fitness."""
-    for name in ("population", "finalists", "front"):
-        stored[name] = [Trial(None, text, fitness).dump() for text, fitness in stored[name]]
-    stored["strategy"] = {"members": stored.pop("population"), "front": stored["front"]}
-    stored["cache"] = {
-        key: Cached(fitness, failure=DIVERGED if fitness == float("inf") else None)
-        for key, fitness in stored["cache"].items()
-    }
-    return stored | {"unrecorded": stored["evaluations"], "active_at": stored["generation"]}
 
 
 class _Header(BaseModel):
@@ -100,7 +100,7 @@ def _parse(content: bytes, where: str) -> Checkpoint:
     if hashlib.sha256(body.strip()).hexdigest() != header.sha256:
         raise UserError(f"{where} does not match its checksum.")
     stored = json.loads(body)
-    return Checkpoint.model_validate(_from_format_1(stored) if version == 1 else stored)
+    return Checkpoint.model_validate(migrated(stored, version))
 
 
 class Checkpoints:
@@ -141,28 +141,3 @@ class Checkpoints:
     def _by_generation(self) -> list[tuple[int, str]]:
         names = self._store.names()
         return sorted((int(name[:-6]), name) for name in names if re.fullmatch(r"\d+\.jsonl", name))
-
-
-class StoredShelf(Shelf):
-    """Each kept trial's predictions as a file, written once."""
-
-    def __init__(self, store: Store, *, writable: bool) -> None:
-        self._store, self._writable = store, writable
-
-    def get(self, key: str) -> Bundle | None:
-        content = self._store.read(f"{key}.npz")
-        with suppress(Exception):  # which one depends on where the damage is
-            stored = Bundle.from_bytes(content or b"")
-            if stored.meta["format"] == FORMAT:
-                return Bundle(stored.meta["predictions"], stored.arrays)
-        return None
-
-    def put(self, key: str, bundle: Bundle) -> None:
-        if self._writable:
-            meta = {"format": FORMAT, "predictions": bundle.meta}
-            self._store.write(f"{key}.npz", Bundle(meta, bundle.arrays).to_bytes())
-
-    def prune(self, keys: Collection[str]) -> None:
-        for name in self._store.names() if keys and self._writable else ():
-            if name.removesuffix(".npz") not in keys:
-                self._store.remove(name)

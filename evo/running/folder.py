@@ -8,11 +8,13 @@ from typing import NamedTuple
 
 from evo.config.documents import Document, merged, parse_document, to_yaml
 from evo.config.settings import ExecutionSettings, RunConfig, SearchSettings, decisive_settings, read_section
-from evo.running.checkpoints import Checkpoint, Checkpoints, StoredShelf
+from evo.running.checkpoints import Checkpoint, Checkpoints
 from evo.running.execution import evaluator_for, loop_for
-from evo.running.journals import TRIALS, Journals
+from evo.running.journals import Journals
 from evo.running.manifest import Manifest, environment, source_checksum
 from evo.running.model_file import model_from_bytes, open_model_file
+from evo.running.shelves import StoredFinished, StoredShelf
+from evo.running.trials_file import TRIALS
 from evo.search.driver import drive
 from evo.search.final_model import best_only, fit
 from evo.search.result import RunResult
@@ -123,13 +125,18 @@ class RunFolder:
             raise UserError(f"The run's data, {self}/data/{name}, {fate}. Restore it, or start a new run.")
         return Bundle.from_bytes(content)
 
-    def predictions(self, *, writable: bool) -> StoredShelf:
-        """Return the kept trials' out-of-fold predictions."""
-        return StoredShelf(self.store.child("predictions"), writable=writable)
+    def shelf(self, family: str, *, writable: bool) -> StoredShelf:
+        """Return the kept trials' predictions or folders, and the results since the last checkpoint."""
+        shelf = StoredShelf(
+            self.store.child("folders" if family == OBJECTIVE else "predictions"), writable=writable
+        )
+        if writable:
+            shelf.finished = StoredFinished(self.store)
+        return shelf
 
     def losses(self, checkpoint: Checkpoint | None) -> list[str]:
         """Return a warning for each journal that lacks rows."""
-        if checkpoint is None:
+        if checkpoint is None or checkpoint.unanswered:
             return []
         trials = range(checkpoint.unrecorded + 1, checkpoint.inherited + checkpoint.evaluations + 1)
         return self.journals.losses(checkpoint.generation, trials)
@@ -139,7 +146,8 @@ class RunFolder:
         self._document()
         if (checkpoint := self.checkpoints.newest(warn)) is None:
             return []
-        trials = list(self.journals.trials(count := checkpoint.inherited + checkpoint.evaluations))
+        trials = sorted(self.journals.trials(checkpoint.last_trial), key=lambda trial: trial.number)
+        count = checkpoint.inherited + checkpoint.evaluations
         if checkpoint.unrecorded:
             warn(f"The first {checkpoint.unrecorded:,} trials are from a version that did not keep them.")
         if (lost := count - checkpoint.unrecorded - len(trials)) > 0:
@@ -201,7 +209,9 @@ class RunFolder:
             raise UserError(
                 f"The run in {self} has no model yet. Wait for it, or continue it with `evo resume`."
             )
-        search = loop_for(config, self.data(SEARCH, manifest), shelf=self.predictions(writable=False))
+        search = loop_for(
+            config, self.data(SEARCH, manifest), shelf=self.shelf(config.family, writable=False)
+        )
         state = checkpoint.restore(search.strategy)
         # An ensemble of all kept trials can be hours of a cluster's work.
         steps = fit(search.scorer, best_only(state) if state.kept else state)

@@ -3,16 +3,14 @@
 import math
 import warnings
 from collections import Counter
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field, JsonValue
 
+from evo.running.findings import trials_table
 from evo.running.folder import RunFolder
-from evo.running.journals import TRIAL_FACTS, gene_column
 from evo.search.result import InUse, StopRule
 from evo.search.state import stop_rule
-from evo.search.trials import Trial
 from evo.storage.store import Location, open_store
 from evo_core.errors import DataWarning, UserError
 from evo_core.types import Record
@@ -49,29 +47,14 @@ def load_trials(folder: Location) -> "pd.DataFrame":
 
     Returns:
         A row for each trial: its number `trial`, its `generation`, `budget` and `fitness`, with several
-        objectives `score_0` and so on, its `parents` as a tuple of numbers, any `failure`, and a column for
-        each gene. A gene that is inactive in a trial is missing there.
+        objectives `score_0` and so on, its `parents` as a tuple of numbers, its `seconds`, in a noisy
+        search its `repeat`, with measured constraints `feasible` and each `constraint_NAME`, what it logged,
+        any `failure`, and a column for each gene. A gene that is inactive in a trial is missing there.
     """
     store = open_store(folder)
     if store.read("sweep.yaml") is not None:
         raise UserError(f"{store} holds a sweep. Each of its cells is a run, under cells/.")
     return trials_table(RunFolder(store).trials(lambda loss: warnings.warn(loss, DataWarning, stacklevel=4)))
-
-
-def trials_table(trials: Iterable[Trial]) -> "pd.DataFrame":
-    """Return trials as `load_trials` gives them."""
-    import pandas as pd
-
-    rows, scores, genes = [], [], []
-    for trial in trials:
-        rows.append(
-            (trial.number, trial.generation, trial.budget, trial.fitness, trial.parents, trial.failure)
-        )
-        scores.append(dict(enumerate(trial.scores)))
-        genes.append(trial.genes)
-    facts = pd.DataFrame(rows, columns=[name for name in TRIAL_FACTS if name != "scores"])
-    parts: list[Any] = [facts.iloc[:, :4], pd.DataFrame(scores).add_prefix("score_"), facts.iloc[:, 4:]]
-    return pd.concat([*parts, pd.DataFrame(genes).rename(columns=gene_column)], axis=1)
 
 
 def run_status(folder: RunFolder) -> RunStatus:

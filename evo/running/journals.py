@@ -3,29 +3,21 @@
 A torn or damaged line is passed over.
 """
 
-import csv
-import io
 import json
-import re
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
+from evo.running.trials_file import TRIALS, TrialsFile
 from evo.search.loop import Generation
 from evo.search.result import HistoryRow
 from evo.search.trials import Trial
 from evo.storage.store import StorageError, Store
 
-HISTORY, TRAITS, TRIALS, EVENTS = "history.csv", "traits.jsonl", "trials.csv", "events.jsonl"
+HISTORY, TRAITS, EVENTS = "history.csv", "traits.jsonl", "events.jsonl"
 HISTORY_HEADER = ",".join(HistoryRow.model_fields).encode()
-# In trials.csv, a column for each gene follows these. The last, `genome`, holds all genes exactly.
-TRIAL_FACTS = ("trial", "generation", "budget", "fitness", "scores", "parents", "failure")
-
-
-def gene_column(name: str) -> str:
-    """Return the name of a gene's column, which is the gene's unless that is taken."""
-    return f"genome.{name}" if name in (*TRIAL_FACTS, "genome") or re.fullmatch(r"score_\d+", name) else name
 
 
 class Journals:
@@ -34,7 +26,7 @@ class Journals:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._is_open = False  # only the holder of the folder's lock opens them
-        self._genes: Sequence[str] = ()
+        self._trials = TrialsFile(store)
 
     def record(self, generation: Generation) -> None:
         """Add a generation to the history, the traits and the trials."""
@@ -47,8 +39,18 @@ class Journals:
 
     def record_trials(self, trials: Sequence[Trial]) -> None:
         """Add rows to the trials."""
-        if trials:
-            self._store.append(TRIALS, _csv_lines(_trial_row(trial, self._genes) for trial in trials))
+        self._trials.append(trials)
+
+    def log_times(self, generation: Generation) -> None:
+        """Add the event that says how long a generation and each of its trials took."""
+        self.log(
+            "generation",
+            generation=generation.row.generation,
+            seconds=round(generation.seconds, 4),
+            cpu_seconds=round(generation.cpu_seconds, 4),
+            first_trial=generation.trials[0].number if generation.trials else 0,
+            trial_seconds=[trial.seconds and round(trial.seconds, 4) for trial in generation.trials],
+        )
 
     def log(self, kind: str, **facts: object) -> None:
         """Add an event. What depends on time or machine goes here and nowhere else. It never stops a run."""
@@ -59,12 +61,9 @@ class Journals:
 
     def rewind(self, generation: int, trials: int, genes: Sequence[str]) -> None:
         """Cut off what a driver wrote after its last checkpoint, so that no row is doubled."""
-        self._genes = genes
-        header = _csv_lines([[*TRIAL_FACTS, *map(gene_column, genes), "genome"]]).strip()
-        for name, first, last in ((HISTORY, HISTORY_HEADER, generation), (TRIALS, header, trials)):
-            self._store.write(
-                name, b"".join(line + b"\n" for line in [first, *self._rows(name, last).values()])
-            )
+        rows = [HISTORY_HEADER, *self._rows(HISTORY, generation).values()]
+        self._store.write(HISTORY, b"".join(row + b"\n" for row in rows))
+        self._trials.rewind(genes, trials)
         traits = [{"generation": number, "traits": each} for number, each in self.traits(generation).items()]
         self._store.write(TRAITS, b"".join(map(_json_line, traits)))
         self.open_log()
@@ -79,7 +78,7 @@ class Journals:
         lacking = {
             HISTORY: generation - len(self.history(generation)),
             TRAITS: generation - len(self.traits(generation)),
-            TRIALS: len(trials) - sum(trial.number in trials for trial in self.trials(trials.stop - 1)),
+            TRIALS: len(trials) - sum(trial.number in trials for trial in self._trials.read(trials.stop - 1)),
         }
         return [
             f"{self._store}/{name} has lost rows: {count:,} of them. The search and the model are unaffected."
@@ -103,23 +102,12 @@ class Journals:
 
     def trials(self, last: int) -> Iterator[Trial]:
         """Yield the trials. Each one's genome is a dictionary, so this needs no family."""
-        rows = self._rows(TRIALS, last).values()
-        csv.field_size_limit(max(csv.field_size_limit(), *map(len, rows), 0))
-        for line in rows:
-            with suppress(ValueError, csv.Error):
-                [cells] = csv.reader([line.decode()])
-                number, generation, budget, fitness, scores, parents, failure, *_, text = cells
-                yield Trial(
-                    genome=json.loads(text),
-                    text=text,
-                    fitness=float(fitness),
-                    budget=float(budget),
-                    number=int(number),
-                    generation=int(generation),
-                    parents=tuple(map(int, parents.split())),
-                    scores=tuple(map(float, scores.split())),
-                    failure=failure or None,
-                )
+        seconds = {}
+        for event in self.events():
+            with suppress(KeyError, TypeError):
+                seconds |= dict(enumerate(event["trial_seconds"], event["first_trial"]))
+        for trial in self._trials.read(last):
+            yield replace(trial, seconds=seconds[trial.number]) if trial.number in seconds else trial
 
     def events(self) -> list[dict[str, Any]]:
         """Return the events, oldest first."""
@@ -141,25 +129,6 @@ class Journals:
     def _lines(self, name: str) -> list[bytes]:
         """The complete ones."""
         return (self._store.read(name) or b"").rpartition(b"\n")[0].splitlines()
-
-
-def _trial_row(trial: Trial, names: Sequence[str]) -> list[object]:
-    genes, facts = json.loads(trial.text), [trial.number, trial.generation, trial.budget, trial.fitness]
-    lists = [" ".join(map(repr, numbers)) for numbers in (trial.scores, trial.parents)]
-    return [*facts, *lists, trial.failure, *(_cell(genes.get(name)) for name in names), trial.text]
-
-
-def _cell(gene: object) -> object:
-    if isinstance(gene, dict | list):
-        return json.dumps(gene, separators=(",", ":"))
-    if isinstance(gene, str):  # on one line, and no formula to a spreadsheet
-        return re.sub(r"^(?=[=+\-@])", "'", " ".join(gene.split()))
-    return gene
-
-
-def _csv_lines(rows: Iterable[Sequence[object]]) -> bytes:
-    csv.writer(buffer := io.StringIO(), lineterminator="\n").writerows(rows)
-    return buffer.getvalue().encode(errors="replace")
 
 
 def _json_line(record: object) -> bytes:

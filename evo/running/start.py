@@ -26,6 +26,7 @@ from evo.running.warm_start import inherit, start_bundle
 from evo.search.driver import Steps, drive
 from evo.search.loop import Generation, Loop
 from evo.search.result import HistoryRow, RunResult
+from evo.search.shelf import Shelf
 from evo.search.state import State, key_of, stop_rule
 from evo.search.trials import Trial
 from evo.storage.store import Location, open_store
@@ -82,9 +83,10 @@ class Launch:
 
     Args:
         family: The family, if it is not the one that the config names.
-        initial: For a new run: genomes to try first, as JSON.
+        initial: Genomes to try first, as JSON.
         start_from: For a new run: another, whose trials it starts from.
         allow_changes: Whether a resume goes on although the user's code has changed.
+        shelf: For a run without a folder: where it keeps what its state refers to.
         since: When the time budget began, by `time.monotonic`.
     """
 
@@ -92,6 +94,7 @@ class Launch:
     initial: Sequence[str] = ()
     start_from: Location | None = None
     allow_changes: bool = False
+    shelf: Shelf | None = None
     since: float = field(default_factory=time.monotonic)
 
 
@@ -144,7 +147,9 @@ def run_in_memory(
     """Return the model, the result and the history of a search without a folder."""
     observer, launch, history = observer or Observer(), launch or Launch(), list[HistoryRow]()
     prepared, start = _set_up(config, data, observer, launch)
-    search = loop_for(config, prepared.search, launch.family, start.meta["initial"] if start else ())
+    search = loop_for(
+        config, prepared.search, launch.family, start.meta["initial"] if start else (), launch.shelf
+    )
     inherited = _inherited(search, start)
 
     def keep(new: Sequence[Trial], *rows: HistoryRow) -> None:
@@ -156,7 +161,7 @@ def run_in_memory(
     steps = _observed(
         config,
         search,
-        search.inherit(inherited),
+        search.inherit(inherited, _inherited(search, start, "hints")),
         prepared.test,
         observer,
         launch,
@@ -191,13 +196,17 @@ def carry_on(config: RunConfig, folder: RunFolder, observer: Observer, launch: L
     warn_of_changes(config, manifest, observer)
     start = folder.data(START, manifest) if START in manifest.checksums else None
     initial = start.meta["initial"] if start else ()
-    search = loop_for(
-        config, folder.data(SEARCH, manifest), family, initial, folder.predictions(writable=True)
-    )
+    shelf = folder.shelf(config.family, writable=True)
+    search = loop_for(config, folder.data(SEARCH, manifest), family, initial, shelf)
     test = folder.data(TEST, manifest)
     checkpoint, result = folder.checkpoints.newest(observer.warn), folder.result()
-    if checkpoint and not launch.allow_changes:
+    try:
         check_code(manifest, family, folder)
+        is_same_code = True
+    except UserError:
+        if checkpoint and not launch.allow_changes:
+            raise
+        is_same_code = False
     check_not_past(checkpoint, config, folder)
     for loss in folder.losses(checkpoint):
         observer.warn(loss)
@@ -205,6 +214,13 @@ def carry_on(config: RunConfig, folder: RunFolder, observer: Observer, launch: L
         folder.write_config(stored.model_copy(update={"search": config.search}))
 
     is_complete = checkpoint and stop_rule(checkpoint, config.search)
+    untried = [text for text in launch.initial if text not in initial]
+    if untried and checkpoint:
+        trials = folder.journals.trials(checkpoint.last_trial)
+        tried = {trial.text for trial in trials if trial.budget == 1 or config.search.method == "pbt"}
+        untried = [text for text in untried if text not in tried]
+    if untried and is_complete:
+        raise UserError(f"The search in {folder} is complete. To try new initial genomes, extend it too.")
     is_current = result and checkpoint and result.generations == checkpoint.generation
     if is_current and (fault := folder.model_fault()):
         observer.warn(f"{fault} It is made anew.")
@@ -215,18 +231,28 @@ def carry_on(config: RunConfig, folder: RunFolder, observer: Observer, launch: L
         return result
     elif result and not checkpoint:
         observer.warn(f"{folder} has no usable checkpoint. The search starts over, with the same trials.")
-    if checkpoint and checkpoint.is_cut and not is_complete:
+    if checkpoint and checkpoint.is_cut and untried:  # going back could lose trials, as the course changes
+        checkpoint = checkpoint.model_copy(update={"is_cut": False})
+    elif checkpoint and checkpoint.is_cut and not is_complete:
+        last = (
+            t for t in folder.journals.trials(checkpoint.last_trial) if t.generation == checkpoint.generation
+        )
+        search.scorer.seconds.update({key_of(trial): trial.seconds for trial in last if trial.seconds})
         checkpoint, search.known = before_the_cut(checkpoint, folder)
 
     state = checkpoint.restore(search.strategy) if checkpoint else State()
     folder.journals.rewind(state.generation, state.inherited + state.evaluations, search.genes)
     if not checkpoint:
         folder.journals.record_trials(inherited := _inherited(search, start))
-        state = search.inherit(inherited)
+        state = search.inherit(inherited, _inherited(search, start, "hints"))
+    state = search.enqueue(state, untried)
     folder.journals.log("started", generation=state.generation)
     observer.begin(config, folder.identity())
 
     with following_code(manifest, family, folder) as follow_code:
+        if not is_same_code:
+            shelf.finished.clear()
+            follow_code()
 
         def save(generation: Generation) -> None:
             if generation.state.generation == state.generation + 1:
@@ -234,8 +260,7 @@ def carry_on(config: RunConfig, folder: RunFolder, observer: Observer, launch: L
             # Journals first: rows past the last checkpoint can be cut off, but none can be made up.
             folder.journals.record(generation)
             folder.checkpoints.save(generation.state, search.strategy, config.execution.keep_checkpoints)
-            times = {"seconds": round(generation.seconds, 4), "cpu_seconds": round(generation.cpu_seconds, 4)}
-            folder.journals.log("generation", generation=generation.row.generation, **times)
+            folder.journals.log_times(generation)
 
         model, result = yield from _observed(config, search, state, test, observer, launch, save)
     result = finish(folder, config.family, model, result)
@@ -270,8 +295,8 @@ def _set_up(
     return prepared, start_bundle([*launch.initial, *best], trials, hints)
 
 
-def _inherited(search: Loop, start: Bundle | None) -> list[Trial]:
-    return [Trial.load(trial, search.space) for trial in start.meta["trials"]] if start else []
+def _inherited(search: Loop, start: Bundle | None, part: str = "trials") -> list[Trial]:
+    return [Trial.load(trial, search.space) for trial in start.meta.get(part, ())] if start else []
 
 
 def _observed(

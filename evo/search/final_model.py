@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from operator import itemgetter
 from typing import Any
 
 from pydantic import ValidationError
@@ -35,7 +36,13 @@ def fit(scorer: Scorer, state: State) -> Steps[Model]:
         fitted = [b if isinstance(b := scorer.fitted[job], Bundle) else None for job in selection.jobs]
     if not any(fitted):
         causes = [cached.failure for cached in state.cache.values() if cached.failure not in (None, DIVERGED)]
-        raise NoModelError(state.evaluations, f"One cause: {causes[0]}" if causes else "")
+        hint = f"One cause: {causes[0]}" if causes else ""
+        if broken := [
+            max(c.constraints.items(), key=itemgetter(1)) for c in state.cache.values() if c.constraints
+        ]:
+            name, excess = min((each for each in broken if each[1] > 0), key=itemgetter(1), default=("", 0))
+            hint = f"The nearest miss broke the constraint {name} by {excess:.4g}. {hint}" if name else hint
+        raise NoModelError(state.evaluations, hint)
     model = scorer.assemble(selection, fitted)
     if not hasattr(model, "to_bundle"):
         raise TrainerError(f"The family's `load` and `assemble` must give a Model, not {model!r:.80}.")
@@ -98,6 +105,7 @@ def _found(trial: Trial, space: Space[Any]) -> Found:
     facts: dict[str, Any] = {
         "fitness": trial.fitness,
         "scores": trial.scores,
+        "standard_error": trial.standard_error,
         "size": space.size(trial.genome),
     }
     return Found(genome=json.loads(trial.text), description=space.describe(trial.genome), **facts)

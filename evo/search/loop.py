@@ -12,12 +12,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
+from evo.search import caution, noise
 from evo.search.driver import Overlap, Steps, Strand
 from evo.search.final_model import conclude, try_out
 from evo.search.folds import FoldScorer
 from evo.search.fronts import front_of
+from evo.search.objective import ObjectiveScorer
 from evo.search.pace import Pace
-from evo.search.racing import Lineup, Race
+from evo.search.racing import Lineup, Race, Relay, budgets_of
 from evo.search.result import HistoryRow, RunResult, StopRule
 from evo.search.scoring import DIVERGED, LOST, GenomeScorer, Scorer
 from evo.search.settings import SearchSettings
@@ -27,7 +29,11 @@ from evo.search.strategies import find_strategy
 from evo.search.strategy import Turn
 from evo.search.trials import Candidate, Trial, distinct, rank
 from evo_core.bundle import Bundle
+from evo_core.errors import UserError
 from evo_core.families.interface import Family, Model, Survey
+from evo_core.families.objective import ObjectiveFamily
+from evo_core.families.running_trial import Logged
+from evo_core.randomness import stream
 from evo_core.space.interface import with_defaults
 from evo_core.space.model_space import ModelSpace
 from evo_core.threads import one_blas_thread
@@ -35,6 +41,7 @@ from evo_workers import TrainerError
 
 LEAST_CACHE = 1024  # the cache is bounded, so that memory and checkpoints stay flat over a long run
 FAILURES_KEPT = 100
+WORDS = ("learner", "words")  # of what a space says of a genome, these go into the table of trials
 
 
 @dataclass(frozen=True)
@@ -69,27 +76,41 @@ class Loop:
         self.known: Mapping[str, Cached] = {}  # by `cache_key`: scores that need not be computed again
         self.stopped_by: StopRule | None = None
         self._shelf = shelf or Shelf()
-        self.scorer: Scorer
-        if (folds := self.family.cross_validation(data)) is None:
-            self.scorer = GenomeScorer(self.family, self.space, data, self.settings)
-        else:
-            self.scorer = FoldScorer(self.family, self.space, data, self.settings, folds, self._shelf)
-        self._race = Race.of(self.settings, self.space, self.scorer.kind)
+        self._seed, self._is_stepwise = seed, settings.method == "pbt"
+        self.scorer = self._scorer()
+        self.scorer.finished = self._shelf.finished
+        budgets = self.scorer.distinct_budgets(budgets_of(settings))
+        self._race = (Relay if self._is_stepwise else Race)(
+            budgets, settings.reduction, self.space, self.scorer.kind
+        )
         own = self.space.initial_genomes()[: self.settings.population]
         self._initial = [
             Candidate.of(self.space, genome) for genome in (*map(self.space.load, initial), *own)
         ]
         self._is_proven = type(family).__module__.startswith("evo_core.")
+        self.space.anchor([candidate.genome for candidate in self._initial])
+        self._has_words = not isinstance(family, ObjectiveFamily)
         self._cache: Mapping[str, Cached] = {}  # the newest state's
 
-    def inherit(self, trials: Sequence[Trial]) -> State:
-        """Return the state of a search that begins with another run's trials."""
+    def inherit(self, trials: Sequence[Trial], hints: Sequence[Trial] = ()) -> State:
+        """Return the state of a search that begins with another run's trials, or with hints from them."""
+        with one_blas_thread():
+            state = State(strategy=self.strategy.inform(self.strategy.start(), hints)) if hints else State()
         if not trials:
-            return State()
+            return state
+        state = state if hints else State(strategy=self.strategy.start())
         best_last = sorted(trials, key=rank, reverse=True)  # the cache forgets from its start
         cache = {key_of(trial): Cached.of(trial) for trial in best_last[-LEAST_CACHE:]}
-        told = self._learn(State(strategy=self.strategy.start()), sorted(trials, key=lambda t: t.budget))
+        told = self._learn(state, sorted(trials, key=lambda t: t.budget))
         return replace(told, cache=cache, inherited=len(trials))
+
+    def enqueue(self, state: State, texts: Sequence[str]) -> State:
+        """Return a state whose next generations open with these genomes."""
+        if self._is_stepwise and texts and any(trial.budget < 1 for trial in state.kept):
+            raise UserError(
+                "A population that is halfway through its training can take no new initial genome."
+            )
+        return replace(state, queued=tuple(dict.fromkeys([*state.queued, *texts])))
 
     def evolve(
         self,
@@ -118,7 +139,8 @@ class Loop:
             if test and state.finalists and not self._is_proven and not stop_rule(state, self.settings):
                 self._is_proven = yield from overlap.wait(overlap.start(try_out(self.scorer, state, test)))
             is_stopped = on_generation(generation)
-            self._shelf.prune(set(map(key_of, state.kept)))
+            self._shelf.finished.settle(state.cache)
+            self._shelf.prune(self.scorer.needs(state))
             if is_stopped:
                 rule = stop_rule(state, self.settings) or "callback"
                 break
@@ -128,27 +150,63 @@ class Loop:
 
     def conclude(self, state: State, test: Bundle) -> Steps[tuple[Model, RunResult]]:
         """Return the final model and the run's result."""
-        return conclude(self.scorer, state, test, self.stopped_by)
+        outcome = yield from conclude(self.scorer, state, test, self.stopped_by)
+        self._shelf.finished.clear()
+        return outcome
+
+    def _scorer(self) -> Scorer:
+        family, parts = self.family, (self.space, self.data, self.settings)
+        if isinstance(family, ObjectiveFamily):
+            return ObjectiveScorer(family, *parts, self._seed, self._shelf, self._is_stepwise)
+        if self.settings.noisy or self._is_stepwise:
+            setting = "search.noisy" if self.settings.noisy else "The method 'pbt'"
+            raise UserError(f"{setting} is for `evo.minimize` alone.")
+        if (folds := family.cross_validation(self.data)) is None:
+            return GenomeScorer(family, *parts)
+        return FoldScorer(family, *parts, folds, self._shelf)
 
     def _ask_ahead(self, state: State) -> State:
         """Even past the last generation, so that an extended run goes on as a longer one would have."""
-        size, self._cache = self.settings.population, state.cache
-        told = self.strategy.start() if state.strategy is None else state.strategy
-        pending, tried = list(state.pending), _Tried(state.cache, self._race.budgets)
-        while len(pending) <= self.settings.lag:
-            generation = state.generation + len(pending)
-            initial = self._initial[generation * size : (generation + 1) * size]
-            waiting = [candidate for lineup in pending for candidate in lineup.candidates]
-            with one_blas_thread():
-                candidates = self.strategy.ask(told, Turn(generation, initial, waiting, tried))
-            given = {candidate.text for candidate in initial}
-            opening = [at for at, candidate in enumerate(candidates) if candidate.text in given]
-            candidates = list(self.scorer.amend(candidates, state))
-            exempt = [c.text for c in candidates if cache_key(c.text, 1) in state.cache]
-            pending.append(
-                Lineup(tuple(candidates), frozenset([*exempt, *(candidates[at].text for at in opening)]))
-            )
-        return replace(state, strategy=told, pending=tuple(pending))
+        self._cache = state.cache
+        if state.strategy is None:
+            state = replace(state, strategy=self.strategy.start())
+        while len(state.pending) <= self.settings.lag:
+            lineup = self._breed(state)
+            bred = {candidate.text for candidate in lineup.candidates}
+            queued = tuple(text for text in state.queued if text not in bred)
+            state = replace(state, pending=(*state.pending, lineup), queued=queued)
+        return state
+
+    def _breed(self, state: State) -> Lineup:
+        size, generation = self.settings.population, state.generation + len(state.pending)
+        queued = [Candidate(self.space.load(text), text) for text in state.queued[:size]]
+        initial = [*self._initial[generation * size : (generation + 1) * size], *queued][:size]
+        waiting = [candidate for lineup in state.pending for candidate in lineup.candidates]
+        turn = Turn(
+            generation, initial, [c for c in waiting if not c.repeat], _Tried(state.cache, self._race.budgets)
+        )
+        with one_blas_thread():
+            candidates = self.strategy.ask(state.strategy, turn)
+        given = {candidate.text for candidate in initial}
+        fixed = given | {c.text for c in candidates if self._at_the_top(c, state)}
+        rng = stream(self._seed, "caution", generation)
+        candidates, probes = caution.cautious(candidates, fixed, state.verdicts, self.space, rng)
+        opening = [at for at, candidate in enumerate(candidates) if candidate.text in {*given, *probes}]
+        candidates = list(self.scorer.amend(candidates, state))
+        exempt = {candidates[at].text for at in opening}
+        for at, candidate in enumerate(candidates):
+            if earlier := self._at_the_top(candidate, state):
+                candidates[at] = earlier
+                exempt.add(earlier.text)
+        return Lineup((*noise.repeats(state.leaders, size, waiting), *candidates), frozenset(exempt))
+
+    def _at_the_top(self, candidate: Candidate, state: State) -> Candidate | None:
+        """The candidate with the history by which it has reached the top rung, if it has."""
+        by_rungs = tuple((candidate.text, budget) for budget in self._race.budgets[:-1])
+        for history in () if self._is_stepwise else {(): None, by_rungs: None}:
+            if cache_key(candidate.text, 1, history) in state.cache:
+                return candidate._replace(history=history)
+        return None
 
     def _may_overlap(self, state: State, under_way: int) -> bool:
         last, limit = self.settings.last_generation or math.inf, self.settings.evaluations
@@ -162,11 +220,11 @@ class Loop:
         if self.settings.evaluations is None:
             return state, self._race
         left, (lineup, *later) = self.settings.evaluations - state.evaluations, state.pending
-        race = self._race if left >= len(self._race.budgets) else replace(self._race, budgets=(1.0,))
+        race = self._race.within(left)
 
         def need(count: int) -> int:
             first = lineup._replace(candidates=lineup.candidates[:count])
-            return race.most_trials(first, lambda text, budget: cache_key(text, budget) in state.cache)
+            return race.most_trials(first, lambda candidate, budget: _key(candidate, budget) in state.cache)
 
         if race is self._race and need(len(lineup.candidates)) <= left:
             return state, race
@@ -175,14 +233,14 @@ class Loop:
         return replace(state, pending=(cut, *later), is_cut=True), race
 
     def _score(self, candidates: Sequence[Candidate], budget: float) -> Steps[list[Trial]]:
-        keys = [cache_key(candidate.text, budget) for candidate in candidates]
+        keys = [_key(candidate, budget) for candidate in candidates]
         known = [self._cache.get(key) or self.known.get(key) for key in keys]
         new = [candidate for candidate, score in zip(candidates, known, strict=True) if score is None]
         fresh = iter((yield from self.scorer.score(new, budget)))
         scores = [score or next(fresh) for score in known]
         return [
-            Trial(genome, text, s.fitness, budget, parents=parents, scores=s.scores, failure=s.failure)
-            for (genome, text, parents, *_), s in zip(candidates, scores, strict=True)
+            Trial(budget=budget, **candidate._asdict(), **score._asdict())
+            for candidate, score in zip(candidates, scores, strict=True)
         ]
 
     def _tell(self, state: State, raced: Sequence[Trial], seconds: float, cpu_seconds: float) -> Generation:
@@ -193,14 +251,18 @@ class Loop:
                 trial = replace(trial, parents=(), **earlier._asdict())
             else:
                 number = state.inherited + state.evaluations + len(new) + 1
-                new.append(trial := replace(trial, number=number, generation=generation))
+                trial = replace(trial, number=number, generation=generation)
+                seconds_of, logged = self.scorer.seconds.pop(key, None), self._in_words(trial)
+                new.append(replace(trial, seconds=seconds_of, logged=logged))
             cache[key] = Cached.of(trial)
             trials.append(trial)
         if not state.evaluations and len(new) > 1 and all(trial.failure == LOST for trial in new):
             raise TrainerError("Every genome tried kills or hangs its worker.")
         failed = [trial.text for trial in new if trial.failure not in (None, DIVERGED)]
         told, (lineup, *pending) = self._learn(state, trials), state.pending
-        is_better = told.finalists[:1] != state.finalists[:1] or any(
+        if self._race.budgets[0] < 1 and not self._is_stepwise:
+            told = replace(told, verdicts=caution.verdicts(state.verdicts, new, self._race.budgets[0]))
+        is_better = [*map(key_of, told.finalists[:1])] != [*map(key_of, state.finalists[:1])] or any(
             trial.scores and trial.generation == generation for trial in told.front
         )
         state = replace(
@@ -228,23 +290,41 @@ class Loop:
         )
         return Generation(state, new, row, survey, seconds, cpu_seconds)
 
+    def _in_words(self, trial: Trial) -> Mapping[str, Logged]:
+        """Its logged values, or its learner and architecture if the space describes genomes so."""
+        described = self.space.describe(trial.genome) if self._has_words else {}
+        words = {name: str(described[name]) for name in WORDS if name in described}
+        self._has_words = bool(words)
+        return words or trial.logged
+
     def _learn(self, state: State, trials: Sequence[Trial]) -> State:
-        sound = sorted((trial for trial in trials if trial.budget == 1 and trial.is_finite), key=rank)
-        ranked = sorted(distinct([*state.finalists, *sound]), key=rank)
+        # A population that is stopped halfway still has a best member.
+        sound = [trial for trial in trials if trial.is_feasible and (trial.budget == 1 or self._is_stepwise)]
+        ranked = distinct(sorted([*state.finalists, *sound], key=rank))
         shortlist = self.space.shortlist([trial.genome for trial in ranked]) if ranked else ()
+        finalists, leaders = tuple(ranked[at] for at in shortlist), state.leaders
         merits = zip(trials, self.scorer.merits(state, trials), strict=True)
         judged = [
             trial if merit == trial.fitness else replace(trial, fitness=merit) for trial, merit in merits
         ]
+        if self.settings.noisy:
+            known = noise.updated(state.leaders, trials)
+            judged = [known[t.text].trial if t.budget == 1 and t.text in known else t for t in judged]
+            finalists = noise.best(leaders := noise.leading(known.values()))
         with one_blas_thread():
             told = self.strategy.tell(state.strategy, judged)
         return replace(
             state,
             strategy=told,
-            finalists=tuple(ranked[at] for at in shortlist),
-            front=front_of([*state.front, *sound], self.space),
+            finalists=finalists,
+            leaders=leaders,
+            front=front_of([*state.front, *sorted(sound, key=rank)], self.space),
             kept=self.scorer.keep(state.kept, trials),
         )
+
+
+def _key(candidate: Candidate, budget: float) -> str:
+    return cache_key(candidate.text, budget, candidate.history, candidate.repeat)
 
 
 @dataclass(frozen=True)

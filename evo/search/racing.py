@@ -5,14 +5,17 @@ A rung is decided once all of it is scored, so who is promoted never depends on 
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from evo.search.driver import Steps
 from evo.search.fronts import best_first
 from evo.search.settings import SearchSettings
-from evo.search.trials import Candidate, Trial
+from evo.search.trials import Candidate, History, Trial
 from evo_core.families.interface import Space
+
+Scoring = Callable[[Sequence[Candidate], float], Steps[list[Trial]]]
+Identity = tuple[str, History, int]
 
 
 class Lineup(NamedTuple):
@@ -25,6 +28,10 @@ class Lineup(NamedTuple):
 
     candidates: tuple[Candidate, ...]
     exempt: frozenset[str] = frozenset()
+
+    def is_exempt(self, candidate: Candidate) -> bool:
+        """Return whether a candidate goes straight to the top rung."""
+        return candidate.text in self.exempt or candidate.repeat > 0
 
 
 def by_turns(ranked: Sequence[Trial], kind: Callable[[Any], str]) -> list[Trial]:
@@ -52,45 +59,80 @@ class Race:
     space: Space[Any]
     kind: Callable[[Any], str]
 
-    @classmethod
-    def of(cls, settings: SearchSettings, space: Space[Any], kind: Callable[[Any], str]) -> "Race":
-        """Return the race that the settings ask for."""
-        rungs = 1 if settings.method == "none" else settings.rungs
-        budgets = tuple(1 / settings.reduction**below for below in reversed(range(rungs)))
-        return cls(budgets, settings.reduction, space, kind)
-
-    def run(
-        self, lineup: Lineup, score: Callable[[Sequence[Candidate], float], Steps[list[Trial]]]
-    ) -> Steps[list[Trial]]:
+    def run(self, lineup: Lineup, score: Scoring) -> Steps[list[Trial]]:
         """Return each candidate's first trial, and then those of the promoted, rung by rung."""
-        everyone, first, later = _distinct(lineup.candidates), dict[str, Trial](), list[Trial]()
-        rivals = {candidate.text for candidate in everyone} - lineup.exempt
+        first, later = dict[Identity, Trial](), list[Trial]()
+        everyone = {_identity(each): each for each in lineup.candidates[::-1]}
+        everyone = {name: everyone[name] for name in map(_identity, lineup.candidates)}
+        exempt = {name for name, each in everyone.items() if lineup.is_exempt(each)}
+        rivals = set(everyone) - exempt
         for budget in self.budgets:
-            entrants = rivals | lineup.exempt if budget == 1 else rivals
-            rung = yield from score([each for each in everyone if each.text in entrants], budget)
-            later += [trial for trial in rung if first.setdefault(trial.text, trial) is not trial]
+            entrants = [name for name in everyone if name in rivals or (budget == 1 and name in exempt)]
+            rung = dict(
+                zip(entrants, (yield from score([everyone[n] for n in entrants], budget)), strict=True)
+            )
+            later += [trial for name, trial in rung.items() if first.setdefault(name, trial) is not trial]
             if budget < 1:
-                ranked = by_turns(
-                    best_first([trial for trial in rung if trial.is_finite], self.space), self.kind
-                )
-                rivals = {trial.text for trial in ranked[: self._places(len(rivals))]}
-        return [first[candidate.text] for candidate in lineup.candidates] + later
+                ranked = best_first([trial for trial in rung.values() if trial.is_finite], self.space)
+                promoted = {trial.text for trial in by_turns(ranked, self.kind)[: self._places(len(rivals))]}
+                rivals = {name for name, trial in rung.items() if trial.text in promoted}
+                for name in rivals:
+                    everyone[name] = everyone[name]._replace(history=going_on(rung[name]))
+        return [first[_identity(candidate)] for candidate in lineup.candidates] + later
 
-    def most_trials(self, lineup: Lineup, is_known: Callable[[str, float], bool] = lambda *_: False) -> int:
+    def most_trials(
+        self, lineup: Lineup, is_known: Callable[[Candidate, float], bool] = lambda *_: False
+    ) -> int:
         """Return how many new trials a race can take."""
-        texts = {candidate.text for candidate in lineup.candidates}
-        count = sum(not is_known(text, 1.0 if text in lineup.exempt else self.budgets[0]) for text in texts)
-        rivals = len(texts - lineup.exempt)
+        everyone = {_identity(each): each for each in lineup.candidates}.values()
+        count = sum(not is_known(c, 1.0 if lineup.is_exempt(c) else self.budgets[0]) for c in everyone)
+        rivals = sum(not lineup.is_exempt(each) for each in everyone)
         for _ in self.budgets[1:]:
             count += (rivals := self._places(rivals))
         return count
+
+    def within(self, trials: int) -> "Race":
+        """Return a race of which one entrant takes at most so many trials."""
+        return self if trials >= len(self.budgets) else replace(self, budgets=(1.0,))
 
     def _places(self, rivals: int) -> int:
         return min(rivals, max(1, round(rivals / self.reduction)))
 
 
-def _distinct(candidates: Sequence[Candidate]) -> list[Candidate]:
-    first: dict[str, Candidate] = {}
-    for candidate in candidates:
-        first.setdefault(candidate.text, candidate)
-    return list(first.values())
+class Relay(Race):
+    """For population-based training: a generation takes one step on from its members' parents."""
+
+    def run(self, lineup: Lineup, score: Scoring) -> Steps[list[Trial]]:
+        everyone = {_identity(each): each for each in lineup.candidates}
+        trials = yield from score(list(everyone.values()), self._budget(lineup))
+        scored = dict(zip(everyone, trials, strict=True))
+        return [scored[_identity(candidate)] for candidate in lineup.candidates]
+
+    def most_trials(
+        self, lineup: Lineup, is_known: Callable[[Candidate, float], bool] = lambda *_: False
+    ) -> int:
+        return len({_identity(c) for c in lineup.candidates if not is_known(c, self._budget(lineup))})
+
+    def within(self, trials: int) -> Race:
+        return self
+
+    def _budget(self, lineup: Lineup) -> float:
+        reached = max((c.history[-1][1] for c in lineup.candidates if c.history), default=0.0)
+        return next(budget for budget in self.budgets if budget > reached)
+
+
+def budgets_of(settings: SearchSettings) -> list[float]:
+    """Return each rung's share of the full budget."""
+    if settings.method == "pbt":
+        return [step / settings.rungs for step in range(1, settings.rungs + 1)]
+    rungs = 1 if settings.method == "none" else settings.rungs
+    return [1 / settings.reduction**below for below in reversed(range(rungs))]
+
+
+def going_on(trial: Trial) -> History:
+    """Return the history of a trial that goes on from this one. Without files, it starts afresh."""
+    return (*trial.history, (trial.text, trial.budget)) if trial.has_files else ()
+
+
+def _identity(candidate: Candidate) -> Identity:
+    return candidate.text, candidate.history, candidate.repeat

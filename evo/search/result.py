@@ -28,6 +28,7 @@ class Found(Record):
     genome: dict[str, JsonValue] = Field(description="Its genes.")
     fitness: float = Field(description="Its fitness, of which lower is better.")
     scores: tuple[float, ...] = Field(default=(), description="With several scores, all of them.")
+    standard_error: float | None = Field(default=None, description="In a noisy search, that of the fitness.")
     size: int = Field(description="The second objective, such as the number of columns or of parameters.")
     description: dict[str, JsonValue] = Field(description="The genome in the user's terms.")
 

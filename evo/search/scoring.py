@@ -7,22 +7,22 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar, cast
 
-import numpy as np
 from pydantic import JsonValue
 
 from evo.search.driver import Steps
 from evo.search.settings import SearchSettings
+from evo.search.shelf import Finished
 from evo.search.state import Cached, State, cache_key
 from evo.search.state import key_of as key_of
 from evo.search.trials import Candidate, Trial
 from evo_core.bundle import Bundle
 from evo_core.errors import UserError
 from evo_core.families.interface import Family, Model, Selection, Space
-from evo_core.families.objective import ObjectiveFamily
+from evo_core.families.objective import as_numbers
 from evo_core.families.serving import Fit, Host, Score, has_parameter
 from evo_core.tasks import Asking, Caught, WorkerTask
 from evo_core.threads import one_blas_thread
-from evo_workers import Failed, Request, TrainerError, Workload
+from evo_workers import Failed, Reply, Request, TrainerError, Workload
 from evo_workers.contract import FAILED_IN
 
 T = TypeVar("T")
@@ -38,19 +38,30 @@ class Scorer(ABC):
     """Has one family's genomes scored, and its final model fitted."""
 
     fit_factor: float  # until one is timed: the most that a unit of cost takes in a fit, over one in a score
+    who = "The trainer"
+    is_threaded = False
 
     def __init__(self, family: Family, space: Space[Any], data: Bundle, settings: SearchSettings) -> None:
         self.family, self.space = family, space
-        self._is_objective = isinstance(family, ObjectiveFamily)
-        self.workload = Workload(partial(Host, family), data, self._is_objective, settings.catch)
+        self.workload = Workload(partial(Host, family), data, self.is_threaded, settings.catch)
+        self.finished = Finished()
         self.work = 0.0  # of all requests so far, by `span`
         self.fitted: dict[str, object] = {}  # by job: a time budget can lead to several final fits
         self.seconds = defaultdict[str, float](float)  # by `cache_key`, until the trial is told
         self._workers = 1
+        self._objectives: int | None = None
 
     def kind(self, genome: Any) -> str:
         """Return a genome's kind."""
         return ""
+
+    def distinct_budgets(self, budgets: Sequence[float]) -> tuple[float, ...]:
+        """Return rising budgets, less any that come to the same work as a higher one."""
+        return tuple(budgets)
+
+    def needs(self, state: State) -> set[str]:
+        """Return the keys of all that must stay on the shelf."""
+        return set(map(key_of, state.kept))
 
     def review(self, state: State) -> Steps[JsonValue]:
         """Return what to keep as `State.memory`. It runs before a generation is bred."""
@@ -97,24 +108,67 @@ class Scorer(ABC):
         on_result: Callable[[int, object, float], None] | None = None,
     ) -> Steps[list[Any]]:
         """Return the tasks' results. One that failed is a `Caught`."""
-        if not tasks:
-            return []
-        request = Request(self.workload, tasks, costs, independent, on_result)
+        known = [self.finished.get(task) if task.key else None for task in tasks]
+        due = [at for at, earlier in enumerate(known) if earlier is None]
+
+        def arrive(position: int, result: object, seconds: float) -> None:
+            task = tasks[at := due[position]]
+            result = self._arrived(task, Caught(LOST) if isinstance(result, Failed) else result)
+            known[at] = result, seconds
+            if task.key:
+                self.finished.put(task, result, seconds)
+            if on_result:
+                on_result(at, result, seconds)
+
+        for at, earlier in enumerate(known):
+            if earlier and on_result:
+                on_result(at, *earlier)
+        if due:
+            request = Request(
+                self.workload, [tasks[at] for at in due], [costs[at] for at in due], independent, arrive
+            )
+            reply = yield from self._reply_to(request)
+            for position, at in enumerate(due):
+                if known[at] is None:  # the evaluator need not tell of results early
+                    arrive(
+                        position, reply.results[position], reply.seconds[position] if reply.seconds else 0.0
+                    )
+        done = cast(list[tuple[Any, float]], known)
+        for task, (_, seconds) in zip(tasks, done, strict=True):
+            self.seconds[task.trial] += seconds
+        return [result for result, _ in done]
+
+    def _reply_to(self, request: Request) -> Steps[Reply]:
         reply, workers = yield [request]
         while reply.request is not request:  # it is for a generation that was bred ahead in vain
             reply, workers = yield []
         if reply.error and str(reply.error).startswith(FAILED_IN):
-            message = str(reply.error)
-            if self._is_objective:
-                message = f"The objective raised {message.partition(': ')[2]}"
+            message = f"{self.who} raised {str(reply.error).partition(': ')[2]}"
             raise TrainerError(f"{message}\n{WAY_PAST}") from reply.error.__cause__
         if reply.error:
             raise reply.error
         self._workers = max(1, workers)
-        self.work += self.span(costs)
-        for task, seconds in zip(tasks, reply.seconds, strict=False):
-            self.seconds[task.trial] += seconds
-        return [Caught(LOST) if isinstance(result, Failed) else result for result in reply.results]
+        self.work += self.span(request.costs)
+        return reply
+
+    def _arrived(self, task: WorkerTask[Any], result: object) -> object:
+        """Return what to keep of a result that has just come in."""
+        return result
+
+    def _as_score(self, result: object, text: str) -> Cached:
+        if isinstance(result, Caught):
+            return failure(result)
+        if not (scores := tuple(as_numbers(result))):
+            shown = result if isinstance(result, str) else repr(result)
+            raise TrainerError(f"{self.who} scored {text} as {shown:.200}, which is not a number.")
+        if not all(map(math.isfinite, scores)):
+            return failure(None)
+        self._objectives = self._objectives or len(scores)
+        if len(scores) != self._objectives:
+            raise TrainerError(
+                f"{self.who} gave {len(scores)} scores for {text}, and {self._objectives} before."
+            )
+        return Cached(scores[0], scores=scores if len(scores) > 1 else ())
 
     def serve(self, asking: Asking[T]) -> Steps[T]:
         """Return what a family's generator returns, having had the tasks run that it asks for."""
@@ -139,9 +193,6 @@ class GenomeScorer(Scorer):
 
     def __init__(self, family: Family, space: Space[Any], data: Bundle, settings: SearchSettings) -> None:
         super().__init__(family, space, data, settings)
-        self._objectives: int | None = None
-        if self._is_objective:
-            self.fit_factor = 0.0
         if settings.rungs > 1 and not has_parameter(family.trainer(data).score, "budget"):
             raise UserError(
                 "This family's trainer takes no budget, so it cannot race. Set search.rungs to 1."
@@ -170,27 +221,10 @@ class GenomeScorer(Scorer):
     def _in_batches(
         self, task: Callable[[str], WorkerTask[Host]], candidates: Sequence[Candidate], budget: float
     ) -> Steps[dict[str, object]]:
-        jobs = [(*self.space.workload(candidate.genome), candidate.text) for candidate in candidates]
-        jobs = jobs if self._is_objective else sorted(jobs)
+        jobs = sorted((*self.space.workload(candidate.genome), candidate.text) for candidate in candidates)
         texts, costs = [text for *_, text in jobs], [cost * budget for _, cost, _ in jobs]
-        results = yield from self.ask(list(map(task, texts)), costs, self._is_objective)
+        results = yield from self.ask(list(map(task, texts)), costs, independent=False)
         return dict(zip(texts, results, strict=True))
-
-    def _as_score(self, result: object, text: str) -> Cached:
-        if isinstance(result, Caught):
-            return failure(result)
-        who = "The objective" if self._is_objective else "The trainer"
-        is_several = isinstance(result, list | tuple) or getattr(result, "ndim", 0) == 1
-        values: Any = result if is_several else [result]
-        if not len(values) or not all(hasattr(v, "__float__") and np.ndim(v) == 0 for v in values):
-            raise TrainerError(f"{who} scored {text} as {result!r:.200}, which is not a number.")
-        scores = tuple(map(float, values))
-        if not all(map(math.isfinite, scores)):
-            return failure(None)
-        self._objectives = self._objectives or len(scores)
-        if len(scores) != self._objectives:
-            raise TrainerError(f"{who} gave {len(scores)} scores for {text}, and {self._objectives} before.")
-        return Cached(scores[0], scores=scores if len(scores) > 1 else ())
 
 
 def failure(result: Caught | None) -> Cached:

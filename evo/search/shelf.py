@@ -1,14 +1,34 @@
-"""What a search keeps beside its state, because it is too large for a checkpoint."""
+"""What a search keeps beside its checkpoints. Whatever is lost from here can be computed again."""
 
 from collections.abc import Collection
+from typing import Any
 
 from evo_core.bundle import Bundle
+from evo_core.tasks import WorkerTask
+
+
+class Finished:
+    """The results that have come in since the last checkpoint. Without a folder, none needs keeping."""
+
+    def get(self, task: WorkerTask[Any]) -> tuple[object, float] | None:
+        """Return the result and the seconds of a task that an earlier driver saw finish."""
+        return None
+
+    def put(self, task: WorkerTask[Any], result: object, seconds: float) -> None:
+        """Keep a task's result."""
+
+    def settle(self, trials: Collection[str]) -> None:
+        """Drop the results that belong to these trials, which a checkpoint now holds, or to none."""
+
+    def clear(self) -> None:
+        """Drop all results."""
 
 
 class Shelf:
-    """A bundle for each of some trials, by `cache_key`. Whatever is lost from it can be computed again."""
+    """A bundle for each of some trials, by `cache_key`: its predictions, or its folder."""
 
     def __init__(self) -> None:
+        self.finished = Finished()
         self._bundles: dict[str, Bundle] = {}
 
     def get(self, key: str) -> Bundle | None:

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from evo_core.families.interface import Fitness, Space
+from evo_core.families.running_trial import Logged
 
+RARE = ("constraints", "logged", "history", "repeat", "has_files", "standard_error")  # stored only if set
 StoredTrial = Sequence[Any]  # a trial as a JSON array
 History = tuple[tuple[str, float], ...]  # genomes as JSON, each with the budget that it was trained up to
-Logged = float | int | bool | str | None
 
 
 class Candidate(NamedTuple):
@@ -21,7 +22,7 @@ class Candidate(NamedTuple):
         genome: The genome.
         text: The genome as JSON, which is its identity.
         parents: The numbers of the trials that it was bred from.
-        history: In population-based training, the steps that it goes on from.
+        history: The steps whose folder it goes on from, each a genome as JSON and a budget.
         repeat: In a noisy search, how often the genome was scored before, with other seeds.
     """
 
@@ -53,8 +54,9 @@ class Trial:
         failure: Why it has no finite fitness.
         constraints: What the objective measured with `trial.constrain`. Each is met at 0 or below.
         logged: What the objective recorded with `trial.log`.
-        history: In population-based training, the steps that it went on from.
+        history: The steps whose folder it went on from, each a genome as JSON and a budget.
         repeat: In a noisy search, how often the genome was scored before, with other seeds.
+        has_files: Whether it left anything in `trial.folder`.
         seconds: How long it took on its workers, if that is known.
         folder: For a result's best trials, the files that the objective left in `trial.folder`.
         standard_error: For the best of a noisy search, that of `fitness`, which is then a mean.
@@ -73,6 +75,7 @@ class Trial:
     logged: Mapping[str, Logged] = field(default_factory=dict, compare=False)
     history: History = field(default=(), repr=False)
     repeat: int = 0
+    has_files: bool = field(default=False, repr=False)
     seconds: float | None = field(default=None, compare=False)
     folder: Path | None = field(default=None, compare=False)
     standard_error: float | None = None
@@ -101,7 +104,7 @@ class Trial:
         """Return the trial as a JSON array."""
         facts = self.fitness, self.budget, self.number, self.generation
         stored = [self.text, *facts, list(self.parents), list(self.scores), self.failure]
-        rare = {name: getattr(self, name) for name in ("constraints", "logged", "history", "repeat")}
+        rare = {name: getattr(self, name) for name in RARE}
         return [*stored, {k: v for k, v in rare.items() if v}] if any(rare.values()) else stored
 
     @classmethod

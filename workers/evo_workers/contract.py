@@ -55,7 +55,7 @@ class Request:
     tasks: Sequence[WorkerTask[Any]]  # of one class, and never none; neighbours run well in one batch
     costs: Sequence[float]  # each task's expected work, in units that hold within the workload
     independent: bool = False  # batching saves nothing, so the tasks go out singly, the longest first
-    # Hears, within `collect`, each independent task's position, result and seconds as soon as they are in.
+    # Hears, within `collect`, each task's position, result and seconds as soon as they are in.
     on_result: Callable[[int, object, float], None] | None = None
 
     def __post_init__(self) -> None:

@@ -33,7 +33,7 @@ class LocalEvaluator:
             with closing(self._runners[request.workload].run(request.tasks, request.independent)) as running:
                 for index, each in enumerate(running):
                     done.append(each)
-                    if request.on_result and request.independent:
+                    if request.on_result:
                         request.on_result(index, each.result, each.seconds)
         except TrainerError as error:
             return [Reply(request, (), error)]

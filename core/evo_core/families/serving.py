@@ -36,7 +36,7 @@ class Score(WorkerTask[Host]):
 
     text: str
     budget: float
-    key: str
+    name: str  # the trial's key
 
     def __str__(self) -> str:
         return f"the genome {self.text}"
@@ -47,7 +47,11 @@ class Score(WorkerTask[Host]):
 
     @property
     def trial(self) -> str:
-        return self.key
+        return self.name
+
+    @property
+    def key(self) -> str:
+        return self.name
 
     def run(self, host: Host) -> object:
         return self.run_together([self], host)[0]

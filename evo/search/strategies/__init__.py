@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 STRATEGIES = {
     "evolution": "evo.search.strategies.evolution:Genetic",
     "guided": "evo.search.strategies.guided:Guided",
+    "pbt": "evo.search.strategies.pbt:PopulationBased",
     "random": "evo.search.strategies.random:Random",
     "none": "evo.search.strategies.plain:Plain",
 }

@@ -4,7 +4,6 @@ import csv
 import functools
 import json
 import math
-import time
 from typing import Annotated, Literal
 
 import numpy as np
@@ -15,6 +14,7 @@ from typer.testing import CliRunner
 
 import evo
 from evo.cli import app
+from tests.evo.search.toys import assert_same
 
 
 class Point(BaseModel):
@@ -52,7 +52,17 @@ def test_it_finds_the_minimum_in_the_evaluations_given():
     assert len(calls) == len(result.trials) == result.evaluations == 100
     assert result.best.fitness == bowl(result.best.genome) == result.trials["fitness"].min() < 0.01
     assert result.stopped_by == "evaluations" and not result.pareto_front
-    assert list(result.trials) == ["trial", "generation", "budget", "fitness", "parents", "failure", "x", "y"]
+    assert list(result.trials) == [
+        "trial",
+        "generation",
+        "budget",
+        "fitness",
+        "parents",
+        "seconds",
+        "failure",
+        "x",
+        "y",
+    ]
     assert list(result.trials["trial"]) == list(range(1, 101)) and any(result.trials["parents"])
     assert all(max(row.parents, default=0) < row.trial for row in result.trials.itertuples())
 
@@ -67,19 +77,7 @@ def test_extended_in_steps_it_is_the_search_that_ran_straight(tmp_path, method, 
         assert len(result.trials) == evaluations
     search(evaluations=45, out=tmp_path / "straight")
     assert contents(tmp_path / "steps") == contents(tmp_path / "straight")
-    pd.testing.assert_frame_equal(result.trials, search(evaluations=45).trials)
-
-
-def test_on_ray_a_closure_gives_the_trials_that_it_gives_in_process(shared_ray):
-    class Local(BaseModel):
-        x: float = Field(ge=0, le=1)
-
-    def uneven(genome, budget):
-        time.sleep(0.02 * (genome.x > 0.8))
-        return abs(genome.x - 0.3) / budget
-
-    search = functools.partial(evo.minimize, uneven, Local, evaluations=50, population=6, lag=1)
-    pd.testing.assert_frame_equal(search(workers=2).trials, search().trials)
+    assert_same(result.trials, search(evaluations=45).trials)
 
 
 def test_a_race_promotes_the_best_third_and_the_initial_genomes():

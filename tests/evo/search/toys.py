@@ -104,3 +104,7 @@ class Folded(Whole):
 
 def config(family, **search):
     return evo.RunConfig(family=family, search={"population": 9, **search}, execution={"backend": "local"})
+
+
+def assert_same(trials, others):
+    pd.testing.assert_frame_equal(trials.drop(columns="seconds"), others.drop(columns="seconds"))

@@ -160,7 +160,7 @@ class Backlog:
         source = batch.source
         batch.answered = True
         source.results.update(zip(batch.indices, results, strict=True))
-        if source.request.on_result and source.request.independent:
+        if source.request.on_result:
             for index, done in zip(batch.indices, results, strict=True):
                 self._on_event(Early(source.request, index, done.result, done.seconds))
         if len(source.results) == len(source.request.tasks):
