@@ -215,7 +215,8 @@ def test_status_needs_no_family_for_a_run_or_a_sweep(tmp_path, monkeypatch):
             1,
             "interrupted",
         )
-    assert command("resume", tmp_path / "out").exit_code == 0 and evo.status(cell).state == "finished"
+    resumed = command("resume", tmp_path / "out")
+    assert resumed.exit_code == 0 and evo.status(cell).state == "finished", resumed.stderr
 
 
 def test_a_resume_notices_a_changed_family(tmp_path, monkeypatch):
