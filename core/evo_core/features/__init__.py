@@ -1,0 +1,1 @@
+"""Constructed columns: text scores, statistics by key, and arithmetic."""
