@@ -14,12 +14,17 @@ from evo.sweep.folder import SweepFolder, is_sweep
 __all__ = ["assets", "content_security_policy", "plot_json", "render_report", "trial_plots"]
 
 
-def render_report(store: Store, name: str | None = None, filenames: Mapping[str, str] | None = None) -> str:
-    """Return the report of a run or a sweep, as HTML."""
+def render_report(
+    store: Store, name: str | None = None, filenames: Mapping[str, str] | None = None, with_rows: bool = False
+) -> str:
+    """Return the report of a run or a sweep, as HTML. Only `with_rows` does it draw single rows or images."""
     if is_sweep(store):
         from evo.report.sweep import sweep_page  # its statistics take SciPy a second to import
 
         page = sweep_page(SweepFolder(store))
     else:
         page = run_page(RunFolder(store))
+    if not with_rows:
+        topics = [replace(each, plots=[p for p in each.plots if not p.shows_rows]) for each in page.topics]
+        page = replace(page, topics=topics)
     return to_html(replace(renamed(page, filenames) if filenames else page, name=name or page.name))

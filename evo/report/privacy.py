@@ -1,7 +1,7 @@
-"""A report gets passed around, so it names files without saying where they lie."""
+"""A report gets passed around, so it quotes no cell, and names files without saying where they lie."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,11 +10,14 @@ import yaml
 from pydantic import BaseModel
 
 from evo.storage.store import Store
+from evo_core.errors import quoted
 from evo_core.plots import Listing
 
 # Where a location begins: at the root, at home, on a drive, on a share, or at an address such as s3://.
 ROOT = r"(?:~?/|[A-Za-z]:[\\/]|\\\\|[a-z][a-z0-9+]+://+)"
 FOLDERS = re.compile(rf"(?<![^\s'\"`(=]){ROOT}(?:[^\s/\\'\"]+[/\\]+)+")
+QUOTED = re.compile(r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")""")
+BEFORE_A_NAME = re.compile(r"(?i)(column|target|sheet|called|method|parameter|did you mean) $")
 
 
 def file_name(location: object) -> str:
@@ -35,9 +38,31 @@ def without_paths(message: str, known: Iterable[object] = ()) -> str:
     return FOLDERS.sub("", message)
 
 
+def without_cells(message: str, known: Collection[str] = ()) -> str:
+    """Without whatever it quotes, unless that is `known` or is said to be a name."""
+    names = set(map(quoted, known))
+
+    def kept(found: re.Match[str]) -> str:
+        is_name = found[0] in names or BEFORE_A_NAME.search(message[: found.start()])
+        return found[0] if is_name else "'…'"
+
+    return QUOTED.sub(kept, message)
+
+
+def without_examples(reading: str) -> str:
+    """How a column was read, without the categories that are given as examples."""
+    return without_cells(re.sub(r"(; [\w ]+)?: ['\"].*", "", reading, flags=re.DOTALL))
+
+
+def strings_in(config: BaseModel) -> set[str]:
+    """The words of a config, which a report lists anyway."""
+    events = yaml.parse(yaml.safe_dump(_without_locations(config.model_dump(mode="json"))))
+    return {event.value for event in events if isinstance(event, yaml.ScalarEvent)}
+
+
 def gist(message: str) -> str:
-    """A message's first line, without folders."""
-    line = without_paths(message).strip().partition("\n")[0]
+    """A message's first line, without folders or quoted cells."""
+    line = without_cells(without_paths(message)).strip().partition("\n")[0]
     return line if len(line) <= 400 else f"{line[:200]} … {line[-200:]}"
 
 

@@ -11,15 +11,24 @@ from typing import Any
 import pandas as pd
 
 from evo.config.settings import RunConfig
+from evo.report import outcome
+from evo.report.lineage import lineage
 from evo.report.operation import faults, loss_against_time, throughput
 from evo.report.page import Page, Score
-from evo.report.plotting.style import number
-from evo.report.privacy import config_listing, file_name, folder_name, without_paths
+from evo.report.privacy import (
+    config_listing,
+    file_name,
+    folder_name,
+    strings_in,
+    without_cells,
+    without_examples,
+    without_paths,
+)
 from evo.report.search import progress
 from evo.report.trials import failures, gene_plots, genes_of, losses, pareto
 from evo.running.folder import CONFIG, RunFolder
 from evo.running.manifest import Manifest
-from evo.search.result import Found, HistoryRow, RunResult
+from evo.search.result import Found, HistoryRow
 from evo.search.trials import Trial
 from evo.storage.store import Store
 from evo_core.bundle import Bundle
@@ -28,8 +37,6 @@ from evo_core.families.interface import Findings, Space
 from evo_core.families.registry import OBJECTIVE, find_family
 from evo_core.plots import Facts, Plot, Table, Topic
 from evo_core.space.interface import with_defaults
-
-SHOWN_ELSEWHERE = ("headline", "importances", "held_rows", "refit")  # of the details of a result
 
 
 class _Run:
@@ -41,12 +48,12 @@ class _Run:
         self.is_running = folder.store.is_locked()
         self.manifest = folder.manifest()
         self.checkpoint = checkpoint = folder.checkpoints.newest(self.notices.append)
-        result = folder.result()
-        if result and checkpoint and result.generations != checkpoint.generation:
-            result = None  # of an earlier end: the run has been extended since
-        self.result = result
-        self.reached = result.generations if result else checkpoint.generation if checkpoint else 0
-        self.evaluations = result.evaluations if result else checkpoint.evaluations if checkpoint else 0
+        self.result = result = folder.result()  # of the last end, past which an extension may have gone
+        self.reached = checkpoint.generation if checkpoint else result.generations if result else 0
+        self.evaluations = checkpoint.evaluations if checkpoint else result.evaluations if result else 0
+        if result and result.generations > self.reached:  # the newest checkpoint is lost
+            self.reached, self.evaluations = result.generations, result.evaluations
+        self.is_finished = result is not None and result.generations == self.reached
         self.events = folder.journals.events()
         self.trials = list(
             folder.journals.trials(self.evaluations + (checkpoint.inherited if checkpoint else 0))
@@ -69,14 +76,16 @@ class _Run:
         return None
 
     def best(self) -> Found | None:
-        if self.result:
+        if self.result and self.is_finished:
             return self.result.best
         return next(map(self._found, self.checkpoint.finalists), None) if self.checkpoint else None
 
     def front(self) -> list[Plot]:
         stored = self.checkpoint.front if self.checkpoint else []
-        front = self.result.pareto_front if self.result else list(map(self._found, stored))
-        if not front or not (self.result or self.space or front[0].scores):
+        front = (
+            self.result.pareto_front if self.result and self.is_finished else list(map(self._found, stored))
+        )
+        if not front or not (self.is_finished or self.space or front[0].scores):
             return []
         return pareto(front, (self.space and self.space.second_objective) or "size", self.trials)
 
@@ -88,17 +97,16 @@ class _Run:
         """The family's sections."""
         if not (self.manifest and self.search):
             return ()
-        family, best = find_family(self.family), self.best()
+        family, best = find_family(self.family), self.result.best if self.result else self.best()
         space = self.space or with_defaults(family.space(self.search))
         genome = space.load(json.dumps(best.genome)) if best else None
         findings = Findings(self.search, genome, self.folder.journals.traits(self.reached))
         if self.result:
             if fault := self.folder.model_fault():  # rather than train it again
-                raise UserError(f"{fault} The command “evo resume” makes it anew.")
+                raise UserError(f"{fault} Resuming the run makes it anew.")
             test = self.folder.data("test.npz", self.manifest)
             findings = replace(findings, model=self.folder.model(), test=test)
-        topics: Sequence[Topic] = getattr(family, "pictures", family.plots)(findings)
-        return topics
+        return family.plots(findings)
 
     def _found(self, stored: list[Any]) -> Found:
         text, fitness, *_ = stored
@@ -120,7 +128,7 @@ def trial_plots(store: Store) -> list[Plot]:
         Pareto front. A run of format 1 kept no trials, and has its loss by generation instead.
     """
     run = _Run(RunFolder(store))
-    return [*([] if run.trials else progress(run.history)[:1]), *run.trial_plots(), *run.front()[:1]]
+    return [*([] if run.trials else progress(run.history, [])[:1]), *run.trial_plots(), *run.front()[:1]]
 
 
 def run_page(folder: RunFolder) -> Page:
@@ -133,25 +141,25 @@ def run_page(folder: RunFolder) -> Page:
     except UserError as error:
         notices.append(f"Some plots are left out. {error}")
     topics = [
+        Topic("Harder rows", outcome.holdouts(result) if result else []),
         *own,
-        Topic("Trials", [*run.trial_plots(), *failures(run.trials)], _about_trials(run)),
-        Topic("Pareto front", run.front()),
-        Topic("Search", [*progress(run.history), *([_genome(best)] if best else [])]),
+        Topic("The model", [*outcome.members(result), *outcome.constructed(result)] if result else []),
+        *([] if result and result.details.get("validated") is False else _search_topics(run)),
         Topic("Throughput and faults", [*throughput(run.history, run.events), *faults(run.events)]),
-        Topic("Columns", _columns(run.manifest) if run.manifest else []),
+        Topic("Columns", _columns(run.manifest, config) if run.manifest else []),
         Topic("Config", [config_listing(CONFIG, config)]),
     ]
     if is_function:
         scores = [Score("best loss", best.fitness)] if best else []
         about_scores = "The lowest value that the objective returned at the full budget."
     else:
-        scores = _scores(result) if result else []
+        scores = outcome.scores(result) if result else []
         about_scores = "On rows that no choice has seen. The baseline ignores the features."
     return Page(
         kind="run",
         name=folder_name(folder.store),
-        state="running" if run.is_running else "finished" if result else "interrupted",
-        facts=[*_facts(config, run), *(_details(result) if result else ())],
+        state="running" if run.is_running else "finished" if run.is_finished else "interrupted",
+        facts=[*_facts(config, run), *(outcome.details(result) if result else ())],
         notices=[without_paths(notice, [folder.store]) for notice in [*notices, *_remarks(run)]],
         topics=topics,
         scores=scores,
@@ -159,25 +167,38 @@ def run_page(folder: RunFolder) -> Page:
     )
 
 
+def _search_topics(run: _Run) -> list[Topic]:
+    best = run.best()
+    return [
+        Topic("Lineage", lineage(best, run.trials)),
+        Topic("Trials", [*run.trial_plots(), *failures(run.trials)], _about_trials(run)),
+        Topic("Pareto front", run.front()),
+        Topic("Search", [*progress(run.history, run.trials), *([_genome(best)] if best else [])]),
+    ]
+
+
 def _remarks(run: _Run) -> Iterator[str]:
     """Why there is no test score, and what the model gives away."""
     is_function = run.family == OBJECTIVE
+    way = "Call evo.minimize again with the same “out”" if is_function else "Resume the run"
+    go_on = "" if run.is_running else f" {way} to continue it."
     if not run.result:
         stage = "This is the search so far." if run.best() else "No genome has a finite fitness so far."
         stage = stage if run.reached else "No generation is complete yet."
         stage += " The test rows are scored once, when the run ends." * (not is_function)
-        way = "Calling evo.minimize again with the same “out”" if is_function else "The command “evo resume”"
-        yield stage if run.is_running else f"{stage} {way} continues it."
+        yield stage + go_on
         return
+    if not run.is_finished:
+        scores = f" The scores and the model are those of its end at generation {run.result.generations:,}."
+        yield f"An extension has reached generation {run.reached:,}.{scores * (not is_function)}{go_on}"
     if "refit" in run.result.details:
         yield "This model is a refit on all rows. The run that it came from has the test score."
     elif not run.result.test and not is_function:
         yield "No rows were held out, so there is no test score."
     if isinstance(held := run.result.details.get("held_rows"), int) and held:
         yield (
-            f"The model holds {counted(held, 'training row')}, encoded and with their targets, for its "
-            "neighbour heads. Share it only with those who may see the data, or train with "
-            "model.neighbours=false. Those rows are not in this report."
+            f"The model holds {counted(held, 'training row')}, encoded and with their targets. Share it only "
+            "with those who may see the data. Those rows are not in this report."
         )
 
 
@@ -211,6 +232,9 @@ def _facts(config: RunConfig, run: _Run) -> Iterator[tuple[str, str]]:
         yield "data", file_name(config.data.source or "given from Python")
         if targets := getattr(config.data, "target", ()):
             yield "target", ", ".join(targets)
+        columns = run.manifest.columns if run.manifest else []
+        if texts := [name for name, reading in columns if reading.startswith("text")]:
+            yield "read as text", ", ".join(texts)
         yield "model", f"{config.family}, {config.preset} preset"
     yield "seed", str(config.seed)
     if search.method == "none":
@@ -222,48 +246,17 @@ def _facts(config: RunConfig, run: _Run) -> Iterator[tuple[str, str]]:
             f"{run.reached:,}" + (f" of {search.generations:,}" if search.generations else ""),
         )
     yield "trials", f"{run.evaluations:,}"
-    if run.result and run.result.stopped_by:
+    if run.result and run.is_finished and run.result.stopped_by:
         yield "stopped by", run.result.stopped_by.replace("_", " ")
 
 
-def _rivals(result: RunResult) -> dict[str, Any]:
-    """The sections of a result that hold the same measures as `test`."""
-    sections = {"baseline": result.baseline, **result.details}.items()
-    return {name: each for name, each in sections if isinstance(each, dict) and set(each) == set(result.test)}
-
-
-def _scores(result: RunResult) -> list[Score]:
-    rivals = [
-        (name, each) for name, each in _rivals(result).items() if name == "baseline" or each != result.test
-    ]
-    return [
-        Score(
-            "test " + measure.replace("_", " "), value, {name: section[measure] for name, section in rivals}
-        )
-        for measure, value in result.test.items()
-    ]
-
-
-def _details(result: RunResult) -> Iterator[tuple[str, str]]:
-    for name, value in result.details.items():
-        if name == "headline" and isinstance(value, dict) and value.get("low") is not None:
-            low, high = number(value["low"]), number(value["high"])
-            yield f"95% interval of test {str(value['measure']).replace('_', ' ')}", f"{low} to {high}"
-        elif name in SHOWN_ELSEWHERE:
-            continue
-        elif isinstance(value, dict) and name not in _rivals(result):
-            pairs = (f"{key.replace('_', ' ')}: {number(n)}" for key, n in value.items() if n is not None)
-            yield name.replace("_", " "), ", ".join(pairs)
-        elif isinstance(value, int | float | str):
-            yield name.replace("_", " "), number(value)
-
-
-def _columns(manifest: Manifest) -> list[Plot]:
-    alike = defaultdict(list)
+def _columns(manifest: Manifest, config: RunConfig) -> list[Plot]:
+    alike, known = defaultdict(list), {name for name, _ in manifest.columns} | strings_in(config)
     for name, reading in manifest.columns:
-        alike[reading].append(name)
+        alike[reading if reading.startswith("target") else without_examples(reading)].append(name)
+    notes = [[without_cells(without_paths(note), known)] for note in manifest.notes]
     tables = [
         Table("How they were read", ["read as", "columns"], list(alike.items())),
-        Table("Notes on the data", [], [[without_paths(note)] for note in manifest.notes]),
+        Table("Notes on the data", [], notes),
     ]
     return [table for table in tables if table.rows]

@@ -1,8 +1,11 @@
 """How a search went, for any family, generation by generation: its loss and its diversity."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
+from evo.search.trials import Trial
 from evo_core.plots import Axis, Chart, Facts, Plot, Series
 from evo_core.types import Indices
 
@@ -18,10 +21,20 @@ def in_steps(history: pd.DataFrame) -> tuple[Indices, str]:
     return -(-np.arange(len(history)) // size), note  # the first, random generation stays by itself
 
 
-def progress(history: pd.DataFrame) -> list[Plot]:
+def progress(history: pd.DataFrame, trials: Sequence[Trial]) -> list[Plot]:
     """Return the loss, the diversity and any diverged genomes, in that order."""
     if history.empty:
         return []
+    median, caption = (
+        "median of the generation",
+        "Lower is better. A family measures it without the test rows.",
+    )
+    if any(trial.budget < 1 or trial.violation for trial in trials):  # such a loss may lie below the best
+        counting = [(t.generation, t.fitness) for t in trials if t.budget == 1 and t.is_feasible]
+        losses = pd.DataFrame(counting, columns=["generation", "loss"], dtype=float).groupby("generation")
+        history = history.assign(median=history["generation"].map(losses["loss"].median()))
+        median = "median of those that could win"
+        caption += " A trial can win if it had the full budget and met any constraints."
     if len(history) == 1:
         names = {"best": "best loss", "median": "median", "diversity": "diversity", "diverged": "diverged"}
         return [Facts("One generation", [(label, history[name].item()) for name, label in names.items()])]
@@ -35,9 +48,9 @@ def progress(history: pd.DataFrame) -> list[Plot]:
             LOSS,
             [
                 Series("best so far", last["generation"], last["best"]),
-                Series("median of the generation", last["generation"], usual["median"]),
+                Series(median, last["generation"], usual["median"]),
             ],
-            caption="Lower is better. A family measures it without the test rows." + note,
+            caption=caption + note,
         ),
         Chart(
             "Diversity",

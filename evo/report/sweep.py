@@ -7,7 +7,7 @@ import pandas as pd
 
 from evo.report.operation import faults
 from evo.report.page import Page
-from evo.report.privacy import config_listing, folder_name, without_paths
+from evo.report.privacy import config_listing, folder_name, strings_in, without_cells, without_paths
 from evo.sweep.config import Cell, maximised
 from evo.sweep.folder import SWEEP, SweepFolder
 from evo.sweep.results import measures_of, results_table
@@ -51,7 +51,7 @@ def sweep_page(folder: SweepFolder) -> Page:
         notices=notices,
         topics=[
             Topic("Results", [*(_table(each) for each in sections if each.header), *map(_ranks, diagrams)]),
-            Topic("Error against missing rate", curves[:MOST_CHARTS], lead),
+            Topic("Score against missing rate", curves[:MOST_CHARTS], lead),
             Topic("Faults", [*_failures(failed), *faults(folder.journals.events())]),
             Topic("Config", [config_listing(SWEEP, config)]),
         ],
@@ -69,7 +69,8 @@ def _results(folder: SweepFolder, cells: list[Cell]) -> pd.DataFrame:
         except UserError as error:
             failures[cell.name] = str(error)
         if cell.name in failures:
-            failures[cell.name] = without_paths(failures[cell.name], [cell.config.data.source, folder.store])
+            cause = without_paths(failures[cell.name], [cell.config.data.source, folder.store])
+            failures[cell.name] = without_cells(cause, strings_in(cell.config))
 
     with ThreadPoolExecutor(READERS) as readers:
         list(readers.map(read, cells))
@@ -95,7 +96,12 @@ def _curves(finished: pd.DataFrame, preferred: str | None, methods: list[str]) -
                 by_rate = cells[cells["method"] == method].groupby("missing")[measure]
                 mean, error = by_rate.mean(), by_rate.sem()
                 series.append(Series(method, mean.index, mean, interval=(mean - error, mean + error)))
-            yield Chart(str(dataset), Axis("cells blanked", "share"), Axis(f"test {measure}"), series)
+            yield Chart(
+                str(dataset),
+                Axis("cells blanked", "share", ticks=sorted(cells["missing"].unique())),
+                Axis(f"test {measure}"),
+                series,
+            )
 
 
 def _failures(failed: pd.DataFrame) -> list[Plot]:

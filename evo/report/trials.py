@@ -1,7 +1,7 @@
 """A search trial by trial, for any family: the losses, the genes against them, and the Pareto front."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import combinations
 from typing import Literal
 
@@ -29,21 +29,28 @@ def losses(trials: Sequence[Trial]) -> list[Plot]:
         return []
     records: list[Trial] = []
     for trial in trials:
-        if trial.budget == 1 and trial.is_finite and (not records or trial.fitness < records[-1].fitness):
+        if trial.budget == 1 and trial.is_feasible and (not records or trial.fitness < records[-1].fitness):
             records.append(trial)
     shown, note = _legible(trials, MOST_DOTS)
     ends = [(trial.number, trial.fitness) for trial in _thinned(records, MOST_DOTS)]
     ends += [(trials[-1].number, loss) for _, loss in ends[-1:]]
     series = [Series("best so far", [x for x, _ in ends], [y for _, y in ends], "steps")]
-    budgets = sorted({trial.budget for trial in shown}, reverse=True)
-    for budget in budgets:
-        some = [trial for trial in shown if trial.budget == budget]
-        name = "trials" if budgets == [1] else f"at {budget:.0%} of the budget"
+    for name, some in by_budget(shown, "trials").items():
         series.append(Series(name, [t.number for t in some], [t.fitness for t in some], "dots"))
     caption = "The loss is a trial's fitness: lower is better."
     if failed := sum(not trial.is_finite for trial in trials):
         caption += f" {failed:,} of {counted(len(trials), 'trial')} failed or diverged."
     return [Chart("Loss over the search", Axis("trial", "count"), LOSS, series, caption=caption + note)]
+
+
+def by_budget(trials: Sequence[Trial], name: str) -> dict[str, list[Trial]]:
+    """Return the trials in groups whose losses compare, by a label for each."""
+    groups: dict[str, list[Trial]] = {}
+    is_raced = any(trial.budget < 1 for trial in trials)
+    for trial in sorted(trials, key=lambda trial: -trial.budget):
+        label = f"at {trial.budget:.0%} of the budget" if is_raced else name
+        groups.setdefault("past a constraint" if trial.violation else label, []).append(trial)
+    return groups
 
 
 def gene_plots(trials: Sequence[Trial]) -> list[Plot]:
@@ -141,10 +148,13 @@ def pareto(front: Sequence[Found], objective: str, trials: Sequence[Trial]) -> l
 def genes_of(found: Found) -> list[tuple[str, str]]:
     """Return a genome's genes by their flat names, but for any that is too long for a line."""
     genes = Trial(None, to_json(found.genome).decode(), found.fitness).genes
-    written = (
-        (name, f"{value:.6g}" if type(value) is float else str(value)) for name, value in genes.items()
-    )
-    return [(name, text) for name, text in written if 0 < len(text) <= 60][:MOST_GENES]
+    return list(short_genes(genes).items())[:MOST_GENES]
+
+
+def short_genes(genes: Mapping[str, object]) -> dict[str, str]:
+    """Return as text those that fit a line."""
+    written = {name: f"{value:.6g}" if type(value) is float else str(value) for name, value in genes.items()}
+    return {name: text for name, text in written.items() if 0 < len(text) <= 60}
 
 
 def failures(trials: Sequence[Trial]) -> list[Plot]:

@@ -1,7 +1,7 @@
 """What a family can show in a report. A plot is plain data: `evo.report` draws it and escapes its text."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import KW_ONLY, InitVar, dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Literal
 
 from numpy.typing import ArrayLike
@@ -18,14 +18,13 @@ class Plot:
     Args:
         title: It stands above the plot.
         caption: It stands below.
+        shows_rows: Whether single rows or images can be seen in it. A report has it only if asked to.
     """
 
     title: str
     _: KW_ONLY
     caption: str = ""
-
-
-Picture = Plot  # its name in version 0.2
+    shows_rows: bool = False
 
 
 @dataclass(frozen=True)
@@ -36,16 +35,11 @@ class Topic:
         title: Its heading.
         plots: What it shows.
         lead: A sentence or two under the heading.
-        pictures: Another name for `plots`.
     """
 
     title: str
     plots: Sequence[Plot] = ()
     lead: str = ""
-    pictures: InitVar[Sequence[Plot]] = ()
-
-    def __post_init__(self, pictures: Sequence[Plot]) -> None:
-        object.__setattr__(self, "plots", self.plots or pictures)
 
 
 @dataclass(frozen=True)
@@ -95,12 +89,14 @@ class Axis:
             logarithmically if its values are positive and far apart.
         includes: Values that are in view whatever the data.
         categories: Names for the values 0, 1 and so on. A value goes by the nearest one's name.
+        ticks: The only values that are marked, if the others mean nothing.
     """
 
     label: str
     kind: Literal["number", "count", "share", "magnitude"] = "number"
     includes: Sequence[float] = ()
     categories: Sequence[str] = ()
+    ticks: Sequence[float] = ()
 
 
 @dataclass(frozen=True)
@@ -184,6 +180,7 @@ class Heatmap(Plot):
         columns: Their names.
         values: (rows, columns) the numbers that are written.
         shades: (rows, columns) from -1 to 1; the sign picks the colour.
+        key: What the shades -1 and 1 mean. Without the first, the key starts at 0.
     """
 
     row_label: str
@@ -192,6 +189,7 @@ class Heatmap(Plot):
     columns: Sequence[str]
     values: Floats
     shades: Floats
+    key: tuple[str, str] | None = None
 
 
 @dataclass(frozen=True)

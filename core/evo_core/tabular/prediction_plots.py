@@ -1,10 +1,14 @@
-"""Plots of predictions beside the truth, for any family. Shapes are those of `evaluation.metrics`."""
+"""Plots of predictions beside the truth, for any family. Shapes are those of `metrics`.
+
+A report is handed on, so a point stands for several rows, unless its plot says that it `shows_rows`.
+"""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from evo_core.data.privacy import LEAST_ROWS
 from evo_core.plots import Axis, Cell, Chart, Heatmap, Plot, Series, Table
 from evo_core.tabular.assessment import features_and_truth
 from evo_core.tabular.metrics import Curve, Decision, rmse
@@ -15,17 +19,13 @@ MOST_CLASSES = 100
 LEGIBLE_CLASSES = 12  # beyond these, a table spells out the commonest mistakes
 MOST_TARGETS = 8
 MOST_CURVES, CURVE_POINTS = 6, 200
-MOST_DOTS = 500
+MOST_DOTS, MOST_GROUPS = 500, 20
 Z_95 = 1.96
 
 
 def prediction_plots(model: TableModel[Any], test: Floats, weights: Floats | None = None) -> list[Plot]:
-    """Plot a model's predictions against the truth.
-
-    Returns:
-        The plots; none without test rows.
-    """
-    if not len(test):
+    """Plot a model's predictions against the truth, if there are enough test rows."""
+    if len(test) < LEAST_ROWS:
         return []
     features, truth = features_and_truth(model, test)
     predicted, targets = model.predict_values(features), model.schema.targets
@@ -43,7 +43,7 @@ def of_classes(
 ) -> list[Plot]:
     counts, decision = np.zeros((len(classes), len(classes))), decision or Decision()
     np.add.at(counts, (labels, decision.decide(probabilities)), 1)
-    plots = [confusion(counts, classes), calibration(probabilities, labels, classes)]
+    plots = [confusion(counts, classes), calibration(probabilities, labels, classes, decision.positive)]
     plots += ranking_curves(probabilities, labels, classes, decision, weights)
     if len(classes) > LEGIBLE_CLASSES and counts.trace() < len(labels):
         plots.append(commonest_mistakes(counts, classes))
@@ -62,11 +62,11 @@ def ranking_curves(
         return []
     roc, precision = [Series("", [0, 1], [0, 1], "guide")], []
     for name, curve in curves.items():
-        at = np.unique(np.linspace(0, len(curve.scores) - 1, CURVE_POINTS).round().astype(np.intp))
+        at = _group_ends(-probabilities[classes.index(name)], CURVE_POINTS)
         alarms, recall = np.append(0, curve.false_alarm_rate[at]), np.append(0, curve.recall[at])
         roc.append(Series(f"{name}: AUC {curve.auc():.3f}", alarms, recall))
         label = f"{name}: average precision {curve.average_precision():.3f}"
-        precision.append(Series(label, recall, curve.precision[np.append(0, at)]))
+        precision.append(Series(label, recall, curve.precision[np.append(at[0], at)]))
     caption = "Each class is taken against all the others."
     if len(classes) == 2:
         [curve], threshold = curves.values(), 0.5 if decision.threshold is None else decision.threshold
@@ -110,15 +110,13 @@ def commonest_mistakes(counts: Floats, classes: Sequence[str]) -> Table:
     return Table("Commonest mistakes", ["true", "predicted", "rows"], rows)
 
 
-def calibration(probabilities: Floats, labels: Indices, classes: Sequence[str]) -> Chart:
+def calibration(probabilities: Floats, labels: Indices, classes: Sequence[str], positive: int = 1) -> Chart:
     if len(classes) == 2:
-        subject, stated, came_true = f"“{classes[1]}”", probabilities[1], labels == 1
+        subject, stated, came_true = f"“{classes[positive]}”", probabilities[positive], labels == positive
     else:
         subject, stated = "the predicted class", probabilities.max(axis=0)
         came_true = probabilities.argmax(axis=0) == labels
-    # Equal probabilities stay in one group: splitting them would follow the order of the rows.
-    cuts = np.quantile(stated, np.linspace(0, 1, min(max(len(labels) // 10, 2), 10) + 1)[1:-1])
-    _, group, sizes = np.unique(np.searchsorted(cuts, stated), return_inverse=True, return_counts=True)
+    sizes = np.bincount(group := _groups(stated, min(max(len(labels) // 10, 2), 10)))
     expected, observed = np.bincount(group, stated) / sizes, np.bincount(group, came_true) / sizes
     return Chart(
         "Calibration",
@@ -131,6 +129,23 @@ def calibration(probabilities: Floats, labels: Indices, classes: Sequence[str]) 
         caption=f"Rows grouped by the probability of {subject}, with 95% intervals. "
         "Trustworthy probabilities lie on the diagonal.",
     )
+
+
+def _group_ends(values: Floats, most: int) -> Indices:
+    """The last of each group, among the distinct values. Equal values stay together, and no group is tiny."""
+    totals, ends = np.unique(values, return_counts=True)[1].cumsum(), list[int]()
+    size, done = max(LEAST_ROWS, -(-len(values) // most)), 0
+    while (end := int(totals.searchsorted(done + size))) < len(totals) and len(values) - totals[
+        end
+    ] >= LEAST_ROWS:
+        ends.append(end)
+        done = totals[end]
+    return np.array([*ends, len(totals) - 1])
+
+
+def _groups(values: Floats, most: int) -> Indices:
+    """Each row's group, from the lowest values up."""
+    return _group_ends(values, most).searchsorted(np.unique(values, return_inverse=True)[1])
 
 
 def _wilson_interval(share: Floats, size: Indices) -> tuple[Floats, Floats]:
@@ -148,25 +163,34 @@ def of_values(predicted: Floats, truth: Floats, targets: Sequence[str]) -> list[
 
 
 def _residuals(predicted: Floats, truth: Floats, name: str, note: str) -> list[Chart]:
-    caption = f"RMSE {rmse(predicted, truth):.4g} over {len(truth):,} rows."
+    sizes, errors = np.bincount(group := _groups(predicted, MOST_GROUPS)), truth - predicted
+    x, bias, square = (np.bincount(group, each) / sizes for each in (predicted, errors, errors**2))
+    spread, ends = np.sqrt(np.maximum(square - bias**2, 0)), x[[0, -1]]
+    caption = (
+        f"RMSE {rmse(predicted, truth):.4g} over {len(truth):,} rows. A point is the mean of rows with like "
+        "predictions, and its bar their errors' standard deviation to each side."
+    )
+
+    def against_predicted(title: str, label: str, guide: Floats, y: Floats, caption: str) -> Chart:
+        series = [Series("", ends, guide, "guide"), Series("", x, y, "dots", (y - spread, y + spread))]
+        return Chart(f"{name}: {title}", Axis("predicted"), Axis(label), series, caption=caption)
+
+    pattern = "A curve or a funnel is a pattern that the model has missed."
+    return [
+        against_predicted("true against predicted", "true", ends, x + bias, caption + note),
+        against_predicted("residuals", "true − predicted", 0 * ends, bias, pattern),
+        _each_row(predicted, truth, name),
+    ]
+
+
+def _each_row(predicted: Floats, truth: Floats, name: str) -> Chart:
+    caption = ""
     if len(truth) > MOST_DOTS:  # evenly by the size of the error, so that the worst row is among them
         ranks = np.linspace(0, len(truth) - 1, MOST_DOTS).round().astype(np.intp)
         shown = np.argsort(np.abs(truth - predicted))[ranks]
-        predicted, truth, caption = predicted[shown], truth[shown], f"{caption} {MOST_DOTS} are drawn."
+        predicted, truth, caption = predicted[shown], truth[shown], f"{MOST_DOTS} rows are drawn."
     ends = [np.nanmin(predicted), np.nanmax(predicted)]
-    return [
-        Chart(
-            f"{name}: true against predicted",
-            Axis("predicted"),
-            Axis("true"),
-            [Series("", ends, ends, "guide"), Series("", predicted, truth, "dots")],
-            caption=caption + note,
-        ),
-        Chart(
-            f"{name}: residuals",
-            Axis("predicted"),
-            Axis("true − predicted"),
-            [Series("", ends, [0, 0], "guide"), Series("", predicted, truth - predicted, "dots")],
-            caption="A curve or a funnel is a pattern that the model has missed.",
-        ),
-    ]
+    series = [Series("", ends, ends, "guide"), Series("", predicted, truth, "dots")]
+    return Chart(
+        f"{name}: each row", Axis("predicted"), Axis("true"), series, caption=caption, shows_rows=True
+    )

@@ -28,6 +28,7 @@ from evo_core.plots import Axis, Bars, Chart, Heatmap, Ranks, Series, Shares
 from evo_core.types import Floats
 
 HEIGHT = 300
+BLANK = "#f5f6f8"  # an empty cell of a heatmap
 FAR_APART = 30  # the ratio from which magnitudes are drawn logarithmically
 FEW_POINTS = 30  # up to here, each point of a line is marked
 MOST_ZEROS = 1000  # cells of a heatmap up to which the empty ones have a hover label too
@@ -178,9 +179,11 @@ def heatmap(plot: Heatmap, is_narrow: bool) -> Figure:
         "text": written.tolist() if len(plot.columns) <= 40 else None,
         "hovertext": notes.tolist(),
         "hoverinfo": "text",
-        "colorscale": [[0, colour(1)], [0.5, "#f5f6f8"], [1, colour(0)]],
+        "colorscale": [[0, colour(1)], [0.5, BLANK], [1, colour(0)]],
         "textfont": {"size": 12},
     } | {"zmin": -1, "zmax": 1, "showscale": False, "xgap": int(len(plot.columns) <= 40), "ygap": 1}
+    if plot.key:
+        trace |= _key(*plot.key)
 
     letters = 12 if is_narrow else 20
     left, top = (LETTER * min(letters, _longest(names)) for names in (plot.rows, plot.columns))
@@ -189,7 +192,7 @@ def heatmap(plot: Heatmap, is_narrow: bool) -> Figure:
     is_upright, fits = top > cell - 4, LETTER * _longest(written.ravel().tolist()) <= cell
     row_height = max(16, min(56, 300 // max(len(plot.rows), 1), int(cell) + 8))
     layout = {
-        "height": 50 + round(top if is_upright else 14) + row_height * len(plot.rows),
+        "height": 50 + 50 * bool(plot.key) + round(top if is_upright else 14) + row_height * len(plot.rows),
         "xaxis": _names(plot.columns, letters, plot.column_label, has_room=cell >= 30)
         | {"side": "top", "tickangle": -90 if is_upright else 0},
         "yaxis": _names(plot.rows, letters, plot.row_label, has_room=row_height >= 30)
@@ -197,6 +200,15 @@ def heatmap(plot: Heatmap, is_narrow: bool) -> Figure:
         "template": {"data": {"heatmap": [{"texttemplate": "%{text}" if fits else ""}]}},
     }
     return Figure([trace], layout)
+
+
+def _key(negative: str, positive: str) -> Json:
+    """A colour bar under a heatmap."""
+    marks = {-1: f"{literal(negative)}: -1", 0: "0", 1: f"{literal(positive)}: 1"}
+    bar = {"orientation": "h", "y": 0, "yanchor": "top", "thickness": 10, "len": 0.7, "outlinewidth": 0}
+    bar |= {"tickvals": list(marks), "ticktext": list(marks.values()), "tickangle": 0}
+    one_sided = {} if negative else {"zmin": 0, "colorscale": [[0, BLANK], [1, colour(0)]]}
+    return {"showscale": True, "colorbar": bar} | one_sided
 
 
 @dataclass(frozen=True)
@@ -290,6 +302,9 @@ def _axis(axis: Axis, values: Floats, letters: int, *, is_across: bool) -> Json:
         decimals = max(0, 1 - math.floor(math.log10(high - low)))
         length = 9 if is_extreme else len(f"{largest:,.{decimals}f}")
         drawn["nticks"] = max(3, min(9, 1 + letters // (length + 2)))
+    if len(axis.ticks):
+        room = (high - low) / 15 or 0.05
+        drawn |= {"tickvals": list(axis.ticks), "range": [low - room, high + room]}
     if axis.kind == "share":
         drawn["tickformat"] = "~%"
     if axis.kind == "count" and high - low < 8 and not is_extreme:

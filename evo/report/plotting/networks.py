@@ -103,7 +103,7 @@ def _arrow(plot: Graph, edge: Edge, points: Floats) -> Json:
 def _head(points: int, standoff: int) -> Json:
     """A marker at the last point of a line."""
     look = {"symbol": "arrow", "angleref": "previous", "opacity": 1, "line": {"width": 0}}
-    return look | {"size": [0] * (points - 1) + [11], "standoff": standoff}
+    return look | {"size": [0] * (points - 1) + [11], "standoff": [0] * (points - 1) + [standoff]}
 
 
 def _label(node: Node, letters: int) -> Json:

@@ -141,11 +141,38 @@ def test_a_run_without_a_generation(folder, also):
     assert "Loss by generation" not in page.figures
 
 
-def test_the_score_of_an_earlier_end_is_not_shown(folder):
+def test_a_stopped_extension_keeps_its_scores_and_names_no_command(finished, folder):
     result = json.loads((folder / "result.json").read_text())
     (folder / "result.json").write_text(json.dumps(result | {"generations": 2}))
     page = report(folder)
-    assert (page.state, page.scores) == ("interrupted", {})
+    assert (page.state, page.scores) == ("interrupted", finished[2].scores)
+    assert "its end at generation 2" in page.notices and "evo resume" not in page.html
+
+
+def test_harder_rows_members_and_constructed_columns_are_shown_and_no_cell(folder):
+    result, manifest = (json.loads((folder / name).read_text()) for name in ("result.json", "run.json"))
+    later = {
+        "kind": "later",
+        "column": "sold_on",
+        "rows": 30,
+        "test": {"error": 0.5},
+        "baseline": {"error": 0.7},
+    }
+    result["details"] |= {"holdouts": [later], "features": [{"formula": "price / area", "gain": 0.25}]}
+    result["details"]["ensemble"] = [{"weight": 0.6, "learner": "trees", "words": "80 trees"}]
+    manifest["columns"] += [["remark", "text"], ["town", "9 categories: 'Secret', \"Secret's\" and 7 more"]]
+    manifest["notes"] = [
+        "Row 3 of column 'gone' holds 'Secret', unlike 'town', which isn't odd and can't be."
+    ]
+    for name, content in (("result.json", result), ("run.json", manifest)):
+        (folder / name).write_text(json.dumps(content))
+    page = report(folder)
+    assert page.scores["test error"]["on later “sold_on”"] == "0.5" and page.facts["read as text"] == "remark"
+    assert rows(page.figure("Beyond the random split"))[0][2:] == ["0.5", "0.7"]
+    assert rows(page.figure("Constructed columns")) == [["price / area", "0.25"]]
+    assert rows(page.figure("Members")) == [["60.0%", "trees", "80 trees"]]
+    assert rows(page.figure("Notes")) == [[manifest["notes"][0].replace("Secret", "…")]]
+    assert "Secret" not in page.html and ["9 categories", "town"] in rows(page.figure("How they were"))
 
 
 def test_a_damaged_model_costs_only_its_plots(finished, folder):
@@ -179,10 +206,14 @@ def test_the_loss_is_drawn_against_the_workers_cpu_time(finished):
 def test_several_targets_in_an_object_store():
     frame, where = FRAME.drop(columns="kind"), "memory://report-tests/values"
     result = quick_run(where, {"target": NAMES[:2]}, frame=frame, search={"method": "random"})
-    page = report(where)
+    page, private = report(where), report(where, with_rows=True)
     for name in NAMES[:2]:
         assert f"RMSE {result.details['rmse_by_target'][name]:.4g} " in text(page.figure(f"{name}: true"))
-        assert len(view(page.figure(f"{name}: residuals"))["data"][0]["x"]) == result.details["rows"]["test"]
+        assert len(view(private.figure(f"{name}: each row"))["data"][0]["x"]) == (
+            count := result.details["rows"]["test"]
+        )
+        assert len(view(page.figure(f"{name}: residuals"))["data"][0]["x"]) <= count / 5
+    assert "each row" not in page.html
 
 
 def test_no_target_and_no_search(tmp_path):
