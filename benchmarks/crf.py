@@ -25,7 +25,7 @@ from benchmarks.common import parser, publish
 from benchmarks.crf_rivals import Labeller, Seen, multiple_instance, per_leaf, root_only
 from evo.running.start import prepare
 from evo.sweep.summary import Section
-from evo_core.families.crf.dataset import Dataset, outlined_classes, unpack_test, withhold
+from evo_core.families.crf.dataset import ImageSet, outlined_classes, unpack_test, withhold
 from evo_core.families.crf.evaluation import confusion, measure
 from evo_core.families.crf.family import CrfSpace, CrfTrainer
 from evo_core.families.crf.field import label
@@ -90,7 +90,7 @@ def field(
 def compare(folder: Path, cells: Sequence[Cell], draws: int) -> list[Section]:
     """A draw picks the masks and the features' landmarks. The first also picks each cell's penalty."""
     prepared = prepare(evo.RunConfig(family="crf", data={"source": str(folder)}))
-    dataset, (images, truth) = Dataset.from_bundle(prepared.search), unpack_test(prepared.test)
+    dataset, (images, truth) = ImageSet.from_bundle(prepared.search), unpack_test(prepared.test)
     scenes = [*dataset.scenes, *(scene_of(i, dataset.codebooks, dataset.settings.leaves) for i in images)]
     plain, training, held = CrfSpace(dataset).plain(), dataset.training, len(dataset.scenes)
     methods: dict[str, Callable[[Seen, float], Labeller]] = {

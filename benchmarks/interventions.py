@@ -18,8 +18,8 @@ from evo import RunConfig
 from evo.running.start import prepare, run_in_memory
 from evo.sweep.summary import Section
 from evo_core.families.interventions.dag_posterior import Posterior
-from evo_core.families.interventions.dataset import Dataset
-from evo_core.families.interventions.ensemble import TrainingSet
+from evo_core.families.interventions.dataset import Study
+from evo_core.families.interventions.ensemble import Tallies
 from evo_core.families.interventions.family import KINDS
 from evo_core.families.interventions.rows import Rows
 from evo_core.families.interventions.settings import Genome
@@ -44,19 +44,19 @@ def sachs(folder: Path, **changes: Any) -> RunConfig:
     return RunConfig.load(CONFIGS / "sachs.yaml", data=data, execution=execution, **changes)
 
 
-def opened(config: RunConfig) -> tuple[Dataset, Rows]:
+def opened(config: RunConfig) -> tuple[Study, Rows]:
     prepared = prepare(config)
-    return Dataset.from_bundle(prepared.search), Rows.from_arrays(prepared.test.arrays)
+    return Study.from_bundle(prepared.search), Rows.from_arrays(prepared.test.arrays)
 
 
 def averages(folder: Path) -> Section:
     dataset, test = opened(sachs(folder))
-    training_set, rows = TrainingSet(dataset.rows, dataset.layout, dataset.seed), []
+    tallies, rows = Tallies(dataset.rows, dataset.layout, dataset.seed), []
     for pooling, (loss, evidence) in REFERENCE.items():
         genome = Genome(pooling=pooling)
-        posterior = Posterior.of(training_set.tallies(genome.pooling)[0], genome, dataset.layout.is_target)
+        posterior = Posterior.of(tallies.under(genome.pooling)[0], genome, dataset.layout.is_target)
         figures = (
-            -training_set.fit(genome).log_prob(test).mean(),
+            -tallies.fit(genome).log_prob(test).mean(),
             loss,
             posterior.orders.log_evidence,
             evidence,
@@ -78,7 +78,7 @@ def evolved(folder: Path) -> Section:
     return Section("Evolved", header, rows)
 
 
-def as_frame(dataset: Dataset, rows: Rows, actions: str) -> pd.DataFrame:
+def as_frame(dataset: Study, rows: Rows, actions: str) -> pd.DataFrame:
     """The actions are left out, or have a column each, or share one."""
     frame = pd.DataFrame(rows.x, columns=[variable.name for variable in dataset.layout.variables])
     if actions == "one column":
@@ -132,7 +132,7 @@ def against_pgmpy(folder: Path) -> Section:
     dataset, test = opened(sachs(folder))
 
     def ours(genome: Genome) -> Floats:
-        return TrainingSet(dataset.rows, dataset.layout, dataset.seed).fit(genome).log_prob(test)
+        return Tallies(dataset.rows, dataset.layout, dataset.seed).fit(genome).log_prob(test)
 
     def theirs(actions: str, most_parents: int) -> Floats:
         network = fit_pgmpy(as_frame(dataset, dataset.rows, actions), most_parents)

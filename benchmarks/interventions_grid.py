@@ -18,8 +18,8 @@ from benchmarks.common import parser, publish
 from benchmarks.interventions import CONFIGS, DATA_HELP, opened, sachs
 from evo import RunConfig
 from evo.sweep.summary import Section
-from evo_core.families.interventions.dataset import Dataset, regime_folds, row_folds
-from evo_core.families.interventions.ensemble import BaseEstimator, TrainingSet
+from evo_core.families.interventions.dataset import Study, regime_folds, row_folds
+from evo_core.families.interventions.ensemble import BaseEstimator, Tallies
 from evo_core.families.interventions.family import POOLINGS, InterventionsTrainer
 from evo_core.families.interventions.rows import Rows, distinct
 from evo_core.families.interventions.settings import Genome
@@ -51,9 +51,7 @@ Cell = tuple[str, str]
 Losses = dict[Cell, float]
 
 
-def tuned(
-    whole: Dataset, rows: Rows, new_regimes: Mask | None = None
-) -> Iterator[tuple[Cell, BaseEstimator]]:
+def tuned(whole: Study, rows: Rows, new_regimes: Mask | None = None) -> Iterator[tuple[Cell, BaseEstimator]]:
     """As in a run, whole regimes validate where new ones are to be predicted."""
     rng = stream(whole.seed, "folds")
     if new_regimes is None:
@@ -61,11 +59,11 @@ def tuned(
     else:
         fold = regime_folds(rows.actions, new_regimes, 1, rng)
     trainer = InterventionsTrainer(replace(whole, rows=rows, fold=fold))
-    training_set = TrainingSet(rows, whole.layout, whole.seed)
+    tallies = Tallies(rows, whole.layout, whole.seed)
     for model, pooling in CELLS:
         if pooling != "independent" or new_regimes is None:
             genomes = [Genome(pooling=pooling, **genes) for genes in MODELS[model]]
-            yield (model, pooling), training_set.fit(genomes[np.argmin(trainer.score(genomes))])
+            yield (model, pooling), tallies.fit(genomes[np.argmin(trainer.score(genomes))])
 
 
 def on_sachs(folder: Path) -> dict[str, list[Losses]]:

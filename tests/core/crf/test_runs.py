@@ -8,8 +8,11 @@ import pytest
 from PIL import Image
 
 import evo
+from evo.report import assets, render_report
 from evo.running.manifest import source_checksum
 from evo.running.start import run_in_memory
+from evo.storage.store import open_store
+from evo_core.families.crf.features import _landmarks
 from tests.core.crf.folders import NAMES, write_scenes
 from tests.evo.test_cli import command
 
@@ -72,9 +75,11 @@ def test_an_array_gets_the_answer_of_its_file(finished, scenes):
     assert np.array_equal(model.masks(np.array(images[:3]))[2], model.masks(folder / "scene 2.png")[0])
 
 
-def test_the_report_shows_overlays_and_keeps_names_as_text(finished):
+def test_the_report_shows_images_only_if_asked_and_keeps_names_as_text(finished):
     assert command("report", finished).exit_code == 0
-    page = (finished / "report.html").read_text()
+    page = (finished / "report.html").read_text().replace(assets()["plotly.min.js"], "")
+    assert "Scores by class" in page and "data:image/png" not in page
+    page = render_report(open_store(finished), with_rows=True)
     assert "Overlays" in page and "data:image/png" in page and MARKUP not in page and "&lt;b&gt;disc" in page
 
 
@@ -90,6 +95,11 @@ def test_the_report_shows_overlays_and_keeps_names_as_text(finished):
 def test_each_kind_of_field_finds_the_shapes(model, keep_masks, least):
     _, result, _ = run_in_memory(config("generator:shapes:80", model, keep_masks=keep_masks), None)
     assert result.test["mean_iou"] > least > 2 * result.baseline["mean_iou"]
+
+
+def test_a_landmark_is_the_mean_of_the_likest_leaves_of_five_images():
+    rows = np.array([[0.0], [0.01], [0.1], [0.2], [0.3], [0.4], [0.9], [0.5]])
+    assert _landmarks(rows, np.array([0, 0, 1, 2, 3, 4, 4, 5]), 1) == pytest.approx(0.2)
 
 
 def test_a_change_to_any_file_of_the_data_is_noticed_and_no_other(tmp_path):

@@ -9,7 +9,7 @@ import pytest
 
 from evo_core.families.interventions import dag_density
 from evo_core.families.interventions.dag_posterior import Orders, Posterior, members, unweighted_log_evidence
-from evo_core.families.interventions.ensemble import TrainingSet
+from evo_core.families.interventions.ensemble import Tallies
 from evo_core.families.interventions.rows import Rows, Tally
 from evo_core.families.interventions.settings import Genome
 from tests.core.interventions.enumeration import all_dags, every_row, layout_of, random_rows, weighted_graphs
@@ -25,7 +25,7 @@ def as_sets(dag):
 
 
 def posterior_of(rows, layout, genome):
-    return Posterior.of(TrainingSet(rows, layout, 0).tallies(genome.pooling)[0], genome, layout.is_target)
+    return Posterior.of(Tallies(rows, layout, 0).under(genome.pooling)[0], genome, layout.is_target)
 
 
 @pytest.mark.parametrize(("variables", "dags"), [(1, 1), (2, 3), (3, 25), (4, 543), (5, 29281)])
@@ -92,13 +92,13 @@ def test_the_average_and_the_best_dag_predict_as_the_listed_graphs_do(levels, ge
     own = {f: np.array(list(map(f.chance, asked.x, asked.actions))) for f in {f for g in graphs for f in g}}
     chances = np.array([prod(own[family] for family in graph) for graph in graphs])
 
-    training_set = TrainingSet(rows, layout, 0)
+    tallies = Tallies(rows, layout, 0)
     assert posterior_of(rows, layout, genome).orders.log_evidence == pytest.approx(np.log(sum(weights)))
-    assert training_set.fit(genome).log_prob(asked) == pytest.approx(
+    assert tallies.fit(genome).log_prob(asked) == pytest.approx(
         np.log(weights @ chances / sum(weights)), abs=1e-9
     )
     single = [weight for _, weight in weighted_graphs(rows, layout, genome, each_dag_once=True)]
-    best = np.exp(training_set.fit(genome.model_copy(update={"average": False})).log_prob(asked))
+    best = np.exp(tallies.fit(genome.model_copy(update={"average": False})).log_prob(asked))
     assert any(
         best == pytest.approx(tied, rel=1e-9) for tied in chances[np.divide(single, max(single)) > 1 - 1e-9]
     )
@@ -124,10 +124,8 @@ def test_surgery_cuts_the_arrows_into_a_target_and_no_others():
     on = np.repeat([[0, 0], [1, 0], [0, 1]], 3000, axis=0).astype(bool)  # nothing, x = 1, y = 1
     x = on[:, 0] | (rng.random(len(on)) < 0.3)
     y = on[:, 1] | (rng.random(len(on)) < np.where(x, 0.8, 0.1))
-    training_set = TrainingSet(
-        Rows(np.column_stack([x, y]).astype(np.intp), on), layout_of((2, 2), [[0], [1]]), 0
-    )
-    estimator = training_set.fit(Genome(pooling="perfect", average=False))
+    tallies = Tallies(Rows(np.column_stack([x, y]).astype(np.intp), on), layout_of((2, 2), [[0], [1]]), 0)
+    estimator = tallies.fit(Genome(pooling="perfect", average=False))
     free, x_clamped, y_clamped = estimator.marginals(on[::3000])[:, [1, 3]]
     assert [members(int(parents)) for parents in estimator.densities[0].dags[0, :, 0]] == [[], [0]]
     assert y_clamped[0] == pytest.approx(free[0]) and free == pytest.approx([0.3, 0.31], abs=0.02)
@@ -136,10 +134,8 @@ def test_surgery_cuts_the_arrows_into_a_target_and_no_others():
 
 def test_a_graph_too_dense_to_sum_is_sampled(monkeypatch):
     levels = (2, 3, 2, 2)
-    training_set = TrainingSet(
-        random_rows(200, levels, 2, np.random.default_rng(0)), layout_of(levels, [[0], [1]]), 0
-    )
-    estimator, asked = training_set.fit(Genome(average=False)), every_row(levels, [1, 0])
+    tallies = Tallies(random_rows(200, levels, 2, np.random.default_rng(0)), layout_of(levels, [[0], [1]]), 0)
+    estimator, asked = tallies.fit(Genome(average=False)), every_row(levels, [1, 0])
     asked.x[:, 1] = -1
     exact = estimator.marginals(asked.actions[:1]), np.exp(estimator.log_prob(asked))
     monkeypatch.setattr(dag_density, "WIDEST", 0)

@@ -9,7 +9,7 @@ from scipy.special import logsumexp
 from evo_core.bundle import Bundle
 from evo_core.errors import UserError
 from evo_core.families.interventions.crf import Fit
-from evo_core.families.interventions.ensemble import BaseEstimator, TrainingSet, stack
+from evo_core.families.interventions.ensemble import BaseEstimator, Tallies, stack
 from evo_core.families.interventions.mixture import Em
 from evo_core.families.interventions.rows import UNKNOWN, Rows, Tally
 from evo_core.families.interventions.settings import Genome, InterventionsSettings
@@ -38,7 +38,7 @@ def central_differences(objective, at):
 
 @pytest.mark.parametrize("genome", GENOMES, ids=lambda genome: f"{genome.model_name}, {genome.pooling}")
 def test_a_model_is_one_distribution_however_it_is_asked(genome):
-    stored = TrainingSet(ROWS, LAYOUT, 0).fit(genome).to_bundle().to_bytes()
+    stored = Tallies(ROWS, LAYOUT, 0).fit(genome).to_bundle().to_bytes()
     estimator = BaseEstimator.from_bundle(Bundle.from_bytes(stored), LAYOUT)
     chances = np.exp(estimator.log_prob(EVERY))
     assert chances.sum() == pytest.approx(1, abs=1e-9)
@@ -56,7 +56,7 @@ def test_a_model_is_one_distribution_however_it_is_asked(genome):
 @pytest.mark.parametrize("kind", ["dag", "crf", "mixture"])
 def test_poolings_decide_which_rows_count(kind):
     def chances(rows, pooling, regime):
-        estimator = TrainingSet(rows, LAYOUT, 0).fit(Genome(kind=kind, pooling=pooling, components=2))
+        estimator = Tallies(rows, LAYOUT, 0).fit(Genome(kind=kind, pooling=pooling, components=2))
         return estimator.log_prob(every_row(LEVELS, regime))
 
     own = ROWS[(ROWS.actions == REGIME).all(axis=1)]
@@ -66,7 +66,7 @@ def test_poolings_decide_which_rows_count(kind):
 
 
 def test_a_crf_is_its_written_energy_normalised():
-    crf = TrainingSet(ROWS, LAYOUT, 0).fit(Genome(kind="crf", action_edges=True)).densities[0]
+    crf = Tallies(ROWS, LAYOUT, 0).fit(Genome(kind="crf", action_edges=True)).densities[0]
     nodes, edges, units = (
         crf.nodes[0] + crf.nodes[1],
         crf.edges[0] + crf.edges[1],
@@ -87,7 +87,7 @@ def test_the_crfs_gradient_matches_central_differences(objective, genes):
 def test_a_crf_too_large_to_sum_is_sampled_and_refuses_log_probabilities(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr("evo_core.families.interventions.crf.MOST_CELLS", 8)
-        estimator = TrainingSet(ROWS, LAYOUT, 0).fit(Genome(kind="crf"))
+        estimator = Tallies(ROWS, LAYOUT, 0).fit(Genome(kind="crf"))
         marginals, drawn = (
             estimator.marginals(REGIME[None]),
             estimator.sample(REGIME, 2000, np.random.default_rng(0)),
@@ -96,7 +96,7 @@ def test_a_crf_too_large_to_sum_is_sampled_and_refuses_log_probabilities(monkeyp
             estimator.log_prob(EVERY)
     assert marginals == pytest.approx(estimator.marginals(REGIME[None]), abs=0.01)
     assert hot(drawn).mean(axis=0) == pytest.approx(marginals[0], abs=0.04)
-    by_likelihood = TrainingSet(ROWS, LAYOUT, 0).fit(Genome(kind="crf"))
+    by_likelihood = Tallies(ROWS, LAYOUT, 0).fit(Genome(kind="crf"))
     assert estimator.log_prob(ROWS).mean() == pytest.approx(by_likelihood.log_prob(ROWS).mean(), abs=0.02)
 
 
@@ -115,9 +115,7 @@ def test_em_never_loses(gated):
 
 
 def test_one_unpenalised_component_is_the_column_frequencies():
-    estimator = TrainingSet(ROWS, LAYOUT, 0).fit(
-        Genome(kind="mixture", pooling="ignore", components=1, l2=1e-6)
-    )
+    estimator = Tallies(ROWS, LAYOUT, 0).fit(Genome(kind="mixture", pooling="ignore", components=1, l2=1e-6))
     assert estimator.marginals(REGIME[None])[0] == pytest.approx(hot(ROWS.x).mean(axis=0), abs=1e-3)
 
 

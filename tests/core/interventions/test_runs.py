@@ -11,9 +11,10 @@ import pytest
 
 import evo
 from evo.running.start import prepare
+from evo_core.bundle import Bundle
 from evo_core.errors import UserError
-from evo_core.families.interventions.dataset import Dataset
-from evo_core.families.interventions.ensemble import TrainingSet
+from evo_core.families.interventions.dataset import Study
+from evo_core.families.interventions.ensemble import BaseEstimator, Tallies
 from evo_core.families.interventions.family import InterventionsTrainer
 from evo_core.families.interventions.settings import Genome
 from evo_core.io.experiment import STATES, World, state_frame
@@ -67,6 +68,30 @@ def test_samples_follow_the_prediction_and_can_be_scored(folder):
     counts = drawn.value_counts(normalize=True).reset_index()
     chances = np.exp(model.log_prob(counts))
     assert chances.sum() == pytest.approx(1) and np.abs(chances - counts["proportion"]).max() < 0.03
+
+
+@pytest.mark.parametrize("pooling", ["conditional", "perfect", "independent"])
+def test_stored_dags_hold_no_rows_and_predict_as_the_exact_average(pooling):
+    data = {"actions": ["heat", "salt"], "acts_on": {"heat": "growth", "salt": "pH"}}
+    study = Study.from_bundle(prepare(evo.RunConfig(family="interventions", data=data), experiment()).search)
+    genome = Genome(kind="dag", pooling=pooling)
+    exact = Tallies(study.rows, study.layout, 0).fit(genome)
+    [bundle] = InterventionsTrainer(study).fit([genome])
+    assert not [name for name in bundle.arrays if name.endswith(("/x", "/counts"))]
+    stored = BaseEstimator.from_bundle(Bundle.from_bytes(bundle.to_bytes()), study.layout)
+    np.testing.assert_allclose(stored.marginals(exact.regimes), exact.marginals(exact.regimes))
+    assert stored.log_prob(study.rows).mean() == pytest.approx(exact.log_prob(study.rows).mean(), abs=1e-3)
+
+
+def test_a_layout_holds_no_single_number_and_no_word_of_a_test_row():
+    frame = experiment()
+    frame.loc[1, COLOUR] = "secret"
+    config = evo.RunConfig(
+        family="interventions", data={"actions": ["heat", "salt"]}, split={"by": "alternating", "test": 0.5}
+    )
+    _, colour, acidity = Study.from_bundle(prepare(config, frame).search).layout.variables
+    assert colour.labels == colour.column.categories == ("green", "red")
+    assert len(acidity.values) == 3 and not frame["pH"].isin([*acidity.values, *acidity.cuts]).any()
 
 
 def test_edge_probabilities_find_the_arrows(folder):
@@ -126,13 +151,13 @@ def test_the_ensemble_is_weighed_on_folds_that_the_search_has_not_seen(by):
     config = evo.RunConfig(
         family="interventions", data={"source": "generator:interventions:660"}, split={"by": by}
     )
-    dataset = Dataset.from_bundle(prepare(config).search)
+    dataset = Study.from_bundle(prepare(config).search)
     searched, final = ({tuple(fold.validation) for fold in dataset.folds(kind)} for kind in (False, True))
     assert len(final) == 3 and final != searched
 
     genome, rows = Genome(kind="mixture", components=1), dataset.rows
     expected = [
-        TrainingSet(rows[fold.train], dataset.layout, 0).fit(genome).log_prob(rows[fold.validation])
+        Tallies(rows[fold.train], dataset.layout, 0).fit(genome).log_prob(rows[fold.validation])
         for fold in dataset.folds(final=True)
     ]
     (fitted,) = InterventionsTrainer(dataset).fit([genome])

@@ -7,7 +7,7 @@ import pytest
 import evo
 from evo.running.start import prepare
 from evo_core.errors import UserError
-from evo_core.families.interventions.dataset import NO_FOLD, Dataset
+from evo_core.families.interventions.dataset import NO_FOLD, Study
 from evo_core.families.interventions.rows import Rows
 
 
@@ -20,7 +20,7 @@ def table(conditions=("none", "heat", "salt", "heat+salt"), rows=120, **columns)
 def opened(frame, **sections):
     prepared = prepare(evo.RunConfig(family="interventions", **sections), frame)
     return (
-        Dataset.from_bundle(prepared.search),
+        Study.from_bundle(prepared.search),
         Rows.from_arrays(prepared.test.arrays),
         " ".join(prepared.notes),
     )

@@ -82,7 +82,7 @@ ENOUGH_MASKS = 10  # with fewer validation masks, many captions are the steadier
 
 
 @dataclass(frozen=True)
-class Dataset:
+class ImageSet:
     settings: CrfSettings
     seed: int
     classes: Classes

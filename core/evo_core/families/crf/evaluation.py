@@ -6,9 +6,10 @@ import numpy as np
 from pydantic import JsonValue
 
 from evo_core.bundle import Bundle
-from evo_core.families.crf.dataset import VOID, Annotation, Dataset, unpack_test
+from evo_core.families.crf.dataset import VOID, Annotation, ImageSet, unpack_test
 from evo_core.families.crf.field import Field, Labelling
 from evo_core.families.crf.learning import leaf_votes
+from evo_core.tabular.metrics import Curve
 from evo_core.types import Floats, Indices, Mask
 
 LEAST_PROBABILITY = 1e-6
@@ -33,11 +34,7 @@ def class_scores(counts: Indices) -> tuple[Floats, Floats]:
 
 def average_precision(scores: Floats, present: Mask) -> float:
     """Of one class over the images. Images with equal scores count as found together."""
-    if not present.any():
-        return np.nan
-    found = len(scores) - np.searchsorted(np.sort(scores), scores[present])
-    right = present.sum() - np.searchsorted(np.sort(scores[present]), scores[present])
-    return float(np.mean(right / found))
+    return Curve.of(scores, present).average_precision() if present.any() else np.nan
 
 
 def class_precisions(labellings: Sequence[Labelling], annotations: Sequence[Annotation]) -> Floats:
@@ -68,7 +65,7 @@ def _image_level(labellings: Sequence[Labelling], annotations: Sequence[Annotati
     return np.array([each.probabilities for each in labellings]), np.array([a.present for a in annotations])
 
 
-def evaluate(field: Field, dataset: Dataset, test: Bundle) -> dict[str, JsonValue]:
+def evaluate(field: Field, dataset: ImageSet, test: Bundle) -> dict[str, JsonValue]:
     images, truth = unpack_test(test)
     labellings = [field.label(image) for image in images]
     shares = np.mean([annotation.present for annotation in dataset.annotations], axis=0)

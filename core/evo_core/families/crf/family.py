@@ -16,7 +16,7 @@ from pydantic import JsonValue
 from evo_core.bundle import Bundle
 from evo_core.errors import UserError
 from evo_core.families.crf import shapes
-from evo_core.families.crf.dataset import BY_MASKS, Dataset, outlined_classes
+from evo_core.families.crf.dataset import BY_MASKS, ImageSet, outlined_classes
 from evo_core.families.crf.evaluation import caption_log_loss, evaluate, measure
 from evo_core.families.crf.features import (
     SAMPLED_LEAVES,
@@ -83,7 +83,7 @@ VARIATIONS: Sequence[Mapping[str, Any]] = (
 
 
 class CrfSpace(GeneSpace[CrfGenome]):
-    def __init__(self, dataset: Dataset) -> None:
+    def __init__(self, dataset: ImageSet) -> None:
         settings = dataset.settings
         picks = ("segmenter", *GROUPS, "factor", "shared_weights", "overlap")
         genes: dict[str, Gene] = {name: Pick(getattr(settings, name)) for name in picks}
@@ -140,7 +140,7 @@ CACHED_FEATURES = 60_000_000  # numbers in each of two caches, unless one settin
 class CrfTrainer:
     """Each cache holds a pure function of its key, so that no result depends on what came before."""
 
-    def __init__(self, dataset: Dataset) -> None:
+    def __init__(self, dataset: ImageSet) -> None:
         self.dataset = dataset
         self._segmentations = cache(self._segment)
         features = len(dataset.scenes) * dataset.settings.leaves * dataset.settings.dimensions
@@ -236,13 +236,13 @@ class CrfFamily(Family):
         return read_listing(data.source, data).files()
 
     def space(self, search: Bundle) -> CrfSpace:
-        return CrfSpace(Dataset.from_bundle(search))
+        return CrfSpace(ImageSet.from_bundle(search))
 
     def trainer(self, search: Bundle) -> CrfTrainer:
-        return CrfTrainer(Dataset.from_bundle(search))
+        return CrfTrainer(ImageSet.from_bundle(search))
 
     def assess(self, model: CrfModel, search: Bundle, test: Bundle) -> dict[str, JsonValue]:
-        return evaluate(model.field, Dataset.from_bundle(search), test)
+        return evaluate(model.field, ImageSet.from_bundle(search), test)
 
     def load(self, model: Bundle) -> CrfModel:
         _require_extra()

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
+from evo_core.data.privacy import LEAST_ROWS
 from evo_core.families.crf.inference import Forest, Levels
 from evo_core.families.crf.regions import WORDS, Scene, Segmentation
 from evo_core.types import Floats, Indices
@@ -85,14 +86,16 @@ class Embedding(NamedTuple):
 
 
 def learn_embedding(images: Sequence[Sequence[Block]], dimensions: int, rng: Generator) -> Embedding:
-    rows = rng.permutation(np.concatenate([_joined(blocks) for blocks in images]))[:SAMPLED_LEAVES]
+    joined = [_joined(blocks) for blocks in images]
+    drawn = rng.permutation(sum(map(len, joined)))[:SAMPLED_LEAVES]
+    rows, image = np.concatenate(joined)[drawn], np.repeat(range(len(joined)), list(map(len, joined)))[drawn]
     weights, widths = zip(*((block.weight, block.values.shape[1]) for block in images[0]), strict=True)
     variances = np.add.reduceat(rows.var(axis=0, dtype=float), np.cumsum([0, *widths[:-1]]))
     scales = np.array(weights) / np.linalg.norm(weights) / np.sqrt(np.maximum(variances, 1e-4))
     centre, scale = rows.mean(axis=0), np.repeat(scales, widths).astype(np.float32)
     rows = (rows - centre) * scale
 
-    landmarks = rows[: LANDMARKS_PER_DIMENSION * dimensions].copy()
+    landmarks = _landmarks(rows, image, LANDMARKS_PER_DIMENSION * dimensions)
     strengths, directions = np.linalg.eigh(_kernel(landmarks, landmarks).astype(float))
     whitening = (directions / np.sqrt(np.maximum(strengths, 1e-3))).astype(np.float32)
     similarity = _kernel(rows, landmarks)
@@ -102,6 +105,16 @@ def learn_embedding(images: Sequence[Sequence[Block]], dimensions: int, rng: Gen
     length = np.sqrt(max(spreads[-dimensions:].sum(), 1e-4))  # so that one range of l2 suits all data
     axes = whitening @ (turn[:, -dimensions:] / length).astype(np.float32)
     return Embedding(centre, scale, landmarks, axes, usual @ axes)
+
+
+def _landmarks(rows: Floats, image: Indices, count: int) -> Floats:
+    """The model stores them, so each is the mean of like leaves from several images, and no image's own."""
+    likeness, images = _kernel(rows[:count], rows), np.unique(image)
+    nearest = np.column_stack(
+        [at[likeness[:, at].argmax(axis=1)] for at in map(np.flatnonzero, images[:, None] == image)]
+    )
+    best = np.argsort(-np.take_along_axis(likeness, nearest, 1), kind="stable")[:, :LEAST_ROWS]
+    return np.asarray(rows[np.take_along_axis(nearest, best, 1)].mean(axis=1))
 
 
 class Regions(NamedTuple):

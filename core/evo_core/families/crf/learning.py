@@ -184,7 +184,7 @@ def _touched(box: Floats, leaf_of: Indices, count: int) -> Mask:
 STEPS_IN_M = 10
 # Biases and tables are held near their start, or a class that is never on would send them to infinity.
 OFFSET_PENALTY = 0.1
-CURVATURE = 0.005  # a typical p (1 - p) of a node, for scaling the steps
+HESSIAN = 0.005  # a typical p (1 - p) of a node, for scaling the steps
 
 
 class Ascent:
@@ -203,9 +203,9 @@ class Ascent:
         learned = np.ones_like(origin.log_tables) * [[0, 1], [1, 1]]
         self._penalties = (l2, OFFSET_PENALTY, OFFSET_PENALTY)
         self._scales = (
-            np.repeat((l2 + CURVATURE * squares) ** -0.5, classes, axis=2),
-            np.repeat((OFFSET_PENALTY + CURVATURE * nodes) ** -0.5, classes, axis=1),
-            learned * (OFFSET_PENALTY + CURVATURE * classes * nodes[1:, :, None]) ** -0.5,
+            np.repeat((l2 + HESSIAN * squares) ** -0.5, classes, axis=2),
+            np.repeat((OFFSET_PENALTY + HESSIAN * nodes) ** -0.5, classes, axis=1),
+            learned * (OFFSET_PENALTY + HESSIAN * classes * nodes[1:, :, None]) ** -0.5,
         )
 
     def run(self, start: Parameters, steps: int, learning: Learning) -> Parameters:
@@ -232,14 +232,14 @@ class Ascent:
     def loss(self, vector: Floats, held: Sequence[Expectation] | None = None) -> tuple[float, Floats]:
         """Minus the penalised J, and its gradient."""
         value, gradient = self.likelihood(self.unpack(vector), held)
-        slopes = []
-        for move, slope, penalty, scale in zip(
+        scaled = []
+        for move, part, penalty, scale in zip(
             self._moves(vector), gradient, self._penalties, self._scales, strict=True
         ):
             value -= penalty / 2 * float(np.square(move).sum())
-            summed = slope.sum(axis=0, keepdims=True) if len(move) < len(slope) else slope  # shared weights
-            slopes.append(((penalty * move - summed) * scale).ravel())
-        return -value, np.concatenate(slopes)
+            summed = part.sum(axis=0, keepdims=True) if len(move) < len(part) else part  # shared weights
+            scaled.append(((penalty * move - summed) * scale).ravel())
+        return -value, np.concatenate(scaled)
 
     def _moves(self, vector: Floats) -> list[Floats]:
         parts = np.split(vector, np.cumsum([scale.size for scale in self._scales[:-1]]))

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from skimage.color import lab2rgb
 
-from evo_core.families.crf.dataset import VOID, Annotation, Classes, Dataset, unpack_test
+from evo_core.families.crf.dataset import VOID, Annotation, Classes, ImageSet, unpack_test
 from evo_core.families.crf.evaluation import class_precisions, class_scores, confusion
 from evo_core.families.crf.family import CrfTrainer
 from evo_core.families.crf.field import Labelling
@@ -21,14 +21,14 @@ from evo_core.types import Floats, Indices
 
 SHOWN = 14
 MOST_SCORED, MOST_TRAINED = 300, 150  # images, so that a report takes seconds
-# Three panels stay below the height at which a page shrinks them.
-PANEL_HEIGHT, PANEL_WIDTH, GAP = 104, 128, 3
+# Three tiles stay below the height at which a page shrinks them.
+TILE_HEIGHT, TILE_WIDTH, GAP = 104, 128, 3
 TINT = 0.75
 
 
 def topics(findings: Findings) -> list[Topic]:
     """Return the family's sections of a report."""
-    dataset = Dataset.from_bundle(findings.search)
+    dataset = ImageSet.from_bundle(findings.search)
     images, truth = unpack_test(findings.test) if findings.test else ([], [])
     if is_test := bool(images):
         drawn = _evenly(len(images), MOST_SCORED)
@@ -43,11 +43,11 @@ def topics(findings: Findings) -> list[Topic]:
     scores: list[Plot] = [_class_table(dataset.classes, truth, labellings)]
     if is_test and (counts := confusion(labellings, truth)).any():
         scores.append(_confusion(dataset.classes, counts))
-    return [Topic("Regions", overlays, lead), Topic("Classes", scores)]
+    return [Topic("Classes", scores, lead), Topic("Regions", overlays)]
 
 
 def _preview(
-    dataset: Dataset, best: CrfGenome
+    dataset: ImageSet, best: CrfGenome
 ) -> tuple[str, list[Pixels], list[Annotation], list[Labelling]]:
     """Without a final model or test images, the best genome is trained again, on a sample."""
     masks_first = sorted(range(dataset.training), key=lambda at: dataset.annotations[at].mask is None)
@@ -79,22 +79,25 @@ def _overlays(
     for at in (pool[place] for place in _evenly(len(pool), SHOWN)):
         height, width = images[at].shape[:2]
         shape = working_shape(
-            (height, width), int(max(height, width) * min(PANEL_HEIGHT / height, PANEL_WIDTH / width))
+            (height, width), int(max(height, width) * min(TILE_HEIGHT / height, TILE_WIDTH / width))
         )
         photo = resized_codes(images[at], shape) / 255
-        panels = [photo]
+        tiles = [photo]
         for mask in (_drawn(truth[at], shape), resized_codes(labellings[at].mask, shape)):
-            panels.append(TINT * colours[mask] + (1 - TINT) * photo.mean(axis=2, keepdims=True))
+            tiles.append(TINT * colours[mask] + (1 - TINT) * photo.mean(axis=2, keepdims=True))
             used |= set(np.unique(mask).tolist())
         names = [name for name, is_in in zip(classes.names, truth[at].present, strict=True) if is_in]
-        spaced = [np.pad(panel, ((0, GAP), (0, 0), (0, 0)), constant_values=1) for panel in panels]
+        spaced = [np.pad(tile, ((0, GAP), (0, 0), (0, 0)), constant_values=1) for tile in tiles]
         columns.append((", ".join(names) or "none", np.concatenate(spaced)[:-GAP]))
     swatches = [
         ("not labelled" if code == VOID else classes.by_code[code], _swatch(colours[code]))
         for code in sorted(used)
     ]
     caption = "From the top: the image, its mask or boxes, and the prediction. Below are its true classes."
-    return [Images("Overlays", columns, caption=caption), Images("Legend", swatches)]
+    return [
+        Images("Overlays", columns, caption=caption, shows_rows=True),
+        Images("Legend", swatches, shows_rows=True),
+    ]
 
 
 def _drawn(annotation: Annotation, shape: tuple[int, int]) -> Pixels:

@@ -18,7 +18,7 @@ from evo_core.families.crf.dataset import (
     VOID,
     Annotation,
     Classes,
-    Dataset,
+    ImageSet,
     pack_test,
     split_images,
     withhold,
@@ -263,7 +263,7 @@ def prepare(task: Task[ImageSettings, ImageSplit], given: object) -> Prepared:
     with one_blas_thread():
         codebooks = learn_codebooks(images[: len(seen[0])], stream(seed, "codebooks"))
         scenes = [scene_of(image, codebooks, settings.leaves) for image in images]
-    dataset = Dataset(settings, seed, collection.classes, size, codebooks, scenes, annotations, len(seen[0]))
+    dataset = ImageSet(settings, seed, collection.classes, size, codebooks, scenes, annotations, len(seen[0]))
     held = pack_test([collection.images[at] for at in test], [collection.annotations[at] for at in test])
     return Prepared(
         dataset.to_bundle(), held, collection.columns, [*collection.notes, *_notes(dataset, len(test))]
@@ -301,7 +301,7 @@ def _at_size(collection: Collection, size: int) -> Collection:
     return collection._replace(images=images, annotations=annotations)
 
 
-def _notes(dataset: Dataset, tests: int) -> list[str]:
+def _notes(dataset: ImageSet, tests: int) -> list[str]:
     training, validation = dataset.annotations[: dataset.training], dataset.annotations[dataset.training :]
     masks = [sum(annotation.mask is not None for annotation in part) for part in (training, validation)]
     names = dataset.classes.names

@@ -34,13 +34,13 @@ def responses(lab: Floats) -> dict[str, Floats]:
 
 
 def _filter_bank(lab: Floats) -> Floats:
-    """Slopes and curvatures of lightness at three scales, with a little blurred colour."""
+    """First and second derivatives of lightness at three scales, with a little blurred colour."""
     found = []
     for sigma in (0.5, 1.2, 2.5):
         blurred = gaussian_filter(lab[..., 0], sigma, mode="nearest")
-        down, right = _slopes(blurred)
+        down, right = _gradients(blurred)
         found += [sigma * down, sigma * np.abs(right)]  # left and right are alike, up and down are not
-        found += [2 * sigma**2 * _slopes(down)[0], 2 * sigma**2 * _slopes(right)[1]]
+        found += [2 * sigma**2 * _gradients(down)[0], 2 * sigma**2 * _gradients(right)[1]]
     bank = np.stack(found)
     strength = np.sqrt(np.square(bank).sum(axis=0)) + 1e-6
     bank *= np.log1p(strength) / strength  # Weber's law: strong edges would take all the words
@@ -51,7 +51,7 @@ def _filter_bank(lab: Floats) -> Floats:
 def _gradient_cells(lightness: Floats) -> Floats:
     """A small dense SIFT: histograms of orientation in the cells around each pixel."""
     height, width = lightness.shape
-    down, right = _slopes(lightness)
+    down, right = _gradients(lightness)
     turn = np.arctan2(down, right) * np.float32(ORIENTATIONS / np.pi) % ORIENTATIONS
     apart = np.abs(turn - np.arange(ORIENTATIONS, dtype=np.float32)[:, None, None])
     votes = np.maximum(1 - np.minimum(apart, ORIENTATIONS - apart), 0) * np.hypot(down, right)
@@ -63,7 +63,7 @@ def _gradient_cells(lightness: Floats) -> Floats:
     return np.asarray(around / np.sqrt(mass))
 
 
-def _slopes(plane: Floats) -> tuple[Floats, Floats]:
+def _gradients(plane: Floats) -> tuple[Floats, Floats]:
     """Central differences that also work on a plane one pixel wide."""
     padded = np.pad(plane, 1, mode="edge")
     return (padded[2:, 1:-1] - padded[:-2, 1:-1]) / 2, (padded[1:-1, 2:] - padded[1:-1, :-2]) / 2

@@ -14,6 +14,7 @@ from itertools import combinations_with_replacement, islice, pairwise, product
 
 import numpy as np
 from numpy.random import Generator
+from scipy.special import softmax
 
 from evo_core.errors import UserError
 from evo_core.families.interventions.rows import (
@@ -28,7 +29,7 @@ from evo_core.families.interventions.rows import (
     features,
     one_hot,
     owners,
-    softmax,
+    softmax_by_variable,
     starts,
 )
 from evo_core.families.interventions.settings import Genome
@@ -140,9 +141,7 @@ def _sweeps(field: Floats, levels: Levels, chains: int, rng: Generator) -> Itera
         means = np.empty(len(field))
         for variable, (first, count) in enumerate(zip(starts(levels), levels, strict=True)):
             units = slice(first, first + count)
-            logits = hot @ couplings[:, units] + field.diagonal()[units]
-            chances = np.exp(logits - logits.max(axis=1, keepdims=True))
-            chances /= chances.sum(axis=1, keepdims=True)
+            chances = softmax(hot @ couplings[:, units] + field.diagonal()[units], axis=1)
             x[:, variable] = draw(chances, rng)
             hot[:, units] = identity[x[:, variable], :count]
             means[units] = chances.mean(axis=0)
@@ -181,7 +180,7 @@ class Crf:
 
     def pseudo_log_prob(self, rows: Rows) -> Floats:
         hot = one_hot(rows.x, self.levels).toarray()
-        logs = softmax(self.conditional_logits(hot, features(rows.actions)), self.levels)[1]
+        logs = softmax_by_variable(self.conditional_logits(hot, features(rows.actions)), self.levels)[1]
         return np.asarray((hot * logs).sum(axis=1))
 
     def log_prob(self, rows: Rows) -> Floats:
@@ -284,7 +283,7 @@ class Fit:
 
     def pseudo_likelihood(self, weights: Floats) -> tuple[float, Floats]:
         counts, logits = self.tally.counts, self.unpack(weights).conditional_logits(self.hot, self.inputs)
-        chances, logs = softmax(logits, self.tally.levels)
+        chances, logs = softmax_by_variable(logits, self.tally.levels)
         pull = self.penalty * weights
         loss = pull @ weights / 2 - counts @ (self.hot * logs).sum(axis=1)
         return float(loss), self._statistics((chances - self.hot) * counts[:, None], 1.0) + pull
@@ -293,6 +292,6 @@ class Fit:
 def fit_crf(tally: Tally, genome: Genome) -> Crf:
     fit = Fit(tally, genome)
     objective = fit.likelihood if is_summable(tally.levels) else fit.pseudo_likelihood
-    curvature = fit.observed + fit.penalty + 1  # without it, the weights of rare levels converge slowly
-    start = np.zeros(len(curvature))
-    return fit.unpack(lbfgs(objective, start, curvature, maxiter=MOST_STEPS, ftol=TOLERANCE, gtol=1e-8))
+    hessians = fit.observed + fit.penalty + 1  # without it, the weights of rare levels converge slowly
+    start = np.zeros(len(hessians))
+    return fit.unpack(lbfgs(objective, start, hessians, maxiter=MOST_STEPS, ftol=TOLERANCE, gtol=1e-8))

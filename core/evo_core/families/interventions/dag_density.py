@@ -5,14 +5,15 @@ As in `dag_posterior`, a set of variables is a bit mask, and weights are logarit
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, Self
 
 import numpy as np
 from numpy.random import Generator
 
-from evo_core.families.interventions.dag_posterior import Orders, Posterior, Views, layers, members, views_for
+from evo_core.families.interventions.dag_posterior import Orders, Posterior, layers, members, views_for
+from evo_core.families.interventions.dag_tables import Evidence, Parameters, Tables, cell_of
 from evo_core.families.interventions.layout import Layout
 from evo_core.families.interventions.rows import (
     TINY,
@@ -21,82 +22,13 @@ from evo_core.families.interventions.rows import (
     Levels,
     Rows,
     Tally,
-    by_variable,
     choose,
     distinct,
     draw,
-    one_hot,
 )
 from evo_core.families.interventions.settings import Genome
 from evo_core.randomness import stream
 from evo_core.types import Floats, Indices, Mask
-
-
-def cell_of(columns: Indices, variables: list[int], levels: Levels) -> Indices:
-    """Each row's place in the table of some variables. `columns` is (variables, ...)."""
-    cell = np.zeros(columns.shape[1:], np.intp)
-    for variable in variables:
-        cell = cell * levels[variable] + columns[variable]
-    return cell
-
-
-class Tables:
-    """P(child | parents, regime) for some regimes: the posterior mean under BDeu's prior."""
-
-    def __init__(self, source: "Evidence", regimes: Mask) -> None:
-        self.source, self.regimes = source, regimes
-        self.membership = source.views.membership(regimes)
-
-    def of(self, child: int, parents: int, views: Indices, shares: Floats) -> Floats:
-        """(regimes, parent states, child's levels), averaged over `views` by their `shares`."""
-        source, tally = self.source, self.source.tally
-        family, levels = [*members(parents), child], tally.levels[child]
-        cells = int(np.prod([tally.levels[variable] for variable in family]))
-        keys = tally.regime * cells + cell_of(source.columns, family, tally.levels)
-        by_regime = np.bincount(keys, tally.counts, len(tally.regimes) * cells).reshape(-1, cells)
-
-        share = np.zeros(len(source.views.states))
-        share[views] = shares
-        states = np.flatnonzero(share[source.views.owner])
-        view = source.views.owner[states]
-        counts = source.membership[:, states].T @ by_regime
-        counts += source.ess / (cells * source.views.states[view, None])
-        totals = counts.reshape(-1, levels) @ np.ones((levels, levels))  # faster than a sum on a short axis
-        mixed = (self.membership[:, states] * share[view]) @ (counts / totals.reshape(counts.shape))
-        table = mixed.reshape(len(self.regimes), -1, levels)
-
-        if (cuts := source.views.cuts[views[0]]).any():
-            acting = self.regimes & cuts
-            is_cut = acting.any(axis=1)
-            table[is_cut] = (acting[is_cut] @ source.forced[child] / acting[is_cut].sum(1)[:, None])[:, None]
-        return np.asarray(table)
-
-
-@dataclass(frozen=True, eq=False)
-class Evidence:
-    """The training counts and the prior, from which every table follows."""
-
-    tally: Tally
-    views: Views
-    ess: float
-    expected: Floats  # (actions, units): what each action's targets are thought to be before any row is seen
-
-    @cached_property
-    def columns(self) -> Indices:  # (variables, rows)
-        return np.ascontiguousarray(self.tally.x.T)
-
-    @cached_property
-    def membership(self) -> Floats:  # (regimes, all states)
-        return self.views.membership(self.tally.regimes)
-
-    @cached_property
-    def forced(self) -> list[Floats]:
-        """For each variable, (actions, levels): its smoothed histogram under each action."""
-        tally = self.tally
-        weights = tally.regimes[tally.regime] * tally.counts[:, None]
-        counts = (one_hot(tally.x, tally.levels).T @ weights).T + self.ess * self.expected
-        return by_variable(counts / (weights.sum(axis=0) + self.ess)[:, None], tally.levels)
-
 
 WIDEST = 2**16  # cells of the frontier, beyond which sampling takes over
 PROPAGATION_BATCH = 2**22
@@ -234,9 +166,9 @@ class Predictive:
     no logarithm and cannot overflow, however far apart the weights lie.
     """
 
-    def __init__(self, evidence: Evidence, families: Indices, weights: Floats) -> None:
+    def __init__(self, evidence: Evidence | Parameters, families: Indices, weights: Floats) -> None:
         """`families` is (families, 3), sorted: a child, a parent set and a view. They have log `weights`."""
-        self.evidence, variables = evidence, len(evidence.tally.levels)
+        self.evidence, variables = evidence, len(evidence.levels)
         sets = np.unique(families[:, 1])
         summed = np.full((variables, len(sets)), -np.inf)
         self.choices: list[list[tuple[int, Indices, Floats]]] = [[] for _ in range(variables)]
@@ -250,7 +182,7 @@ class Predictive:
 
     def _plan(self, orders: Orders) -> list[tuple[int, Indices, Indices, Floats]]:
         """By size: a child, the sets that it may follow, their places in its means, and its share of L."""
-        steps, least = [], orders.log_evidence + negligible(self.evidence.tally.levels)
+        steps, least = [], orders.log_evidence + negligible(self.evidence.levels)
         for layer in layers(len(self.children))[:-1]:
             for index, child in enumerate(self.children):
                 before = layer[layer >> index & 1 == 0]
@@ -272,7 +204,7 @@ class Predictive:
         for child, choices in enumerate(self.choices):
             found = np.empty((len(choices), len(rows)))
             for at, (parents, views, shares) in enumerate(choices):
-                cell = cell_of(columns, members(parents), self.evidence.tally.levels)
+                cell = cell_of(columns, members(parents), self.evidence.levels)
                 found[at] = tables.of(child, parents, views, shares)[regime, cell, columns[child]]
             chances.append(found)
         step = max(LEAST_ROWS, AVERAGING_BATCH // sum(2 ** len(child.bits) for child in self.children))
@@ -297,7 +229,7 @@ MOST_EXACT_IN_SEARCH = 12  # variables
 class Dags:
     """Complete rows get the exact average. Marginals, samples and partial rows come from the drawn DAGs."""
 
-    evidence: Evidence
+    evidence: Evidence | Parameters
     families: Indices  # (families, 3) child, parent set and view; none if there is no exact average
     weights: Floats  # (families,)
     dags: Indices  # (dags, children, 2) parent set and view
@@ -316,11 +248,11 @@ class Dags:
 
         for share, dag in zip(self.shares.tolist(), self.dags.tolist(), strict=True):
             own = [table(child, *family) for child, family in enumerate(dag)]
-            yield share, Network(self.evidence.tally.levels, [parents for parents, _ in dag], own)
+            yield share, Network(self.evidence.levels, [parents for parents, _ in dag], own)
 
     def _propagate(self, rows: Rows) -> tuple[Floats, Floats]:
         regimes, regime = distinct(rows.actions)
-        chances, marginals = np.zeros(len(rows)), np.zeros((len(rows), sum(self.evidence.tally.levels)))
+        chances, marginals = np.zeros(len(rows)), np.zeros((len(rows), sum(self.evidence.levels)))
         rng = stream(0, "weighting")
         for share, network in self._networks(regimes):
             found = network.propagate(rows.x, regime, round(share * SAMPLES), rng)
@@ -347,14 +279,27 @@ class Dags:
         parts = zip(self._networks(regime[None]), rng.multinomial(count, self.shares), strict=True)
         return rng.permutation(np.vstack([net.sample(part, rng) for (_, net), part in parts if part]))
 
+    def without_rows(self) -> Self:
+        """The drawn DAGs with their tables. The exact average would need every training row."""
+        if isinstance(self.evidence, Parameters):
+            return self
+        parameters = Parameters.of(self.evidence, self.dags)
+        return replace(self, evidence=parameters, families=self.families[:0], weights=self.weights[:0])
+
     def to_arrays(self) -> Arrays:
         own = {"families": self.families, "weights": self.weights, "dags": self.dags, "shares": self.shares}
-        return {**own, **self.evidence.tally.to_arrays()}
+        return {**own, **self.evidence.to_arrays()}
 
     @classmethod
     def from_arrays(cls, arrays: Arrays, genome: Genome, layout: Layout) -> Self:
-        tally = Tally.from_arrays(layout.levels, arrays)
-        evidence = Evidence(tally, views_for(tally, genome, layout.is_target), genome.ess, layout.expected)
+        levels, has_rows = layout.levels, "x" in arrays
+        actions = arrays["regimes"].shape[1] if has_rows else len(arrays["forced"])
+        views = views_for(genome, len(levels), actions, layout.is_target)
+        evidence = (
+            Evidence(Tally.from_arrays(levels, arrays), views, genome.ess, layout.expected)
+            if has_rows
+            else Parameters.from_arrays(levels, views, arrays)
+        )
         return cls(evidence, arrays["families"], arrays["weights"], arrays["dags"], arrays["shares"])
 
 

@@ -275,13 +275,14 @@ def unweighted_log_evidence(orders: Orders) -> float:
     return float(left[-1] + np.log(ratios[-1]))
 
 
-def views_for(tally: Tally, genome: Genome, targets: Mask) -> Views:
+def views_for(genome: Genome, variables: int, actions: int, targets: Mask) -> Views:
     if genome.pooling == "perfect":
         return Views.of_surgery(targets)
-    return Views.of_actions(len(tally.levels), tally.regimes.shape[1], genome.max_actions)
+    return Views.of_actions(variables, actions, genome.max_actions)
 
 
 def _sum_views(weights: Floats) -> Floats:
+    """SciPy's `logsumexp` takes several times as long on so short an axis."""
     top = np.nan_to_num(weights.max(axis=-1), neginf=0)
     with np.errstate(divide="ignore"):
         return np.asarray(top + np.log(np.exp(weights - top[..., None]).sum(axis=-1)))
@@ -297,7 +298,7 @@ class Posterior:
 
     @classmethod
     def of(cls, tally: Tally, genome: Genome, targets: Mask) -> Self:
-        views = views_for(tally, genome, targets)
+        views = views_for(genome, len(tally.levels), tally.regimes.shape[1], targets)
         return cls(views, *family_weights(tally, views, genome))
 
     @cached_property

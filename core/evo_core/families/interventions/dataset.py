@@ -22,7 +22,7 @@ NO_FOLD = -1
 
 
 @dataclass(frozen=True)
-class Dataset:
+class Study:
     settings: InterventionsSettings  # within this table's limits
     seed: int
     layout: Layout

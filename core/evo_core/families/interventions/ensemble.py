@@ -1,19 +1,20 @@
 """Fitted genomes as base estimators, their mixture, its edge probabilities and its test score."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 from numpy.random import Generator
 from pydantic import JsonValue
+from scipy.special import softmax
 
 from evo_core.bundle import Bundle
 from evo_core.families.interventions.crf import Crf, fit_crf, is_summable
 from evo_core.families.interventions.dag_density import Dags, fit_dags
 from evo_core.families.interventions.dag_posterior import Posterior
-from evo_core.families.interventions.dataset import Dataset
+from evo_core.families.interventions.dataset import Study
 from evo_core.families.interventions.layout import Layout
 from evo_core.families.interventions.limits import MOST_DAG_VARIABLES
 from evo_core.families.interventions.mixture import Mixture, fit_mixture
@@ -45,7 +46,7 @@ def inputs_of(pooling: Pooling, regimes: Mask) -> Mask:
     return np.full(regimes.shape[1], pooling == "perfect")
 
 
-class TrainingSet:
+class Tallies:
     """Rows to learn from. Their tallies are kept, as every genome with the same pooling needs the same."""
 
     def __init__(self, rows: Rows, layout: Layout, seed: int) -> None:
@@ -53,7 +54,7 @@ class TrainingSet:
         self.regimes, self._regime = distinct(rows.actions)
         self._tallies: dict[Pooling, list[Tally]] = {}
 
-    def tallies(self, pooling: Pooling) -> list[Tally]:
+    def under(self, pooling: Pooling) -> list[Tally]:
         if pooling not in self._tallies:
             told = Rows(self.rows.x, self.rows.actions[:, inputs_of(pooling, self.regimes)])
             parts = [told]
@@ -69,7 +70,7 @@ class TrainingSet:
             return fit_crf(tally, genome) if genome.kind == "crf" else fit_mixture(tally, genome, self.seed)
 
         densities = []
-        for index, tally in enumerate(self.tallies(genome.pooling)):
+        for index, tally in enumerate(self.under(genome.pooling)):
             densities.append(density(tally))
             if index >= MOST_MEMOS:
                 tally.memo.clear()
@@ -131,6 +132,10 @@ class BaseEstimator:
         density = self.densities[int(self._density_of(regime[None])[0])]
         return density.sample(regime[self._inputs], count, rng)
 
+    def without_rows(self) -> Self:
+        densities = [each.without_rows() if isinstance(each, Dags) else each for each in self.densities]
+        return replace(self, densities=densities)
+
     def to_bundle(self) -> Bundle:
         own = Bundle({"genome": self.genome.model_dump(mode="json")}, {"regimes": self.regimes})
         return own.holding("densities", [Bundle({}, density.to_arrays()) for density in self.densities])
@@ -161,7 +166,7 @@ def candidates(ranked: Sequence[Genome], most: int) -> Mask:
 
 def stack(held_out: Floats) -> Floats:
     """The weights under which rows with these log-probabilities, (estimators, rows), are likeliest. By EM."""
-    chances, weights = np.exp(held_out - held_out.max(axis=0)), np.full(len(held_out), 1 / len(held_out))
+    chances, weights = softmax(held_out, axis=0), np.full(len(held_out), 1 / len(held_out))
     for _ in range(EM_ROUNDS):
         weights = weights * (chances / (weights[:, None] * chances).sum(axis=0)).mean(axis=1)
     weights[weights < LEAST_WEIGHT] = 0
@@ -236,7 +241,7 @@ def graph_source(ranked: Sequence[Genome]) -> Genome | None:
     return min(dags, key=lambda genome: genome.pooling == "ignore", default=None)
 
 
-def edge_probabilities(dataset: Dataset, finalists: Sequence[Genome]) -> Floats:
+def edge_probabilities(dataset: Study, finalists: Sequence[Genome]) -> Floats:
     """(variables + actions, variables), from the posterior over DAGs, whichever model predicts best.
 
     A source that the posterior knows nothing of has NaN.
@@ -248,12 +253,12 @@ def edge_probabilities(dataset: Dataset, finalists: Sequence[Genome]) -> Floats:
             max_parents=min(Genome().max_parents, settings.max_parents[1]),
             max_actions=settings.max_actions[1],
         )
-        genome, training_set = (
+        genome, tallies = (
             graph_source(finalists) or usual,
-            TrainingSet(dataset.rows, layout, dataset.seed),
+            Tallies(dataset.rows, layout, dataset.seed),
         )
-        posterior = Posterior.of(training_set.tallies(genome.pooling)[0], genome, layout.is_target)
-        sources = np.append(np.ones(variables, bool), inputs_of(genome.pooling, training_set.regimes))
+        posterior = Posterior.of(tallies.under(genome.pooling)[0], genome, layout.is_target)
+        sources = np.append(np.ones(variables, bool), inputs_of(genome.pooling, tallies.regimes))
         edges[sources] = posterior.edges(each_dag_once=settings.edges_over == "dags")
     return edges
 

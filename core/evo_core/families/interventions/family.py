@@ -14,8 +14,8 @@ from pydantic import JsonValue
 from evo_core.bundle import Bundle
 from evo_core.data.splits import Fold
 from evo_core.families.interface import Family, Findings, Fitness, Prepared, Survey
-from evo_core.families.interventions.dataset import Dataset
-from evo_core.families.interventions.ensemble import TrainingSet, candidates, evaluate, graph_source
+from evo_core.families.interventions.dataset import Study
+from evo_core.families.interventions.ensemble import Tallies, candidates, evaluate, graph_source
 from evo_core.families.interventions.rows import Rows, baseline_log_prob
 from evo_core.families.interventions.settings import (
     PRESETS,
@@ -101,7 +101,7 @@ class InterventionsSpace(GeneSpace[Genome]):
 class InterventionsTrainer:
     """A genome's fitness is its mean negative log-likelihood on validation rows."""
 
-    def __init__(self, dataset: Dataset) -> None:
+    def __init__(self, dataset: Study) -> None:
         self.dataset = dataset
         self._folds = self._opened(dataset.folds())
 
@@ -111,23 +111,27 @@ class InterventionsTrainer:
     def fit(self, genomes: Sequence[Genome]) -> list[Bundle | None]:
         """Train on all rows, with predictions on the final folds for the ensemble's weights."""
         dataset, folds = self.dataset, self._opened(self.dataset.folds(final=True))
-        training_set = TrainingSet(dataset.rows, dataset.layout, dataset.seed)
-        fitted = ((training_set.fit(genome).to_bundle(), self._held_out(genome, folds)) for genome in genomes)
-        return [Bundle(own.meta, {**own.arrays, "held_out": logs}) for own, logs in fitted]
+        tallies = Tallies(dataset.rows, dataset.layout, dataset.seed)
+        bundles: list[Bundle | None] = []
+        for genome in genomes:
+            fitted = tallies.fit(genome)
+            own = (fitted if dataset.settings.keep_rows else fitted.without_rows()).to_bundle()
+            bundles.append(Bundle(own.meta, {**own.arrays, "held_out": self._held_out(genome, folds)}))
+        return bundles
 
-    def _opened(self, folds: Sequence[Fold]) -> list[tuple[TrainingSet, Rows]]:
+    def _opened(self, folds: Sequence[Fold]) -> list[tuple[Tallies, Rows]]:
         rows, layout, seed = self.dataset.rows, self.dataset.layout, self.dataset.seed
-        return [(TrainingSet(rows[fold.train], layout, seed), rows[fold.validation]) for fold in folds]
+        return [(Tallies(rows[fold.train], layout, seed), rows[fold.validation]) for fold in folds]
 
-    def _held_out(self, genome: Genome, folds: Sequence[tuple[TrainingSet, Rows]]) -> Floats:
+    def _held_out(self, genome: Genome, folds: Sequence[tuple[Tallies, Rows]]) -> Floats:
         """The log-probability of each validation row of each fold."""
         parts, levels = [], self.dataset.layout.levels
-        for training_set, validation in folds:
-            estimator, logs = training_set.fit(genome, to_score=True), np.empty(len(validation))
+        for tallies, validation in folds:
+            estimator, logs = tallies.fit(genome, to_score=True), np.empty(len(validation))
             covered = estimator.covers(validation.actions)
             logs[covered] = estimator.log_prob(validation[covered], or_pseudo=True)
             if not covered.all():  # all of a rare regime's rows may lie in this fold
-                logs[~covered] = baseline_log_prob(training_set.rows, validation[~covered], levels)
+                logs[~covered] = baseline_log_prob(tallies.rows, validation[~covered], levels)
             parts.append(logs)
         return np.concatenate(parts)
 
@@ -141,15 +145,15 @@ class InterventionsFamily(Family):
         return prepare(task, given)
 
     def space(self, search: Bundle) -> InterventionsSpace:
-        return InterventionsSpace(Dataset.from_bundle(search).settings)
+        return InterventionsSpace(Study.from_bundle(search).settings)
 
     def trainer(self, search: Bundle) -> InterventionsTrainer:
-        return InterventionsTrainer(Dataset.from_bundle(search))
+        return InterventionsTrainer(Study.from_bundle(search))
 
     def assemble(self, search: Bundle, fitted: Sequence[Bundle]) -> InterventionsModel:
         from evo_core.families.interventions.model import InterventionsModel
 
-        return InterventionsModel.assemble(Dataset.from_bundle(search), fitted)
+        return InterventionsModel.assemble(Study.from_bundle(search), fitted)
 
     def assess(self, model: InterventionsModel, search: Bundle, test: Bundle) -> dict[str, JsonValue]:
         return evaluate(model.ensemble, Rows.from_arrays(search.arrays), Rows.from_arrays(test.arrays))

@@ -9,6 +9,7 @@ from itertools import islice
 
 import numpy as np
 from numpy.random import Generator
+from scipy.special import log_softmax
 
 from evo_core.families.interventions.rows import (
     Arrays,
@@ -20,7 +21,7 @@ from evo_core.families.interventions.rows import (
     draw,
     features,
     one_hot,
-    softmax,
+    softmax_by_variable,
 )
 from evo_core.families.interventions.settings import Genome
 from evo_core.lbfgs import Objective, lbfgs
@@ -40,7 +41,7 @@ class Mixture:
     def _logs(self, regimes: Mask) -> tuple[Floats, Floats]:
         """Of the shares, (regimes, components), and of the levels, (regimes, components, units)."""
         logits = np.tensordot(features(regimes), self.weights, 1)
-        return softmax(logits[..., -1], (logits.shape[1],))[1], softmax(logits[..., :-1], self.levels)[1]
+        return log_softmax(logits[..., -1], axis=1), softmax_by_variable(logits[..., :-1], self.levels)[1]
 
     def log_prob(self, rows: Rows) -> Floats:
         regimes, regime = distinct(rows.actions)
@@ -112,8 +113,8 @@ class Em:
         def evaluate(weights: Floats) -> tuple[float, Floats]:
             logits = np.tensordot(self.features, weights, 1)
             chances, logs = np.empty_like(logits), np.empty_like(logits)
-            chances[..., :-1], logs[..., :-1] = softmax(logits[..., :-1], self.tally.levels)
-            chances[..., -1], logs[..., -1] = softmax(logits[..., -1], (self.components,))
+            chances[..., :-1], logs[..., :-1] = softmax_by_variable(logits[..., :-1], self.tally.levels)
+            chances[..., -1], logs[..., -1] = softmax_by_variable(logits[..., -1], (self.components,))
             pull = self.penalty * weights
             gradient = np.tensordot(self.features.T, totals * chances - counts, 1) + pull
             return float(np.vdot(pull, weights) / 2 - np.vdot(counts, logs)), gradient * self.is_free
@@ -128,9 +129,9 @@ class Em:
             yield loss, weights
             if before - loss < TOLERANCE * self.tally.counts.sum():
                 return
-            curvature = np.tensordot(self.features.T, counts, 1) + self.penalty + 0.1
+            hessians = np.tensordot(self.features.T, counts, 1) + self.penalty + 0.1
             before = loss
-            weights = lbfgs(self.objective(counts), weights, curvature, maxiter=M_STEPS, ftol=0, gtol=1e-8)
+            weights = lbfgs(self.objective(counts), weights, hessians, maxiter=M_STEPS, ftol=0, gtol=1e-8)
 
 
 def fit_mixture(tally: Tally, genome: Genome, seed: int) -> Mixture:

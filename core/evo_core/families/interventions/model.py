@@ -13,7 +13,7 @@ from evo_core.bundle import Bundle
 from evo_core.data.parse import parse_rows
 from evo_core.errors import DataWarning, UserError, listed
 from evo_core.families.interface import Model
-from evo_core.families.interventions.dataset import Dataset
+from evo_core.families.interventions.dataset import Study
 from evo_core.families.interventions.ensemble import BaseEstimator, Ensemble, edge_probabilities
 from evo_core.families.interventions.layout import Layout, Variable
 from evo_core.families.interventions.limits import MAX_CODED_CELLS, MOST_DAG_VARIABLES
@@ -35,7 +35,7 @@ class InterventionsModel(Model):
         return self.ensemble.layout
 
     @classmethod
-    def assemble(cls, dataset: Dataset, fitted: Sequence[Bundle]) -> Self:
+    def assemble(cls, dataset: Study, fitted: Sequence[Bundle]) -> Self:
         estimators = [BaseEstimator.from_bundle(bundle, dataset.layout) for bundle in fitted]
         held_out = np.array([bundle.arrays["held_out"] for bundle in fitted])
         with one_blas_thread():

@@ -5,6 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
+from evo_core.data.privacy import LEAST_ROWS
 from evo_core.families.interface import Findings
 from evo_core.families.interventions.ensemble import NEW_COMBINATION, TRIED, Ensemble, row_losses
 from evo_core.families.interventions.family import KINDS, POOLINGS
@@ -43,9 +44,11 @@ def _losses(ensemble: Ensemble, learned: Rows, test: Rows) -> Table:
     rows: list[list[Cell]] = []
     for at in in_order(regimes):
         losses = ours[regime == at]
-        error = losses.std(ddof=1) / np.sqrt(len(losses)) if len(losses) > 1 else ""
-        name, usual = layout.regime_name(regimes[at]), baseline[regime == at].mean()
-        rows.append([name, int(trained[at]), len(losses), losses.mean(), error, usual])
+        figures: list[Cell] = [""] * 3
+        if len(losses) >= LEAST_ROWS:
+            error = losses.std(ddof=1) / np.sqrt(len(losses))
+            figures = [losses.mean(), error, baseline[regime == at].mean()]
+        rows.append([layout.regime_name(regimes[at]), int(trained[at]), len(losses), *figures])
     header = [
         layout.condition or "regime",
         "training rows",
@@ -78,13 +81,22 @@ def _shifts(ensemble: Ensemble) -> list[Plot]:
     )
     if shown.size < shifts.size:
         caption += " Only the actions and measurements with the largest shifts are shown."
+    key = ("falls", "rises or changes")
     labels, names = (
         [layout.action_labels[at] for at in actions[rows]],
         [layout.variables[at].name for at in columns],
     )
     return [
         Heatmap(
-            "What each action shifts", "action", "measurement", labels, names, shown, shown, caption=caption
+            "What each action shifts",
+            "action",
+            "measurement",
+            labels,
+            names,
+            shown,
+            shown,
+            key,
+            caption=caption,
         )
     ]
 
@@ -95,7 +107,7 @@ def _graph(model: InterventionsModel) -> list[Plot]:
     measurements, shown = sources[: frame.shape[1]], chances.round(2)
     return [
         probable_graph(sources, chances),
-        Heatmap("Edge probabilities", "from", "to", sources, measurements, shown, shown),
+        Heatmap("Edge probabilities", "from", "to", sources, measurements, shown, shown, ("", "probability")),
     ]
 
 

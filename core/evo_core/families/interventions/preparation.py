@@ -9,7 +9,7 @@ from evo_core.bundle import Bundle
 from evo_core.data.frames import to_pandas
 from evo_core.errors import Fix, UserError, counted, listed, suggest
 from evo_core.families.interface import Prepared
-from evo_core.families.interventions.dataset import Dataset, regime_folds, row_folds, tested_rows
+from evo_core.families.interventions.dataset import Study, regime_folds, row_folds, tested_rows
 from evo_core.families.interventions.layout import Action, Layout, Variable
 from evo_core.families.interventions.limits import (
     MAX_CODED_CELLS,
@@ -25,6 +25,7 @@ from evo_core.families.interventions.reading import (
     code_rows,
     learn_variable,
     read_experiment,
+    with_training_levels,
 )
 from evo_core.families.interventions.rows import Rows, distinct, in_order, occurring
 from evo_core.families.interventions.settings import (
@@ -51,6 +52,8 @@ def prepare(task: InterventionsTask, given: object) -> Prepared:
             f"There are too few {what} to hold some out and still learn from two regimes. See split.test."
         )
 
+    declared = {likeness(value) for each in task.data.acts_on.values() for value in each.values() if value}
+    experiment = with_training_levels(experiment, ~is_test, declared)
     layout = _layout(experiment, ~is_test, task.data)
     units = sum(layout.levels)
     check_count(units, MAX_UNITS, "levels in all", "Use fewer data.bins, or data.drop.")
@@ -69,7 +72,7 @@ def prepare(task: InterventionsTask, given: object) -> Prepared:
         fold, final_fold = (row_folds(rows.actions, settings.folds, rng) for rng in streams)
     if unseen := layout.names_of(~occurring(regimes)):
         notes.append(f"No training row has {listed(unseen)}: only data.acts_on can tell a model of it.")
-    search = Dataset(settings, task.seed, layout, rows, fold, final_fold).to_bundle()
+    search = Study(settings, task.seed, layout, rows, fold, final_fold).to_bundle()
     columns = list(_described(layout))
     return Prepared(search, Bundle({}, test.to_arrays()), columns, [*experiment.notes, *notes, *left_out])
 

@@ -7,7 +7,7 @@ levels, by bins that are learned from the training rows.
 import itertools
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 
@@ -16,6 +16,7 @@ import pandas as pd
 
 from evo_core.data.inference import infer_schema
 from evo_core.data.parse import locate
+from evo_core.data.privacy import LEAST_ROWS
 from evo_core.data.schema import Column
 from evo_core.errors import Fix, UserError, counted, listed, quoted, suggest
 from evo_core.families.interventions.layout import NO_ACTION, UNKNOWN_LEVEL, Layout, Variable
@@ -234,6 +235,23 @@ def _refuse_new_actions(table: pd.DataFrame, layout: Layout) -> None:
             )
 
 
+def with_training_levels(
+    experiment: Experiment, is_training: Mask, declared: Collection[object]
+) -> Experiment:
+    """Without the categories that only test rows hold, unless `declared`. Those cells become unknown."""
+    columns, values = list(experiment.columns), experiment.values.copy()
+    for at, (column, cells) in enumerate(zip(columns, values.T, strict=True)):
+        is_kept = np.isin(range(len(column.categories)), cells[is_training])
+        is_kept |= np.array([likeness(label) in declared for label in column.categories], bool)
+        if not is_kept.all():
+            is_known = ~np.isnan(cells)
+            cells[is_known] = np.where(is_kept, is_kept.cumsum() - 1, np.nan)[cells[is_known].astype(np.intp)]
+            columns[at] = column.model_copy(
+                update={"categories": tuple(itertools.compress(column.categories, is_kept))}
+            )
+    return replace(experiment, columns=columns, values=values)
+
+
 def learn_variable(column: Column, training: Floats, bins: int) -> Variable:
     known = np.sort(training[~np.isnan(training)])
     has_unknown = len(known) < len(training)
@@ -253,13 +271,21 @@ def learn_variable(column: Column, training: Floats, bins: int) -> Variable:
         labels = [spell(value + 0.0) for value in values]
     else:
         cuts = _cuts(known, bins)
-        values = [part[len(part) // 2] for part in np.split(known, np.searchsorted(known, cuts, "right"))]
+        values = [_typical(part) for part in np.split(known, np.searchsorted(known, cuts, "right"))]
         between = [f"{spell(low)} to {spell(high)}" for low, high in itertools.pairwise(cuts)]
         labels = [f"up to {spell(cuts[0])}", *between, f"over {spell(cuts[-1])}"]
     if has_unknown:
         labels.append(UNKNOWN_LEVEL)
     column = column.model_copy(update={"range": None, "whole": False})  # the test rows had a say in those
     return Variable(column=column, labels=labels, values=values, cuts=cuts, has_unknown=has_unknown)
+
+
+def _typical(ascending: Floats) -> float:
+    """The median, taken as the mean of the middle few, so that it is no single row's number."""
+    start = max(0, (len(ascending) - LEAST_ROWS) // 2)
+    middle = ascending[start : start + LEAST_ROWS]
+    mean = float((middle / len(middle)).sum().clip(middle[0], middle[-1]))
+    return float(round(mean)) if (middle == middle.round()).all() else mean
 
 
 def _cuts(ascending: Floats, bins: int) -> list[float]:

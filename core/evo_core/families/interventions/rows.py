@@ -149,7 +149,7 @@ def features(regimes: Mask) -> Floats:  # (regimes, 1 + actions)
     return np.hstack([np.ones((len(regimes), 1)), regimes])
 
 
-def softmax(logits: Floats, levels: Levels) -> tuple[Floats, Floats]:
+def softmax_by_variable(logits: Floats, levels: Levels) -> tuple[Floats, Floats]:
     """Probabilities within each variable, and their logarithms."""
     shifted = logits - logits.max(axis=-1, keepdims=True)
     powers = np.exp(shifted)

@@ -168,6 +168,11 @@ class InterventionsSettings(Record):
     edges_over: Literal["orderings", "dags"] = Field(
         "orderings", description="What edge probabilities count once: each ordering, or each DAG."
     )
+    keep_rows: bool = Field(
+        False,
+        description="Keep the training rows in the model, so that `log_prob` averages over all DAGs and not "
+        "over 200 drawn ones.",
+    )
 
     @property
     def pairs(self) -> list[tuple[Kind, Pooling]]:
