@@ -4,6 +4,7 @@ from evo_core import plots
 from evo_core.bundle import Bundle
 from evo_core.families.interface import Family, Findings, Model, Prepared, Preset, Task
 from evo_core.families.registry import register
+from evo_core.families.table import Rows, TableFamily
 from evo_core.space.kinds import Pick, Scale
 from evo_core.space.model_space import ModelSpace
 from evo_core.space.space import GeneSpace
@@ -21,7 +22,9 @@ __all__ = [
     "Prepared",
     "Preset",
     "Record",
+    "Rows",
     "Scale",
+    "TableFamily",
     "Task",
     "plots",
     "register",

@@ -116,7 +116,7 @@ def _holdouts(cells: pd.DataFrame, measure: str, is_maximised: bool) -> Iterator
     for kind, rows in HOLDOUTS.items():
         if (column := f"{kind}.{measure}") in cells and (has_it := cells[column].notna()).any():
             means = _means(_Scores(cells[has_it].assign(**{measure: cells[column]}), measure, is_maximised))
-            caption = f"The random split flatters a model that will meet {rows}. {means.caption}"
+            caption = f"If the model will meet {rows}, this is the score to expect. {means.caption}"
             yield replace(means, title=f"Test {measure} on {rows}", caption=caption)
 
 

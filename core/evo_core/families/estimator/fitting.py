@@ -61,8 +61,11 @@ def _presenter(inputs: Inputs, training: Rows) -> Callable[[Rows], Any]:
     kept = {
         at: np.sort(pd.Series(training.values[:, at]).value_counts().index[:MOST_CODES])
         for at, column in enumerate(columns)
-        if column.kind == "categorical"
+        if column.kind != "numeric"
     }
+    rare = {at: np.unique(cells[cells < 0]) for at, cells in enumerate(training.values.T) if at in kept}
+    known = {at: pd.Index([*range(len(columns[at].categories)), *rare[at]], dtype=float) for at in rare}
+    names = {at: pd.Index([*columns[at].categories, *(f"#{-code:.0f}" for code in rare[at])]) for at in rare}
 
     def as_frame(rows: Rows) -> pd.DataFrame:
         cells: dict[str, Any] = {}
@@ -73,8 +76,8 @@ def _presenter(inputs: Inputs, training: Rows) -> Callable[[Rows], Any]:
                     values if codes is None else pd.Categorical.from_codes(codes, pd.Index(kept[at]))
                 )
             elif at in kept:
-                codes = np.nan_to_num(values, nan=-1).astype(np.intp)
-                labels = pd.Categorical.from_codes(codes, pd.Index(column.categories))
+                codes = known[at].get_indexer(values)
+                labels = pd.Categorical.from_codes(codes, names[at])
                 cells[column.name] = labels.astype(object) if inputs == "raw" else labels
             elif column.is_date and inputs == "raw":
                 cells[column.name] = pd.to_datetime(values, unit="D", errors="coerce")
