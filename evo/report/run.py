@@ -1,6 +1,7 @@
 """The report of one run, at whatever stage it is."""
 
 import json
+import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -32,7 +33,7 @@ from evo.search.result import Found, HistoryRow
 from evo.search.trials import Trial
 from evo.storage.store import Store
 from evo_core.bundle import Bundle
-from evo_core.errors import UserError, counted
+from evo_core.errors import DataWarning, UserError, counted
 from evo_core.families.interface import Findings, Space
 from evo_core.families.registry import OBJECTIVE, find_family
 from evo_core.plots import Facts, Plot, Table, Topic
@@ -105,7 +106,8 @@ class _Run:
             if fault := self.folder.model_fault():  # rather than train it again
                 raise UserError(f"{fault} Resuming the run makes it anew.")
             test = self.folder.data("test.npz", self.manifest)
-            findings = replace(findings, model=self.folder.model(), test=test)
+            with warnings.catch_warnings(action="ignore", category=DataWarning):  # a notice says it
+                findings = replace(findings, model=self.folder.model(), test=test)
         return family.plots(findings)
 
     def _found(self, stored: list[Any]) -> Found:
@@ -189,8 +191,12 @@ def _remarks(run: _Run) -> Iterator[str]:
         yield stage + go_on
         return
     if not run.is_finished:
-        scores = f" The scores and the model are those of its end at generation {run.result.generations:,}."
+        scores = (
+            f" The scores and the model are those of the run's end at generation {run.result.generations:,}."
+        )
         yield f"An extension has reached generation {run.reached:,}.{scores * (not is_function)}{go_on}"
+    if run.result.in_use:
+        yield run.result.in_use.reason
     if "refit" in run.result.details:
         yield "This model is a refit on all rows. The run that it came from has the test score."
     elif not run.result.test and not is_function:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from evo_core.data.privacy import LEAST_ROWS
+from evo_core.data.texts import Texts
 from evo_core.plots import Axis, Cell, Chart, Heatmap, Plot, Series, Table
 from evo_core.tabular.assessment import features_and_truth
 from evo_core.tabular.metrics import Curve, Decision, rmse
@@ -23,12 +24,14 @@ MOST_DOTS, MOST_GROUPS = 500, 20
 Z_95 = 1.96
 
 
-def prediction_plots(model: TableModel[Any], test: Floats, weights: Floats | None = None) -> list[Plot]:
+def prediction_plots(
+    model: TableModel[Any], test: Floats, weights: Floats | None = None, texts: Texts | None = None
+) -> list[Plot]:
     """Plot a model's predictions against the truth, if there are enough test rows."""
     if len(test) < LEAST_ROWS:
         return []
     features, truth = features_and_truth(model, test)
-    predicted, targets = model.predict_values(features), model.schema.targets
+    predicted, targets = model.predict_values(features, texts), model.schema.targets
     if model.encoded.classes:
         return of_classes(predicted, truth, targets[0].categories, model.decision, weights)
     return of_values(predicted, truth, [target.name for target in targets])

@@ -146,7 +146,7 @@ def test_a_stopped_extension_keeps_its_scores_and_names_no_command(finished, fol
     (folder / "result.json").write_text(json.dumps(result | {"generations": 2}))
     page = report(folder)
     assert (page.state, page.scores) == ("interrupted", finished[2].scores)
-    assert "its end at generation 2" in page.notices and "evo resume" not in page.html
+    assert "end at generation 2" in page.notices and "evo resume" not in page.html
 
 
 def test_harder_rows_members_and_constructed_columns_are_shown_and_no_cell(folder):
