@@ -67,14 +67,13 @@ def model_costs(model: Model, folder: RunFolder) -> dict[str, float | None]:
 
 def cost_of(events: Iterable[Mapping[str, Any]]) -> Cost:
     """Return a cell's cost over all calls. Of a call that was killed, the whole generations count."""
-    earlier, this_call, cost = 0.0, 0.0, Cost()
+    earlier, this_call, known = 0.0, 0.0, dict[str, Any]()
     for event in events:
         if event["kind"] == "started":
-            earlier, this_call, cost = earlier + this_call, 0.0, Cost()
+            earlier, this_call, known["cpu_seconds"] = earlier + this_call, 0.0, None
         elif event["kind"] == "generation":
             this_call += event.get("cpu_seconds", 0.0)
         elif event["kind"] == "cost":
             this_call = event["cpu_seconds"]
-            measured = {name: event.get(name) for name in Cost.model_fields}
-            cost = Cost(**measured | {"cpu_seconds": round(earlier + this_call, 3)})
-    return cost
+            known |= {**event, "cpu_seconds": round(earlier + this_call, 3)}
+    return Cost(**{name: known.get(name) for name in Cost.model_fields})

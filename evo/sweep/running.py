@@ -130,7 +130,8 @@ def _cell_steps(
         meter.cpu_seconds = time.process_time() - start
         try:
             result = yield from meter.run(carry_on(cell.config, folder, observer, launch))
-            of_model = model_costs(observer.model, folder) if observer.model else {}
+            is_in_use = result.in_use is None or result.in_use.generation == result.generations
+            of_model = model_costs(observer.model, folder) if observer.model and is_in_use else {}
         finally:
             folder.journals.log("cost", cpu_seconds=round(meter.cpu_seconds, 3), **of_model)
     return result

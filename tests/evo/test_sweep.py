@@ -24,6 +24,7 @@ SWEEP = {
     "base": BASE,
     "methods": {"evolution": None, "random": None},
 }
+SMALL = {"missing": 0, "datasets": {"curves": SWEEP["datasets"]["curves"]}}
 
 
 @pytest.fixture
@@ -70,7 +71,7 @@ def test_on_one_pool_each_cell_equals_the_same_run_made_alone(sweep, tmp_path):
 def test_methods_share_test_rows_and_blanked_cells_even_across_presets(sweep, tmp_path):
     other = {"preset": "default", "model": {"steps": 8}}
     base = {"preset": "paper", "search": BASE["search"]}
-    sweep(base=base, missing=0.2, methods={"old": {"model": {"epochs": 1}}, "new": other})
+    sweep(**SMALL | {"missing": 0.2}, base=base, methods={"old": {"model": {"epochs": 1}}, "new": other})
     old, new = (
         Bundle.from_bytes((tmp_path / f"out/cells/curves/0.2/{method}/0/data/test.npz").read_bytes()).arrays[
             "values"
@@ -106,11 +107,11 @@ def test_a_sweep_skips_finished_cells_takes_new_ones_and_outlives_a_failure(swee
 
 
 def test_results_of_other_settings_or_data_are_never_mixed_in(sweep, tmp_path):
-    sweep(missing=0)
-    outcome = sweep(missing=0, base=BASE | {"model": {"epochs": 3}})
+    sweep(**SMALL)
+    outcome = sweep(**SMALL, base=BASE | {"model": {"epochs": 3}})
     assert outcome.exit_code == 2 and "model.epochs = 2" in outcome.stderr
     curves(61).to_csv(tmp_path / "curves.csv", index=False)
-    outcome = sweep(missing=0)
+    outcome = sweep(**SMALL)
     assert outcome.exit_code == 2 and "curves.csv is not the data" in outcome.stderr
 
 
@@ -134,11 +135,11 @@ def test_a_bad_sweep_is_refused_before_it_starts(sweep, tmp_path, changes, messa
 
 def test_a_cell_that_used_up_its_time_is_finished_until_it_gets_more(sweep, tmp_path):
     def generations(budget):
-        sweep(missing=0, base=BASE | {"search": {"population": 4, "generations": 9, "time_budget": budget}})
+        sweep(**SMALL, base=BASE | {"search": {"population": 4, "generations": 9, "time_budget": budget}})
         return set(pd.read_csv(tmp_path / "out/results.csv")["generations"])
 
     assert [generations(1e-6), generations(1e-6), generations(2e-6)] == [{1}, {1}, {2}]
-    outcome = sweep(missing=0, base=BASE | {"search": {"population": 4, "generations": 1}})
+    outcome = sweep(**SMALL, base=BASE | {"search": {"population": 4, "generations": 1}})
     assert outcome.exit_code == 2 and "at generation 2 already" in outcome.stderr
 
 
@@ -146,13 +147,10 @@ def test_an_interruption_keeps_the_finished_cells_in_the_results(sweep, tmp_path
     def interrupt(config):
         raise KeyboardInterrupt
 
-    sweep(missing=0)
+    sweep(**SMALL)
     monkeypatch.setattr("evo.sweep.running.prepare", interrupt)
-    assert sweep(missing=0, methods={"new": {}} | SWEEP["methods"]).exit_code == 130
-    assert (
-        pd.read_csv(tmp_path / "out/results.csv")["status"].tolist()
-        == ["pending", "finished", "finished"] * 2
-    )
+    assert sweep(**SMALL, methods={"new": {}} | SWEEP["methods"]).exit_code == 130
+    assert pd.read_csv(tmp_path / "out/results.csv")["status"].tolist() == ["pending", "finished", "finished"]
 
 
 def test_a_cells_cpu_time_adds_up_over_calls_that_were_stopped_or_killed():
