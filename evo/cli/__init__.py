@@ -20,6 +20,7 @@ for command in (
     trials.trials,
     assessing.evaluate,
     assessing.explain,
+    assessing.drift,
     assessing.refit,
     using.predict,
     using.impute,

@@ -8,6 +8,7 @@ Folder = Annotated[str, Argument(metavar="DIR", help="A run's folder.", show_def
 Assignments = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any setting, such as data.decimal=,")
 ]
+AsJson = Annotated[bool, Option("--json", help="For programs.")]
 Encoding = Annotated[str | None, Option(metavar="NAME", help="The file's text encoding, if not UTF-8.")]
 
 Generations = Annotated[

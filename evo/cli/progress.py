@@ -10,12 +10,11 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 
-from evo.cli.terminal import note, say, show_table
+from evo.cli.columns import show_columns
+from evo.cli.terminal import note, say
 from evo.running.observer import Observer
 from evo.search.result import HistoryRow
 from evo.search.settings import SearchSettings
-
-MOST_COLUMNS_SHOWN = 60
 
 
 class TerminalProgress(Observer):
@@ -42,12 +41,8 @@ class TerminalProgress(Observer):
             self._bar.stop()
 
     def inferred(self, columns: Sequence[tuple[str, str]], notes: Sequence[str]) -> None:
-        shown = list(columns)
-        if (hidden := len(shown) - MOST_COLUMNS_SHOWN) > 1:
-            shown[MOST_COLUMNS_SHOWN - 5 : -5] = [("...", f"{hidden} more, listed in run.json")]
         self.__exit__()
-        if shown:
-            show_table(["column", "read as"], shown, stderr=True)
+        show_columns(columns)
         for text in notes:
             note(text)
         self.__enter__()

@@ -1,10 +1,12 @@
 """The commands that search: run and resume."""
 
+import re
 import time
+from collections.abc import Mapping
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -38,7 +40,7 @@ def run(
     seed: Annotated[int | None, Option(metavar="N", help="The same seed gives the same answer.")] = None,
     assignments: options.Assignments = None,
     start_from: Annotated[
-        str | None, Option("--from", metavar="DIR", help="Start from another run's trials.")
+        str | None, Option("--from", metavar="DIR", help="Start from another run, on this table or another.")
     ] = None,
     effort: Annotated[
         float | None,
@@ -90,6 +92,8 @@ def run(
         if time_budget == "none":
             flags["search"]["time_budget"] = None
         overrides = merged(from_assignments(assignments or []), flags)
+        if start_from and not is_config:
+            overrides = merged(_carried_over(start_from, source, overrides), overrides)
         config = RunConfig.load(source, **overrides) if is_config else RunConfig(**overrides)
     out = out or f"runs/{Path(source).stem.rpartition(':')[2]}-{datetime.now():%Y%m%d-%H%M%S}"
 
@@ -102,6 +106,21 @@ def run(
         launch = Launch(start_from=start_from, since=began)
         result = start_run(config, RunFolder(open_store(out)), progress, None, launch)
     show_run(result, out)
+
+
+def _carried_over(folder: str, source: str, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Of the run that --from names: its family, its preset and its target, where no flag says otherwise."""
+    from evo.running.folder import RunFolder
+    from evo.storage.store import open_store
+
+    earlier = RunFolder(open_store(folder)).config()
+    if given.get("family", earlier.family) != earlier.family:
+        return {}
+    goal = earlier.data.model_dump(include={"target", "task"})
+    has_goal = {"target", "task"} & set(given["data"]) or re.match(
+        r"[a-z]{2,}:", source
+    )  # as sklearn:iris has
+    return {"family": earlier.family, "preset": earlier.preset, "data": {} if has_goal else goal}
 
 
 def resume(

@@ -1,11 +1,11 @@
 """What a finished run or sweep prints."""
 
-import math
 import textwrap
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from evo.cli.terminal import show, show_table
+from evo.cli.terminal import show, show_table, some
 from evo.search.result import Found, RunResult
 from evo_core.errors import counted, quoted
 
@@ -18,14 +18,13 @@ ENDINGS = {
     "callback": "Stopped by a callback.",
     "exhausted": "Stopped because the last generations found no genome that was new.",
 }
-HOLDOUTS = {"entities": "new values of {}", "later": "later rows by {}"}
+HOLDOUTS = {"entities": "new values of {}", "later": "later rows, by {}"}
 WIDTH = 100
-MOST_COLUMNS = 6  # of a table's, in any one list
 LOW_RECALL = 0.5
 
 
 def show_run(result: RunResult, folder: str) -> None:
-    """Print a run's `result`, and what its `folder` holds."""
+    """Print a run's result, and what its folder holds."""
     # Only the families of tables count their rows so. Another's details may hold anything under any name.
     rows = result.details.get("rows")
     details: Mapping[str, Any] = (
@@ -33,43 +32,37 @@ def show_run(result: RunResult, folder: str) -> None:
     )
     show()
     if "refit" in details:
-        show(
-            f"The model has learned from all {details['rows']['search']:,} rows, and none is left to test it."
-        )
-        if before := details["refit"].get("headline"):
-            show(f"Before that, its test {before['measure']} was {before['value']:.4g}.")
+        _show_refit(details["rows"]["search"], details["refit"])
         show()
     if result.test:
         show_scores({"test": result.test, "baseline": result.baseline, **details})
         show()
     if result.in_use:
         _show_wrapped(result.in_use.reason)
-    _show_model(details)
-    show(
-        f"Best of {counted(result.evaluations, 'trial')} in {counted(result.generations, 'generation')}: "
-        f"fitness {result.best.fitness:.4g}"
-    )
-    if "held_rows" not in details or result.pareto_front:  # else the ensemble has been described
+    is_described = _show_model(details)
+    search = f"{counted(result.evaluations, 'trial')} in {counted(result.generations, 'generation')}"
+    ending = f" {ENDINGS[result.stopped_by]}" if result.stopped_by else ""
+    _show_wrapped(f"Best of {search}: fitness {result.best.fitness:.4g}.{ending}")
+    if result.pareto_front or not is_described:
         _show_description(result.best)
     if result.pareto_front:
         show()
         show_table(["size", "fitness"], [[str(f.size), f"{f.fitness:.4g}"] for f in result.pareto_front])
     if result.failed:
         show(f"{counted(len(result.failed), 'genome')} failed; trials.csv gives the causes.")
-    if result.stopped_by:
-        show(ENDINGS[result.stopped_by])
-    show(f"\nIn {folder}: result.json, trials.csv, history.csv, model.npz, config.yaml and checkpoints/")
+    show(f"In {folder}: result.json, trials.csv, history.csv, model.npz, config.yaml and checkpoints/")
 
 
-def show_scores(sections: Mapping[str, Any]) -> None:
-    """Print a model's measures beside the baseline's."""
-    test, baseline = sections["test"], sections["baseline"]
+def show_scores(sections: Mapping[str, Any], noun: str = "test row") -> None:
+    """Print a model's measures beside the baseline's, and beside those on harder rows."""
+    test, baseline, holdouts = sections["test"], sections["baseline"], holdouts_in(sections.get("holdouts"))
     if first := sections.get("headline"):
         show(
             f"{first['measure']} {first['value']:.4g} (95% interval {first['low']:.4g} to "
-            f"{first['high']:.4g}) on {counted(sections['rows']['test'], 'test row')}; "
+            f"{first['high']:.4g}) on {counted(sections['rows']['test'], noun)}; "
             f"the baseline has {baseline[first['measure']]:.4g}."
         )
+        _show_holdouts(holdouts, first["measure"])
     if (decision := sections.get("decision")) and (present := decision["found"] + decision["missed"]):
         threshold = decision["threshold"]
         show(
@@ -81,10 +74,31 @@ def show_scores(sections: Mapping[str, Any]) -> None:
             show("To find more, run with --set model.threshold=f1 or --set model.threshold.recall=0.9.")
     if first:
         show()
-    rows = [[name, f"{value:.4g}", f"{baseline.get(name, math.nan):.4g}"] for name, value in test.items()]
-    show_table(["test", "model", next((BASELINES[n] for n in test if n in BASELINES), "baseline")], rows)
-    if first and "brier" in test:
-        show("brier sums over the classes, so it runs from 0 to 2.")
+    columns = {"model": test, next((BASELINES[n] for n in test if n in BASELINES), "baseline"): baseline}
+    columns |= {holdout_name(each): each["test"] for each in holdouts}
+    rows = [
+        [
+            "brier (0 to 2)" if first and name == "brier" else name,  # it sums over the classes
+            *(f"{scores[name]:.4g}" if name in scores else "" for scores in columns.values()),
+        ]
+        for name in test
+    ]
+    show_table(["measure", *columns], rows)
+
+
+def _show_holdouts(holdouts: Sequence[Mapping[str, Any]], measure: str) -> None:
+    for each in (each for each in holdouts if measure in each["test"]):
+        show(
+            f"{measure} {each['test'][measure]:.4g} on {holdout_name(each)} ({counted(each['rows'], 'row')}); "
+            f"the baseline has {each['baseline'][measure]:.4g}."
+        )
+
+
+def _show_refit(rows: int, before: Mapping[str, Any]) -> None:
+    show(f"The model has learned from all {rows:,} rows, and none is left to test it.")
+    if first := before.get("headline"):
+        show(f"The model that the search ended with had a test {first['measure']} of {first['value']:.4g}.")
+        _show_holdouts(holdouts_in(before.get("holdouts")), first["measure"])
 
 
 def holdouts_in(section: object) -> list[dict[str, Any]]:
@@ -102,26 +116,28 @@ def _show_wrapped(text: str) -> None:
     show(textwrap.fill(text, WIDTH))
 
 
-def _show_model(details: Mapping[str, Any]) -> None:
+def _show_model(details: Mapping[str, Any]) -> bool:
+    """Return whether that has described its architecture."""
     if importances := details.get("importances"):
-        rows = [[name, f"{rise:.3g}"] for name, rise in list(importances.items())[:MOST_COLUMNS]]
-        show_table(["column", "importance (rise in loss if shuffled)"], rows)
-        if len(rows) < len(importances):
-            show(f"`evo explain` lists all {len(importances):,}.")
-        show()
-    if members := details.get("ensemble"):
-        networks = counted(sum(member["seeds"] for member in members), "network")
-        text = f"The model averages {networks} of {counted(len(members), 'genome')}. "
-        show(
-            textwrap.fill(
-                f"{text}The heaviest ({members[0]['weight']:.0%}): {members[0]['architecture']}.", 100
-            )
+        show(f"Most important: {some([f'{name} ({rise:.2g})' for name, rise in importances.items()], 70)}")
+    if features := details.get("features"):
+        best_first = sorted(features, key=lambda each: -(each["gain"] or 0))
+        show(f"Constructed columns: {some([each['formula'] for each in best_first], 65)}")
+    if members := [each for each in details.get("ensemble", ()) if "words" in each]:
+        heaviest = max(members, key=lambda each: each["weight"])
+        shares = Counter[str]()
+        for each in members:
+            shares[each["learner"]] += each["weight"]
+        mix = ", ".join(f"{learner} {share:.0%}" for learner, share in shares.most_common())
+        text = (
+            f"The model averages {len(members)} members ({mix}). The heaviest is"
+            if members[1:]
+            else "The model is"
         )
+        _show_wrapped(f"{text} {heaviest['words']}.")
     if held := details.get("held_rows"):
-        show(
-            f"The model file holds {counted(held, 'training row')}, encoded, with their targets. "
-            "To forbid that, run with --set model.neighbours=false."
-        )
+        show(f"The model file holds {counted(held, 'training row')}, encoded, with their targets.")
+    return bool(members)
 
 
 def _show_description(found: Found) -> None:
@@ -130,11 +146,6 @@ def _show_description(found: Found) -> None:
         groups = {label: str(value)}
         if isinstance(value, dict):
             kinds = sorted({str(kind) for kind in value.values()})
-            groups = {kind: _some([name for name in value if str(value[name]) == kind]) for kind in kinds}
+            groups = {kind: some([name for name in value if str(value[name]) == kind], 70) for kind in kinds}
         for name, text in groups.items():
-            show(textwrap.fill(text, 100, initial_indent=f"  {name:<10} ", subsequent_indent=" " * 13))
-
-
-def _some(names: Sequence[str]) -> str:
-    more = len(names) - MOST_COLUMNS
-    return ", ".join(names) if more <= 1 else f"{', '.join(names[:MOST_COLUMNS])} and {more:,} more"
+            show(textwrap.fill(text, WIDTH, initial_indent=f"  {name:<10} ", subsequent_indent=" " * 13))

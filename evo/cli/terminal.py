@@ -4,6 +4,7 @@ import re
 import shlex
 import sys
 from collections.abc import Iterable, Sequence
+from itertools import accumulate
 
 from rich import box
 from rich.console import Console
@@ -35,6 +36,13 @@ def note(text: str) -> None:
 def show(line: str = "") -> None:
     """Print a result, on stdout."""
     print(printable(line), flush=True)
+
+
+def some(items: Sequence[str], width: int) -> str:
+    """Return the first of a list, as many as fit a width, and a count of the rest."""
+    items = [item if len(item) <= width else f"{item[: width - 3]}..." for item in items]
+    count = max(1, sum(end <= width + 2 for end in accumulate(len(item) + 2 for item in items)))
+    return ", ".join(items[:count]) + (f" and {len(items) - count:,} more" if len(items) > count else "")
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[str]], *, stderr: bool = False) -> None:

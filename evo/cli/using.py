@@ -25,7 +25,7 @@ OutFile = Annotated[Path | None, Option(metavar="FILE", help="Write the CSV here
 
 def status(
     folder: Annotated[str, Argument(metavar="DIR", help="A run's or a sweep's folder.")],
-    as_json: Annotated[bool, Option("--json", help="For programs.")] = False,
+    as_json: options.AsJson = False,
 ) -> None:
     """Tell how far a run or a sweep has come."""
     from evo.cli.endings import plain_endings

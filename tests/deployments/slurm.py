@@ -67,7 +67,7 @@ def check(folder):
     wait_until(lambda: head.run("sinfo", "--noheader", "--format=%D %t").split() == ["3", "idle"], 60)
 
     table, log, out = write_table(folder / "table.csv"), folder / "job.log", folder / "slurm"
-    sbatch = ["sbatch", "--nodes=2-3", "--cpus-per-task=2", f"--chdir={folder}", f"--output={log}", RECIPE]
+    sbatch = ["sbatch", "--nodes=3", "--cpus-per-task=2", f"--chdir={folder}", f"--output={log}", RECIPE]
     on_other_nodes = ["--set", "execution.resources.cpus=2"]  # the head offers one CPU
     job = head.run(*sbatch, *tiny_run(table, out, 99999), *on_other_nodes).split()[-1]
 
@@ -80,7 +80,7 @@ def check(folder):
         return max((int(path.stem) for path in out.glob("checkpoints/*.jsonl")), default=0)
 
     try:
-        wait_until(lambda: len(cpus_of_raylets()) == 3 or state() == "FAILED", 300)
+        wait_until(lambda: len(cpus_of_raylets()) == 3 or state() == "FAILED", 180)
         assert cpus_of_raylets() == {"head": 2, "worker1": 2, "worker2": 2}
         wait_until(generation, 180)
 
@@ -92,6 +92,8 @@ def check(folder):
         assert (state(), set(cpus_of_raylets())) == ("RUNNING", {"head", "worker1"})
 
         head.run("scontrol", "requeuehold", job)
+        Host("worker2", folder).run("slurmd")
+        head.run("scontrol", "update", "NodeName=worker2", "State=RESUME")
         wait_until(lambda: state() == "PENDING" and not cpus_of_raylets(), 180)
         last, config = generation() + 2, out / "config.yaml"
         config.write_text(config.read_text().replace("generations: 99999", f"generations: {last}"))
@@ -99,7 +101,8 @@ def check(folder):
         wait_until(lambda: state() not in ("PENDING", "RUNNING", "COMPLETING"), 400)
         assert state() == "COMPLETED" and f"Resuming after generation {last - 2}" in log.read_text()
     except AssertionError:
-        print(log.read_text()[-5000:] if log.exists() else "The job did not start.")
+        lines = log.read_text().splitlines() if log.exists() else ["The job did not start."]
+        print(*(line for line in lines if not line.startswith("generation ")), sep="\n")
         raise
     wait_until(lambda: not cpus_of_raylets(), 60)
     head.run("evo", *tiny_run(table, folder / "local", last), "--backend", "local")

@@ -4,6 +4,7 @@ import errno
 import gzip
 import io
 import json
+import shutil
 import subprocess
 import sys
 
@@ -13,6 +14,7 @@ from typer.testing import CliRunner
 
 import evo
 from evo.cli import app, terminal
+from evo.cli.columns import show_columns
 from evo.config.documents import parse_yaml
 from tests.core.causal.problems import patients
 
@@ -48,6 +50,63 @@ def test_a_run_tells_its_progress_on_stderr_and_its_result_on_stdout(finished):
     ):
         assert expected in outcome.stdout
     assert pd.read_csv(folder / "run/history.csv")["generation"].tolist() == [1, 2]
+
+
+def test_a_wide_tables_columns_fit_a_screen_and_texts_and_ids_stand_out(capsys):
+    columns = [(f"sensor {at}", "numeric") for at in range(400)] + [("remark", "text")]
+    columns += [
+        ("customer", "ID, with 90 values"),
+        ("town", "2 categories: 'a', 'b'"),
+        ("y", "target, numeric"),
+    ]
+    show_columns(columns)
+    lines = [" ".join(line.split()) for line in capsys.readouterr().err.splitlines()]
+    assert lines[2].startswith("sensor 0, sensor 1") and lines[2].endswith("and 395 more numeric")
+    assert lines[3:-1] == ["remark text", "customer ID", "town categories", "y target, numeric"]
+
+
+def test_a_harder_score_stands_beside_the_random_one_within_a_screen(finished, tmp_path):
+    run = shutil.copytree(finished[0] / "run", tmp_path / "run")
+    result = json.loads((run / "result.json").read_text())
+    scores = {
+        name: dict.fromkeys(result["test"], value) for name, value in (("test", 0.777), ("baseline", 0.5))
+    }
+    result["details"]["holdouts"] = [{"kind": "entities", "column": "ward", "rows": 40, **scores}]
+    result["details"]["features"] = [{"formula": f"a{at} / b", "gain": at} for at in range(30)]
+    (run / "result.json").write_text(json.dumps(result))
+    shown = command("resume", run).stdout
+    assert "0.777 on new values of 'ward' (40 rows); the baseline has 0.5" in shown.splitlines()[2]
+    assert "Constructed columns: a29 / b, a28 / b" in shown and len(shown.splitlines()) <= 24
+    assert "test on new values of 'ward': error 0.777" in command("status", run).stdout
+    assert json.loads(command("status", run, "--json").stdout)["holdouts"] == result["details"]["holdouts"]
+
+
+def test_drift_names_the_column_that_moved(finished, tmp_path):
+    rows = pd.read_csv(train := finished[0] / "train.csv")
+    rows.assign(fever=rows["fever"] + 3).to_csv(tmp_path / "hot.csv", index=False)
+    assert command("drift", finished[0] / "run", train).stdout.startswith("None of 3 columns")
+    shown = command("drift", finished[0] / "run", tmp_path / "hot.csv").stdout
+    assert shown.startswith("1 of 3 columns") and "fever" in shown and "noise" not in shown
+    found = json.loads(command("drift", finished[0] / "run/model.npz", tmp_path / "hot.csv", "--json").stdout)
+    assert [each["column"] for each in found if each["drifted"]] == ["fever"] and len(found) == 3
+
+
+def test_an_explanation_in_words_names_the_class_and_the_telling_column(finished, tmp_path):
+    (tmp_path / "new.csv").write_text("case,fever,rash,noise\nA7,41.5,pale,0\n")
+    shown = command("explain", finished[0] / "run", tmp_path / "new.csv", "--top", 1, "--id", "case").stdout
+    head, first, rest = shown.strip().splitlines()
+    assert head.startswith("case A7: the probability of '") and first.endswith("fever = '41.5'")
+    assert rest.endswith("the other columns")
+
+
+def test_a_run_starts_from_another_on_a_table_with_other_columns(finished, tmp_path):
+    rows = patients(classes=LABELS).drop(columns="noise")
+    rows.assign(pulse=rows["fever"] % 1).to_csv(tmp_path / "next.csv", index=False)
+    outcome = command(
+        "run", tmp_path / "next.csv", "--from", finished[0] / "run", "--out", tmp_path / "next", *QUICK
+    )
+    assert outcome.exit_code == 0 and "Starting from the best" in outcome.stderr
+    assert evo.load_model(tmp_path / "next").predict(tmp_path / "next.csv").columns[0] == "illness"
 
 
 def test_status(finished):
