@@ -22,7 +22,7 @@ def show_columns(columns: Sequence[tuple[str, str]]) -> None:
         kinds.clear()
         for name, reading in columns:
             kinds[re.sub(r"(,| \().*", "", _kind(reading))].append(name)
-    rows = [(some(names, 56), kind) for kind, names in kinds.items()]
+    rows = [(some(names, 40), kind) for kind, names in kinds.items()]
     show_table(["columns", "read as"], rows, stderr=True)
     say(f"run.json says more of all {len(columns):,}.")
 

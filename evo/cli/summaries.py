@@ -88,10 +88,9 @@ def show_scores(sections: Mapping[str, Any], noun: str = "test row") -> None:
 
 def _show_holdouts(holdouts: Sequence[Mapping[str, Any]], measure: str) -> None:
     for each in (each for each in holdouts if measure in each["test"]):
-        show(
-            f"{measure} {each['test'][measure]:.4g} on {holdout_name(each)} ({counted(each['rows'], 'row')}); "
-            f"the baseline has {each['baseline'][measure]:.4g}."
-        )
+        score, baseline = each["test"][measure], each["baseline"][measure]
+        rows = f"{holdout_name(each)} ({counted(each['rows'], 'row')})"
+        show(f"{measure} {score:.4g} on {rows}; the baseline has {baseline:.4g}.")
 
 
 def _show_refit(rows: int, before: Mapping[str, Any]) -> None:

@@ -129,7 +129,16 @@ def _drawn(model: "Model", table: "pd.DataFrame", draws: int) -> "pd.DataFrame":
     return pd.concat(tables)
 
 
-def report(folder: Annotated[str, Argument(metavar="DIR", help="A run's or a sweep's folder.")]) -> None:
+def report(
+    folder: Annotated[str, Argument(metavar="DIR", help="A run's or a sweep's folder.")],
+    with_rows: Annotated[
+        bool,
+        Option(
+            "--with-rows",
+            help="Also draw single test rows and images. Share it only with those who may see the data.",
+        ),
+    ] = False,
+) -> None:
     """Write DIR/report.html: one page that opens offline."""
     from evo.cli.endings import plain_endings
     from evo.cli.terminal import show
@@ -138,7 +147,7 @@ def report(folder: Annotated[str, Argument(metavar="DIR", help="A run's or a swe
 
     with plain_endings():
         store = open_store(folder)
-        store.write("report.html", render_report(store).encode())
+        store.write("report.html", render_report(store, with_rows=with_rows).encode())
     show(f"{store}/report.html")
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.chaos_runs import answer, tiny_run, write_table
-from tests.deployments.network import Host, build_network
+from tests.deployments.network import Host, build_network, shell
 from tests.workers.toys import wait_until
 
 RECIPE = Path(__file__).parents[2] / "deploy/slurm.sbatch"
@@ -92,6 +92,7 @@ def check(folder):
         assert (state(), set(cpus_of_raylets())) == ("RUNNING", {"head", "worker1"})
 
         head.run("scontrol", "requeuehold", job)
+        shell("ip link delete worker2 || true")
         Host("worker2", folder).run("slurmd")
         head.run("scontrol", "update", "NodeName=worker2", "State=RESUME")
         wait_until(lambda: state() == "PENDING" and not cpus_of_raylets(), 180)

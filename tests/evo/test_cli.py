@@ -61,7 +61,7 @@ def test_a_wide_tables_columns_fit_a_screen_and_texts_and_ids_stand_out(capsys):
     ]
     show_columns(columns)
     lines = [" ".join(line.split()) for line in capsys.readouterr().err.splitlines()]
-    assert lines[2].startswith("sensor 0, sensor 1") and lines[2].endswith("and 395 more numeric")
+    assert lines[2].startswith("sensor 0, sensor 1") and lines[2].endswith("and 396 more numeric")
     assert lines[3:-1] == ["remark text", "customer ID", "town categories", "y target, numeric"]
 
 
