@@ -24,10 +24,15 @@ def evaluate(
     """Score a model on labelled rows that it has not learned from."""
     from evo.cli.endings import plain_endings
     from evo.cli.summaries import show_scores
+    from evo.running.folder import MODEL, RunFolder
+    from evo.running.unseen import scores_on_unseen
+    from evo.storage.store import open_store
 
     with plain_endings():
         opened = _table_model(model, "evaluate")
-        sections = opened.assess(opened.read(data, using.read_options(encoding, assignments)))
+        table = opened.read(data, using.read_options(encoding, assignments))
+        run = model.removesuffix(f"/{MODEL}") if model != MODEL else "."
+        sections = scores_on_unseen(RunFolder(open_store(run)), opened, table, data)
     if as_json:
         print(json.dumps({name: sections[name] for name in ("test", "baseline")}, indent=2))
     else:

@@ -125,6 +125,10 @@ def _carried_over(folder: str, source: str, given: Mapping[str, Any]) -> dict[st
 
 def resume(
     folder: Annotated[str, Argument(metavar="DIR", help="A run's or a sweep's folder.")],
+    effort: Annotated[
+        float | None,
+        Option(metavar="X", help="Raise the effort to this. No work is lost.", rich_help_panel="Search"),
+    ] = None,
     generations: options.Generations = None,
     time_budget: options.TimeBudget = None,
     patience: options.Patience = None,
@@ -138,7 +142,7 @@ def resume(
     began = time.monotonic()
     from evo.cli.endings import watching
 
-    stop_rules = given(generations=generations, time_budget=time_budget, patience=patience)
+    stop_rules = given(effort=effort, generations=generations, time_budget=time_budget, patience=patience)
     flags = stop_rules | given(backend=backend, workers=workers, address=address)
     with watching(folder, flags) as progress:
         from evo.cli.summaries import show_run

@@ -4,7 +4,7 @@ import hashlib
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from evo.config.documents import Document, merged, parse_document, to_yaml
 from evo.config.settings import ExecutionSettings, RunConfig, SearchSettings, decisive_settings, read_section
@@ -28,7 +28,7 @@ from evo_core.errors import DataWarning, UserError
 from evo_core.families.estimator.recipe import Recipe
 from evo_core.families.interface import Model, Prepared
 from evo_core.families.objective import NO_MODEL
-from evo_core.families.registry import OBJECTIVE
+from evo_core.families.registry import OBJECTIVE, find_family
 
 CONFIG, MANIFEST, MODEL, RESULT = "config.yaml", "run.json", "model.npz", "result.json"
 SEARCH, TEST, START = "search.npz", "test.npz", "start.npz"  # in data/
@@ -117,8 +117,14 @@ class RunFolder:
         """Return what the run was started with, or None if its driver died before that was written."""
         return read_record(self.store, MANIFEST, Manifest, REMAKE)
 
-    def data(self, name: str, manifest: Manifest) -> Bundle:
-        """Return one of the run's data files, checked."""
+    def data(self, name: str, manifest: Manifest, effort: float | None = None) -> Bundle:
+        """Return one of the run's data files, checked. The search's is for an effort, or the config's."""
+        stored, (family, search) = self._stored_data(name, manifest), self.outline()
+        if name == SEARCH and (effort := effort or search.effort) > first_effort(manifest):
+            return _with_effort(family, stored, effort)
+        return stored
+
+    def _stored_data(self, name: str, manifest: Manifest) -> Bundle:
         content = self.store.child("data").read(name)
         if content is None or _sha256(content) != manifest.checksums[name]:
             fate = "is missing" if content is None else "has changed"
@@ -228,6 +234,17 @@ class RunFolder:
         document = parse_document(content, f"{self}/{CONFIG}")
         check_format(document.get("format"), f"{self}/{CONFIG}")
         return document
+
+
+def first_effort(manifest: Manifest) -> float:
+    """Return the effort that a run began with."""
+    return cast(float, manifest.settings.get("search.effort", 1.0))
+
+
+def _with_effort(family: str, search: Bundle, effort: float) -> Bundle:
+    if not hasattr(found := find_family(family), "with_effort"):
+        raise UserError(f"A run of the family `{family}` keeps its effort. Extend it by generations or time.")
+    return cast(Bundle, found.with_effort(search, effort))
 
 
 def _sha256(content: bytes) -> str:

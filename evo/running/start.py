@@ -15,6 +15,7 @@ from evo.running.changes import (
     following_code,
     warn_of_changes,
 )
+from evo.running.effort import check_settings
 from evo.running.execution import evaluator_for, loop_for
 from evo.running.fingerprint import fingerprint
 from evo.running.folder import MANIFEST, SEARCH, START, TEST, RunFolder
@@ -39,6 +40,8 @@ from evo_workers import PoolEvent, TrainerError
 
 if TYPE_CHECKING:
     import pandas as pd
+
+IS_REFIT = "{} is a refit. Extend the run that it came from, and refit that again."
 
 
 def run(
@@ -189,15 +192,15 @@ def prepare(config: RunConfig, data: object = None, family: Family | None = None
 def carry_on(config: RunConfig, folder: RunFolder, observer: Observer, launch: Launch) -> Steps[RunResult]:
     """Take a locked folder from wherever it stands to its result, and return that."""
     if folder.is_refit():
-        raise UserError(f"{folder} is a refit. Extend the run that it came from, and refit that again.")
+        raise UserError(IS_REFIT.format(folder))
     family = launch.family or find_family(config.family)
     manifest = folder.manifest() or _complete_creation(config, folder, family, launch)
-    manifest.check_settings(config, folder)
+    check_settings(config, family, manifest, folder)
     warn_of_changes(config, manifest, observer)
     start = folder.data(START, manifest) if START in manifest.checksums else None
     initial = start.meta["initial"] if start else ()
     shelf = folder.shelf(config.family, writable=True)
-    search = loop_for(config, folder.data(SEARCH, manifest), family, initial, shelf)
+    search = loop_for(config, folder.data(SEARCH, manifest, config.search.effort), family, initial, shelf)
     test = folder.data(TEST, manifest)
     checkpoint, result = folder.checkpoints.newest(observer.warn), folder.result()
     try:

@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pandas as pd
 import pytest
 from typer.testing import CliRunner
@@ -16,6 +17,8 @@ import evo
 from evo.cli import app, terminal
 from evo.cli.columns import show_columns
 from evo.config.documents import parse_yaml
+from evo.running.unseen import learned
+from evo_core.bundle import Bundle
 from tests.core.causal.problems import patients
 
 QUICK = ["--backend", "local", "--population", "4", "--generations", "2", "--set", "model.steps=64"]
@@ -79,6 +82,30 @@ def test_a_harder_score_stands_beside_the_random_one_within_a_screen(finished, t
     assert "Constructed columns: a29 / b, a28 / b" in shown and len(shown.splitlines()) <= 24
     assert "test on new values of 'ward': error 0.777" in command("status", run).stdout
     assert json.loads(command("status", run, "--json").stdout)["holdouts"] == result["details"]["holdouts"]
+
+
+def test_evaluate_scores_no_row_that_the_model_has_learned_from(finished, tmp_path):
+    run, train = finished[0] / "run", finished[0] / "train.csv"
+    result, rows = json.loads((run / "result.json").read_text()), pd.read_csv(train, dtype=str)
+    rows[::-1].to_csv(tmp_path / "saved again.csv", index=False, sep=";")
+    for model, table in ((run, train), (run / "model.npz", tmp_path / "saved again.csv")):
+        outcome = command("evaluate", model, table, "--json")
+        assert json.loads(outcome.stdout)["test"] == pytest.approx(result["test"], rel=1e-5)
+        assert "has learned from" in outcome.stderr
+    assert f"on {result['details']['rows']['test']} rows;" in command("evaluate", run, train).stdout
+
+    tested = Bundle.from_bytes((run / "data/test.npz").read_bytes()).arrays["rows"]
+    rows.drop(index=tested).head(20).to_csv(tmp_path / "learned.csv", index=False)
+    refused = command("evaluate", run, tmp_path / "learned.csv")
+    assert (refused.exit_code, refused.stdout) == (2, "") and "all these rows" in refused.stderr
+
+
+def test_a_new_row_that_equals_a_training_row_by_chance_is_scored():
+    rng = np.random.default_rng(0)
+    for levels in (2, 4, 7):  # nearly all, most and a few rows have a twin
+        training, new = rng.integers(levels, size=(2, 800, 5)).astype(float)
+        assert not learned(new, training).any()
+    assert learned(np.vstack([training, new]), training).tolist() == [True] * 800 + [False] * 800
 
 
 def test_drift_names_the_column_that_moved(finished, tmp_path):

@@ -11,6 +11,7 @@ from benchmarks.chaos_runs import write_table
 from evo.running.folder import RunFolder
 from evo.storage.local import LocalStore
 from tests.evo.test_cli import command
+from tests.evo.test_formats import FIXTURES
 
 TINY = {"folds": 2, "steps": 16, "hidden": 4}
 
@@ -169,3 +170,29 @@ def test_a_refit_on_new_data_learns_from_that_alone(stored, tmp_path):
     pd.testing.assert_frame_equal(new.predict(table), twin.predict(table))
     assert evo.status(tmp_path / "next").state == "finished"
     assert command("report", tmp_path / "next").exit_code == 0
+
+
+def test_a_higher_effort_adds_to_a_run_and_trains_nothing_again(stored, tmp_path):
+    settings = {
+        "data": evo.RunConfig.load(stored / "run/config.yaml").data.model_dump(),
+        "model": {"folds": 2},
+    }
+    config = evo.RunConfig(**settings, search={"effort": 0.01, "lag": 1}, execution={"backend": "local"})
+    evo.run(config, run := tmp_path / "run")
+    before, first = evo.load_trials(run), pair(run)
+    assert command("resume", run, "--effort", 0.2).exit_code == 0
+    after, search = evo.load_trials(run), evo.RunConfig.load(run / "config.yaml").search
+    assert (search.effort, search.lag) == (0.2, 1) and search.population > config.search.population
+    pd.testing.assert_frame_equal(after[list(before)][: len(before)], before, check_dtype=False)
+    assert len(after) > len(before) and kept(run, 1) == first and evo.status(run).state == "finished"
+    assert "is complete" in command("resume", run, "--effort", 0.2).stderr
+    assert "can only be raised" in command("resume", run, "--effort", 0.1).stderr
+    assert evo.refit(run, tmp_path / "final").details["rows"]["test"] == 0
+
+
+@pytest.mark.parametrize("name", ["paper", "crf"])
+def test_an_effort_that_cannot_be_raised_is_refused(name, tmp_path):
+    run = shutil.copytree(FIXTURES / "format-2" / name, tmp_path / "run")
+    config, outcome = (run / "config.yaml").read_bytes(), command("resume", run, "--effort", 10)
+    assert outcome.exit_code == 2 and "effort" in outcome.stderr
+    assert (run / "config.yaml").read_bytes() == config
