@@ -52,7 +52,7 @@ def regularised_evolution(task: Task, seed: int, population: int = 24, tournamen
     return points
 
 
-def optuna_search(method: str, task: Task, seed: int) -> list[Point]:
+def optuna_search(method: str, task: Task, seed: int, calls: int = MARKS[-1]) -> list[Point]:
     """Ask for a whole batch before any is told, so that the sampler knows which trials are running."""
     import optuna
 
@@ -73,7 +73,7 @@ def optuna_search(method: str, task: Task, seed: int) -> list[Point]:
 
     study, objective = optuna.create_study(sampler=samplers[method](seed=seed)), task.objective(seed)
     points: list[Point] = []
-    while len(points) < MARKS[-1]:
+    while len(points) < calls:
         trials = []
         for _ in range(BATCH):
             trials.append(study.ask())

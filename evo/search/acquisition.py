@@ -6,7 +6,7 @@ from itertools import cycle
 import numpy as np
 from numpy.random import Generator
 
-from evo.search.surrogate import Kernel, Surrogate
+from evo.search.surrogate import Surrogate
 from evo_core.space.interface import Axis
 from evo_core.types import Floats, Indices
 
@@ -14,6 +14,8 @@ BROOD = 20  # rows bred for each place in the generation, at each step of the cl
 CLIMBS = 2
 OUTSIDERS = 0.3  # the share of the first brood whose parents are any trials, not the best
 OPTIMISM = (0.3, 1.0, 2.5)  # standard deviations; by turns, so that a generation both refines and explores
+CAUTION = 1.0  # less optimism for a constraint, so that most children are feasible
+PENALTY = 30
 
 
 def tournaments(entrants: int, shape: tuple[int, int], rng: Generator) -> Indices:
@@ -26,10 +28,10 @@ class Acquisition:
     """Breeds rows of coordinates, and chooses among them by the surrogate's lower confidence bound."""
 
     def __init__(
-        self, axes: Sequence[Axis], rows: Floats, targets: Floats, parameters: Floats, rng: Generator
+        self, axes: Sequence[Axis], rows: Floats, targets: Floats, surrogate: Surrogate, rng: Generator
     ) -> None:
         self._known, self._rng, self._ideal = rows, rng, targets.min(axis=0)
-        self._surrogate = Surrogate(Kernel(axes, rows), parameters, rows, targets)
+        self._surrogate = surrogate
         self._ordered = np.array([axis.ordered for axis in axes])
         self._free = np.array([len(axis.grid) > 1 if axis.grid else axis.ordered for axis in axes])
         self._grids: dict[tuple[bool, tuple[float, ...]], list[int]] = {}  # the axes that share each
@@ -45,7 +47,7 @@ class Acquisition:
         """
         size, known = BROOD * max(count, 4), len(self._known)
         rows, parents = self._known, np.arange(known).repeat(2).reshape(known, 2)
-        met, outlooks = {row.tobytes() for row in rows}, np.empty((0, len(self._ideal) + 1))
+        met, outlooks = {row.tobytes() for row in rows}, np.empty((0, self._surrogate.residuals.shape[1] + 1))
         pairs, order = tournaments(elite, (2, size), self._rng), np.empty(0, dtype=np.intp)
         pairs[:, : int(OUTSIDERS * size)] = self._rng.integers(known, size=(2, int(OUTSIDERS * size)))
         for _ in range(CLIMBS):
@@ -86,6 +88,13 @@ class Acquisition:
         return [at - len(running) for at in chosen[len(running) :]]
 
     def _bounds(self, means: Floats, deviations: Floats, optimism: float) -> Floats:
+        """Any columns beyond the objectives are constraints. Breaking one outweighs a better loss."""
+        losses, constraints = np.hsplit(means, [len(self._ideal)])
+        excess = np.maximum(constraints - (optimism - CAUTION) * deviations[:, None], 0).sum(axis=1)
+        bounds: Floats = self._blended(losses, deviations, optimism) + PENALTY * excess
+        return bounds
+
+    def _blended(self, means: Floats, deviations: Floats, optimism: float) -> Floats:
         """Several objectives are blended with new random weights each time, as in ParEGO (Knowles, 2006)."""
         if means.shape[1] == 1:
             return means[:, 0] - optimism * deviations
@@ -96,7 +105,7 @@ class Acquisition:
 
     def _ranked(self, means: Floats, deviations: Floats) -> Indices:
         """Places, by the best rank that each has under any optimism and any of a few blends."""
-        views = OPTIMISM * (1 if means.shape[1] == 1 else 4)
+        views = OPTIMISM * (1 if len(self._ideal) == 1 else 4)
         ranks = [self._bounds(means, deviations, view).argsort(kind="stable").argsort() for view in views]
         return np.argsort(np.min(ranks, axis=0), kind="stable")
 

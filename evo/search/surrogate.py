@@ -4,7 +4,7 @@ Its kernel is the sum of a Matérn 3/2 over all genes, which learns how they int
 gene alone (Duvenaud, Nickisch and Rasmussen, 2011), which carries over to genomes unlike any tried.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -134,22 +134,46 @@ class Kernel:
 class Forecast(NamedTuple):
     """What a surrogate expects of some genomes."""
 
-    means: Floats  # (genomes, objectives)
+    means: Floats  # (genomes, targets)
     variances: Floats  # (genomes,)
     features: Features
     explained: Floats  # (genomes, trials): the prior covariance falls by the products of these rows
 
 
 class Surrogate:
-    """The Gaussian process, given the trials."""
+    """The Gaussian process, given the trials.
 
-    def __init__(self, kernel: Kernel, parameters: Floats, rows: Floats, targets: Floats) -> None:
-        self._kernel, self._parameters = kernel, parameters
+    A `trend`, such as another run's surrogate, gives the first targets' prior means, as far as the trials
+    bear it out. This is stacking, as in Vizier (Golovin and others, 2017).
+    """
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        parameters: Floats,
+        rows: Floats,
+        targets: Floats,
+        trend: Callable[[Floats], Floats] | None = None,
+    ) -> None:
+        self._kernel, self._parameters, self._trend = kernel, parameters, trend
         self._variance, noise = np.exp(parameters[-2:])
         self.noise = noise + LEAST_NOISE * self._variance
         self._known = kernel.weighted(kernel.features(rows), parameters)
         self._whitener = _whitener(self._covariance(self._known, self._known), noise)
-        self._whitened = self._whitener @ (targets - UNTRIED)
+        self.residuals = targets.copy()  # what the trend leaves to explain
+        if trend:
+            self._centre = (expected := trend(rows)).mean(axis=0)
+            count = len(self._centre)
+            x, y = self._whitener @ (expected - self._centre), self._whitener @ targets[:, :count]
+            self._slopes = ((x * y).sum(axis=0) + 1) / ((x * x).sum(axis=0) + 1)  # with a prior of N(1, 1)
+            self.residuals[:, :count] -= self._slopes * (expected - self._centre)
+        self._whitened = self._whitener @ (self.residuals - UNTRIED)
+
+    def means(self, rows: Floats) -> Floats:
+        """Return the posterior means alone, which cost less than a forecast."""
+        features = self._kernel.weighted(self._kernel.features(rows), self._parameters)
+        weights = self._whitener.T @ self._whitened
+        return self._with_trend(self._covariance(features, self._known) @ weights, rows)
 
     def forecast(self, rows: Floats) -> Forecast:
         """Return the posterior of some genomes."""
@@ -157,7 +181,13 @@ class Surrogate:
         covariance = self._covariance(features, self._known)
         explained = blas.dtrmm(1.0, self._whitener, covariance.T, lower=True, overwrite_b=True).T
         variances = self._variance + _squares(features.effects) - _squares(explained)
-        return Forecast(explained @ self._whitened + UNTRIED, np.maximum(variances, 0), features, explained)
+        means = self._with_trend(explained @ self._whitened, rows)
+        return Forecast(means, np.maximum(variances, 0), features, explained)
+
+    def _with_trend(self, means: Floats, rows: Floats) -> Floats:
+        if self._trend:
+            means[:, : len(self._slopes)] += self._slopes * (self._trend(rows) - self._centre)
+        return means + UNTRIED
 
     def covariances(self, forecast: Forecast) -> Floats:
         """Return the posterior covariance of each pair of genomes."""
