@@ -28,7 +28,9 @@ def ours(problem, calls: int, seed: int) -> np.ndarray:  # type: ignore[no-untyp
     found = []
 
     def objective(genome: object, trial: "evo.RunningTrial") -> list[float]:
-        scores, constraints = problem.evaluate(np.array([*vars(genome).values()]), return_values_of=["F", "G"])
+        scores, constraints = problem.evaluate(
+            np.array([*vars(genome).values()]), return_values_of=["F", "G"]
+        )
         trial.constrain(**{f"g{at}": float(value) for at, value in enumerate(constraints)})
         found.append(np.where((constraints > 0).any(), np.inf, scores))
         return list(scores)
@@ -78,7 +80,14 @@ def main() -> None:
             curve = np.array([np.mean([hypervolume(run[:mark], reference) for run in own]) for mark in marks])
             needed = marks[curve >= goal][0] if curve[-1] >= goal else np.inf
             half = curve[marks <= calls // 2][-1] / goal
-            rows.append({"problem": name, "calls": calls, "share of the calls": needed / calls, "volume at half": half})
+            rows.append(
+                {
+                    "problem": name,
+                    "calls": calls,
+                    "share of the calls": needed / calls,
+                    "volume at half": half,
+                }
+            )
     show("Against NSGA-II", pd.DataFrame(rows).pivot(index="problem", columns="calls"))
 
 

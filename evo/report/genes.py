@@ -1,7 +1,7 @@
 """The genes of a search's trials against their loss, and which of them mattered."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +14,9 @@ from evo_core.plots import Axis
 from evo_core.types import Floats
 
 MOST_CATEGORIES = 10
-MOST_GENES = 100
+MOST_GENES, MOST_TRIALS = 100, 2000
+LEAST_TRIALS = 20  # to tell which genes mattered
+LEAST_EXPLAINED = 0.1  # of the order of the losses; with less, no gene stands out
 FOLDS, TREES, SHUFFLES = 4, 24, 3
 
 
@@ -32,8 +34,12 @@ def varied_genes(trials: Sequence[Trial]) -> list[Gene]:
     for at, trial in enumerate(trials):
         for name, value in trial.genes.items():
             columns[name][at] = value
-    varied = [(name, column) for name, column in columns.items() if len(set(column.values())) > 1]
-    return [_gene(name, column, len(trials)) for name, column in varied[:MOST_GENES]]
+    return _varied(columns, len(trials))
+
+
+def _varied(columns: Mapping[str, dict[int, Any]], trials: int) -> list[Gene]:
+    varied = [(name, column) for name, column in columns.items() if len(set(map(repr, column.values()))) > 1]
+    return [_gene(name, column, trials) for name, column in varied[:MOST_GENES]]
 
 
 def _gene(name: str, column: dict[int, Any], trials: int) -> Gene:
@@ -51,6 +57,19 @@ def _gene(name: str, column: dict[int, Any], trials: int) -> Gene:
     return Gene(Axis(name, categories=[*places, *["(others)"] * (len(counts) > len(places))]), values)
 
 
+def gene_importances(genes: pd.DataFrame, fitness: Sequence[float]) -> "pd.Series[float]":
+    """Return the `importances` of a table's columns, the largest first, or none if none stands out."""
+    columns = {str(name): column.dropna() for name, column in genes.reset_index(drop=True).items()}
+    cells = {name: dict(zip(column.index, column.tolist(), strict=True)) for name, column in columns.items()}
+    if len(genes) < LEAST_TRIALS or not (varied := _varied(cells, len(genes))):
+        return pd.Series(dtype=float)
+    shares, explained = importances(varied, np.where(np.isfinite(fitness), fitness, np.inf))
+    found = pd.Series(shares, [gene.axis.label for gene in varied]).sort_values(
+        ascending=False, kind="stable"
+    )
+    return found if explained >= LEAST_EXPLAINED else found[:0]
+
+
 def importances(genes: Sequence[Gene], losses: Floats) -> tuple[Floats, float]:
     """Return each gene's permutation importance (Breiman, 2001) to a forest that predicts the loss's rank.
 
@@ -61,14 +80,12 @@ def importances(genes: Sequence[Gene], losses: Floats) -> tuple[Floats, float]:
     from sklearn.ensemble import ExtraTreesRegressor
 
     rng = np.random.default_rng(0)
-    x = (
-        pd.DataFrame({at: gene.values for at, gene in enumerate(genes)})
-        .rank()
-        .to_numpy(np.float32, copy=True)
-    )
+    sample = np.sort(rng.permutation(len(losses))[:MOST_TRIALS]) if len(losses) > MOST_TRIALS else slice(None)
+    table, losses = pd.DataFrame({at: gene.values for at, gene in enumerate(genes)}), losses[sample]
+    x = table.rank().iloc[sample].to_numpy(np.float32, copy=True)
     for column in x.T:  # or an inactive gene would take the credit of the one that switches it off
         is_inactive = np.isnan(column)
-        column[is_inactive] = rng.choice(column[~is_inactive], is_inactive.sum())
+        column[is_inactive] = 0 if is_inactive.all() else rng.choice(column[~is_inactive], is_inactive.sum())
     y, folds = pd.Series(losses).rank().to_numpy(float), rng.permutation(len(losses)) % FOLDS
     errors = np.zeros(1 + len(genes))  # as they are, and then with each gene shuffled
     for fold in range(FOLDS):

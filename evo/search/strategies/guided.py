@@ -133,7 +133,7 @@ class Guided(Strategy[Memory]):
                 return self._after_cma(state, state.cma, trials, drawn)
             told = self._remembered(state, trials)
             if self._axes and len(told.genomes) >= LEAST_KNOWN:
-                # Each new trial pays for the same amount of tuning, and a step costs the square of the genomes.
+                # Each new trial pays for the same tuning, and a step costs the square of the genomes.
                 earned = TUNING * len(trials) / len(told.genomes) ** 2
                 lot = stream(self.seed, "tuning", trials[0].text).random()
                 told = self._tuned(told, min(12, int(earned + lot)))
@@ -274,7 +274,7 @@ class Guided(Strategy[Memory]):
         free = [at for at in varied if self._axes[at].ordered and not self._axes[at].grid]
         if not 0 < len(free) <= MOST_FREE:
             return replace(state, cma=None, turns=0)
-        leaders = before.trials[:LEADERS]
+        leaders = before.trials[:LEADERS] or [best]
         is_new = best.text != leaders[0].text
         if cma is None or not cma.holds(row):
             spread = np.sqrt(np.nanmean((state.rows[:ELITE, free] - row[free]) ** 2))

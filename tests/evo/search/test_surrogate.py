@@ -6,7 +6,8 @@ from scipy.stats import multivariate_normal
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import Matern
 
-from evo.search.surrogate import UNTRIED, Kernel, Surrogate, gene_importances, warped
+from evo.report.genes import gene_importances
+from evo.search.surrogate import UNTRIED, Kernel, Surrogate, warped
 from evo_core.space.interface import Axis
 
 AXES = [Axis("x", True), Axis("y", True), Axis("kind", False)]
@@ -84,7 +85,7 @@ def test_importances_find_interactions_and_failures():
     shares = gene_importances(genes, np.where(genes.rate > 0.05, np.nan, genes.a ^ (genes.b == "x")))
     assert shares.sum() == pytest.approx(1)
     assert shares[["a", "b", "rate"]].min() > 0.1
-    assert shares[["idle", "sometimes", "fixed"]].max() < 0.03
+    assert shares[["idle", "sometimes"]].max() < 0.03 and "fixed" not in shares
 
 
 def test_too_little_to_go_on_gives_no_importances():
