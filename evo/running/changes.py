@@ -11,8 +11,7 @@ from evo.running.fingerprint import GENOME, PYTHON, UNKNOWN, changed, fingerprin
 from evo.running.folder import MANIFEST, RunFolder
 from evo.running.manifest import Manifest, environment, source_checksum
 from evo.running.observer import Observer
-from evo.search.scoring import key_of
-from evo.search.state import Cached
+from evo.search.state import Cached, key_of
 from evo.storage.records import write_record
 from evo.storage.store import StorageError
 from evo_core.errors import UserError, listed

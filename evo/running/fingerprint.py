@@ -191,7 +191,12 @@ class _Walk:
             if self.is_own(thing):
                 fields = getattr(thing, "__pydantic_fields__", {}).items()
                 defaults = {name: (field.default, field.default_factory) for name, field in fields}
-                self._record(f"class {thing.__name__}", (thing.__bases__, dict(_members(thing)), defaults))
+                members = dict(_members(thing))
+                for name in [
+                    name for name, m in members.items() if isinstance(m, Number | list | set | dict)
+                ]:
+                    self._record(f"{thing.__name__}.{name}", members.pop(name))  # each may be a tally
+                self._record(f"class {thing.__name__}", (thing.__bases__, members, defaults))
         elif self.is_own(thing):
             self._record(f"{thing.__name__}()", (thing.__code__, thing.__defaults__, thing.__kwdefaults__))
             for name, value in (*_enclosed(thing), *self._globals(thing)):

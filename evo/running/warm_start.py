@@ -1,7 +1,7 @@
 """Starting a run from known genomes, or from another run's trials."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -18,7 +18,7 @@ from evo_core.bundle import Bundle
 from evo_core.errors import UserError, counted
 from evo_core.families.interface import Prepared, Space
 
-MOST_HINTS = 1000
+MOST_HINTS = 500
 
 
 def start_bundle(
@@ -57,19 +57,30 @@ def inherit(
     stored = source.trials(observer.warn)
     if checkpoint.unrecorded or not stored:
         stored += [Trial(None, text, fitness, budget) for text, fitness, budget, *_ in checkpoint.finalists]
-    stored = [trial for trial in stored if trial.failure in (None, DIVERGED) and not trial.history]
-    if _scores_hold(manifest, prepared, code, trust):
-        same = _translated(stored, space, space.equivalent)
-        if any(trial.is_finite for trial in same):
+    stored = [trial for trial in stored if trial.failure in (None, DIVERGED)]
+    if not source.is_refit() and _scores_hold(manifest, prepared, code, trust):
+        is_stepwise = "pbt" in (source.outline()[1].method, config.search.method)
+        usable = [
+            t for t in stored if (config.search.noisy or not t.repeat) and not (is_stepwise and t.budget < 1)
+        ]
+        same = _equivalents(usable, space)
+        if any(trial.is_finite and trial.budget == 1 for trial in same) or (
+            same and len(same) == len(stored)
+        ):
             observer.inform(
                 f"Starting from {counted(len(same), 'trial')} of {source}, whose scores still hold."
             )
-            best = min(same, key=rank)  # at no cost, and a way into a space whose valid genomes are rare
-            return Inheritance([best.text] * (best.budget == 1), _renumbered(same), [])
+            # It costs nothing, and is a way into a space whose valid genomes are rare.
+            plain = [trial for trial in same if trial.budget == 1 and not (trial.history or trial.repeat)]
+            return Inheritance([t.text for t in sorted(plain, key=rank)[:1]], _renumbered(same), [])
 
     columns = [name for name, _ in manifest.columns]
-    near = _translated(stored, space, lambda text: space.carry_over(text, columns))
-    ranked = best_first(distinct(sorted(near, key=rank)), space)
+    near = [
+        Trial(genome, space.dump(genome), t.fitness, t.budget, scores=t.scores, constraints=t.constraints)
+        for t in _telling(stored)
+        if (genome := space.carry_over(t.text, columns)) is not None
+    ]
+    ranked = best_first(distinct(near), space)
     opening = [trial.text for trial in ranked if trial.is_finite][: config.search.population // 2]
     if not opening:
         raise UserError(f"None of the genomes in {source} fits this run's genes.")
@@ -77,14 +88,26 @@ def inherit(
         f"Starting from the best {counted(len(opening), 'genome')} of {source}. The data, the settings or "
         "the code differ, so they are scored again."
     )
-    texts = {trial.text for trial in ranked[: MOST_HINTS // 2] + ranked[:: 1 + 2 * len(ranked) // MOST_HINTS]}
-    hints = [replace(t, parents=()) for t in sorted(near, key=rank, reverse=True) if t.text in texts]
-    return Inheritance(opening, [], hints)
+    return Inheritance(opening, [], near[::-1])  # of two that are now one genome, the later counts
 
 
-def _translated(trials: Iterable[Trial], space: Space[Any], translate: Callable[[str], Any]) -> list[Trial]:
-    genomes = ((trial, translate(trial.text)) for trial in trials)
-    return [replace(trial, genome=g, text=space.dump(g)) for trial, g in genomes if g is not None]
+def _telling(trials: Sequence[Trial]) -> list[Trial]:
+    """The best trials first, and then an even sample of the rest."""
+    ranked = sorted(trials, key=rank)
+    return ranked[:MOST_HINTS] + ranked[MOST_HINTS :: 1 + len(ranked) // MOST_HINTS]
+
+
+def _equivalents(trials: Iterable[Trial], space: Space[Any]) -> list[Trial]:
+    """A trial's files are found by its texts, so one that has any must keep those."""
+    same = []
+    for trial in trials:
+        texts = [trial.text, *(text for text, _ in trial.history)]
+        genomes = [space.equivalent(text) for text in texts]
+        if all(genome is not None for genome in genomes):
+            now = list(map(space.dump, genomes))
+            if now == texts or not (trial.has_files or trial.history):
+                same.append(replace(trial, genome=genomes[0], text=now[0]))
+    return same
 
 
 def _scores_hold(manifest: Manifest, prepared: Prepared, code: Mapping[str, str], trust: bool) -> bool:

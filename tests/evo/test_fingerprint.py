@@ -70,7 +70,7 @@ def family(old="", new=""):
         ("mask=[0, 1]", "mask=[1, 0]", "masked"),
         ('"deep"', '"deeper"', "deep"),
         (").fast", ").slow", "options"),
-        ("_scale = 1", "_scale = 2", "class Options"),
+        ("_scale = 1", "_scale = 2", "Options._scale"),
         ("+ 7", "+ 8", "helper()"),
         ("x * 2", "x * 3", "size()"),
         ("Field(3,", "Field(4,", "default of genome.epochs"),

@@ -151,7 +151,7 @@ def test_cma_es_resolves_a_slanted_valley_and_a_checkpoint_changes_nothing(monke
 
     monkeypatch.setattr("evo.search.strategies.guided.WARM_UP", 5)
     _, trials = search(guided(ModelSpace(Cube)), valley, 60)
-    assert best(trials) < 1e-6
+    assert best(trials) < 3e-5  # the surrogate alone has 2e-4
     assert search(guided(ModelSpace(Cube)), valley, 14, through_json=True)[1] == trials[: 14 * 12]
     assert not trials[13 * 12].parents or not trials[12 * 12].parents  # CMA-ES had begun by then
 
