@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 
-from pydantic import Field, JsonValue, SerializeAsAny, ValidationError
+from pydantic import Field, JsonValue, SerializeAsAny, ValidationError, ValidationInfo, field_validator
 
 from evo.config.documents import Document, explain, merged, read_document
 from evo.search.settings import STOP_RULES, Duration, applicable, spelt_out
@@ -48,6 +48,13 @@ class ExecutionSettings(Record):
     )
     keep_checkpoints: int = Field(default=3, ge=2, description="How many of the newest checkpoints to keep.")
 
+    @field_validator("workers")
+    @classmethod
+    def _need_ray(cls, workers: int | None, info: ValidationInfo) -> int | None:
+        if (workers or 1) > 1 and info.data.get("backend") == "local":
+            raise ValueError("the local backend is one process. Use the backend ray")
+        return workers
+
     def portable(self) -> Self:
         """Return these settings without what belongs to today's cluster."""
         return self.model_copy(update={"workers": None, "address": None})
@@ -56,7 +63,8 @@ class ExecutionSettings(Record):
         """Return these settings with any of three replaced."""
         given = {"backend": backend or (address and "ray"), "workers": workers, "address": address}
         try:
-            return self.model_validate(self.model_dump() | {k: v for k, v in given.items() if v is not None})
+            kept = self.portable() if backend == "local" else self
+            return self.model_validate(kept.model_dump() | {k: v for k, v in given.items() if v is not None})
         except ValidationError as error:
             raise explain(error, type(self)) from None
 
@@ -115,9 +123,15 @@ class RunConfig(Record):
 
         Args:
             path: The file.
-            **overrides: Settings that win over the file's.
+            **overrides: Settings that win over the file's. Another method, number of rungs or backend also
+                sets aside the file's settings that it has no use for.
         """
-        return cls(**merged(anchored(read_document(Path(path)), Path(path).parent), overrides))
+        document, overrides = anchored(read_document(Path(path)), Path(path).parent), merged(overrides)
+        search, execution = (overrides.get(name) for name in ("search", "execution"))
+        if isinstance(execution, Mapping) and execution.get("backend") == "local":
+            document = merged(document, {"execution": {"workers": None, "address": None}})
+        is_switched = isinstance(search, Mapping) and not {"method", "rungs"}.isdisjoint(search)
+        return cls(**(layered if is_switched else merged)(document, overrides))
 
 
 migrated = upgrade_config

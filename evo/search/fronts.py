@@ -50,7 +50,10 @@ def best_first(trials: Sequence[Trial], space: Space[Any]) -> list[Trial]:
     for budget in sorted({trial.budget for trial in trials}, reverse=True):
         rung = [trial for trial in trials if trial.budget == budget]
         for layer in layers(rung, space):
-            ranked += _loneliest_first(layer) if layer[0].scores else layer[::-1]
+            if not layer[0].scores:
+                ranked += layer[::-1]
+            else:  # a race promotes only a few, which by crowding would always be the ends of the front
+                ranked += _loneliest_first(layer) if budget == 1 else sorted(layer, key=_lot)
         ranked += sorted((trial for trial in rung if trial.is_finite and trial.violation), key=rank)
     return ranked + [trial for trial in trials if not trial.is_finite]
 
@@ -72,5 +75,9 @@ def _loneliest_first(layer: Sequence[Trial]) -> list[Trial]:
         order = np.argsort(scores, kind="stable")
         crowding[order[1:-1]] += (scores[order[2:]] - scores[order[:-2]]) / (np.ptp(scores) or 1)
         crowding[order[[0, -1]]] = np.inf
-    lots = [zlib.crc32(trial.text.encode()) for trial in layer]  # or ties would favour one objective
-    return [layer[at] for at in np.lexsort((lots, -crowding))]
+    return [layer[at] for at in np.lexsort(([_lot(trial) for trial in layer], -crowding))]
+
+
+def _lot(trial: Trial) -> int:
+    """An order that favours no objective."""
+    return zlib.crc32(trial.text.encode())

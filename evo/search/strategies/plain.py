@@ -1,7 +1,7 @@
 """No search."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from evo.search.strategy import Strategy, Turn
 from evo.search.trials import Candidate, Trial
@@ -9,6 +9,8 @@ from evo.search.trials import Candidate, Trial
 
 class Plain(Strategy[Any]):
     """One generation, of the space's plain genome."""
+
+    ignores: ClassVar[frozenset[str]] = frozenset({"population", "rungs", "reduction", "lag", "noisy"})
 
     def start(self) -> Any:
         return {}
