@@ -3,6 +3,7 @@
 import copy
 import json
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -19,6 +20,7 @@ from evo.search.strategies import STRATEGIES, find_strategy
 from evo.search.strategy import Turn
 from evo.search.trials import Candidate, Trial
 from evo_core.bundle import Bundle
+from evo_core.errors import UserError
 from evo_core.families.objective import ObjectiveFamily
 from evo_core.families.serving import Caught
 from evo_core.space.interface import with_defaults
@@ -79,6 +81,10 @@ def scored(candidates, generation, scores, budgets=(1.0,)):
 def test_a_strategy_is_pure_and_goes_on_alike_from_its_json(method, space, scores, budgets):
     strategy = find_strategy(SPACES[space], SearchSettings(method=method, population=6), 0)
     state, numbers = strategy.start(), set()
+    if (method, space) == ("pbt", "bare"):
+        with pytest.raises(UserError, match="real-valued genes"):
+            strategy.ask(state, Turn(0))
+        return
     for generation in range(3):
         stored, turn = json.dumps(strategy.dump(state)), Turn(generation)
         candidates = strategy.ask(state, turn)
@@ -101,6 +107,32 @@ def test_a_strategy_opens_with_the_initial_genomes_and_copes_with_a_lag(method):
     first = strategy.ask(strategy.start(), Turn(0, initial))
     second = strategy.ask(strategy.start(), Turn(1, pending=first))
     assert first[:2] == initial and len({each.text for each in first + second}) == 12
+
+
+@pytest.mark.parametrize("scores", ["one", "two"])
+def test_a_strategy_breeds_from_feasible_trials_before_better_ones(method, scores):
+    space, rng = SPACES["model"], np.random.default_rng(0)
+    strategy = find_strategy(space, SearchSettings(method=method, population=24), 0)
+    trials = [
+        Trial(
+            genome, text, x := genome.x, 1.0, at, 1, (), (x, x) * (scores == "two"), None, {"least": 0.5 - x}
+        )
+        for at, (genome, text, *_) in enumerate(strategy.samples(24, rng), 1)
+    ]
+    children = strategy.ask(strategy.tell(strategy.start(), trials), Turn(1))
+    feasible = [trial.genome.x for trial in trials if trial.is_feasible]
+    if method == "random":
+        assert children[0].genome.x == min(feasible)
+    else:
+        assert sum(child.genome.x > 0.3 for child in children) >= 12 > len(feasible)
+
+
+def test_the_order_of_the_objectives_does_not_matter():
+    for budget in (0.5, 1.0):
+        trials = [Trial(None, str(n), 0.0, budget, scores=(n, 1 / n)) for n in range(1, 30)]
+        swapped = [replace(trial, scores=trial.scores[::-1]) for trial in trials]
+        orders = [[t.text for t in best_first(each, SPACES["model"])] for each in (trials, swapped)]
+        assert orders[0] == orders[1]
 
 
 def test_a_strategy_s_state_stays_bounded(method):
