@@ -160,7 +160,7 @@ class CausalNet(BaseEstimator):  # type: ignore[misc]
                 f"`settings` cannot hold the family {family!r}: this estimator is of the family {FAMILY!r}. "
                 f"Use evo.run with RunConfig(family={family!r})."
             )
-        backend = "ray" if self.address else self.backend
+        backend = "ray" if self.address or (self.workers or 1) > 1 else self.backend
         own = {
             "preset": self.preset,
             "seed": self._seed(),
