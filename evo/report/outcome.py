@@ -11,7 +11,7 @@ from evo_core.plots import Cell, Plot, Table
 SHOWN_ELSEWHERE = ("headline", "importances", "held_rows", "refit", "validated")
 KEYS = {
     "holdouts": {"kind", "column", "rows", "test", "baseline"},
-    "ensemble": {"weight", "learner", "words"},
+    "ensemble": {"weight", "learner", "architecture"},
     "features": {"formula", "gain"},
 }
 MOST_FEATURES = 100
@@ -54,7 +54,7 @@ def holdouts(result: RunResult) -> list[Plot]:
 def members(result: RunResult) -> list[Plot]:
     """Return a table of the ensemble's members."""
     rows: list[list[Cell]] = [
-        [f"{member['weight']:.1%}", member["learner"], member["words"]]
+        [f"{member['weight']:.1%}", member["learner"], member["architecture"]]
         for member in _listed(result, "ensemble")
     ]
     return [Table("Members of the ensemble", ["weight", "learner", "what it is"], rows)] if rows else []

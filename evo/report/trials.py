@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 from pydantic_core import to_json
 
-from evo.report.genes import MOST_GENES, Gene, importances, varied_genes
+from evo.report.genes import LEAST_EXPLAINED, LEAST_TRIALS, MOST_GENES, Gene, importances, varied_genes
 from evo.report.privacy import gist
 from evo.report.search import LOSS
 from evo.search.result import Found
@@ -19,8 +19,6 @@ from evo_core.plots import Axis, Bars, Cell, Chart, Choice, Facts, Plot, Series,
 MOST_DOTS = 1000  # in a chart, and for the forest
 MOST_GENE_DOTS = 300
 MOST_BARS, MOST_GENE_CHARTS, MOST_CAUSES, MOST_SCORES = 12, 30, 20, 5
-LEAST_TRIALS = 20  # to tell which genes mattered
-LEAST_EXPLAINED = 0.1
 
 
 def losses(trials: Sequence[Trial]) -> list[Plot]:

@@ -6,7 +6,7 @@ from html.parser import HTMLParser
 from xml.etree.ElementTree import TreeBuilder
 
 from evo import RunConfig, run
-from evo.config.documents import merged
+from evo.config.settings import layered
 from evo.report import assets, render_report
 from evo.storage.store import open_store
 
@@ -17,8 +17,8 @@ QUICK = {
 
 
 def quick_run(folder, data, preset="paper", frame=None, **sections):
-    usual = {"model": QUICK[preset], "search": {"generations": 3, "population": 4}}
-    config = RunConfig(data=data, preset=preset, execution={"backend": "local"}, **merged(usual, sections))
+    usual = {"preset": preset, "model": QUICK[preset], "search": {"generations": 3, "population": 4}}
+    config = RunConfig(data=data, execution={"backend": "local"}, **layered(usual, sections))
     return run(config, folder, data=frame)
 
 

@@ -159,7 +159,7 @@ def test_harder_rows_members_and_constructed_columns_are_shown_and_no_cell(folde
         "baseline": {"error": 0.7},
     }
     result["details"] |= {"holdouts": [later], "features": [{"formula": "price / area", "gain": 0.25}]}
-    result["details"]["ensemble"] = [{"weight": 0.6, "learner": "trees", "words": "80 trees"}]
+    result["details"]["ensemble"] = [{"weight": 0.6, "learner": "trees", "architecture": "80 trees"}]
     manifest["columns"] += [["remark", "text"], ["town", "9 categories: 'Secret', \"Secret's\" and 7 more"]]
     manifest["notes"] = [
         "Row 3 of column 'gone' holds 'Secret', unlike 'town', which isn't odd and can't be."
