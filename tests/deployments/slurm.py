@@ -104,6 +104,8 @@ def check(folder):
     except AssertionError:
         lines = log.read_text().splitlines() if log.exists() else ["The job did not start."]
         print(*(line for line in lines if not line.startswith("generation ")), sep="\n")
+        for file in head.file(f"ray-{job}").glob("session_2*/logs/raylet.err"):
+            print(file.read_text()[:2000])
         raise
     wait_until(lambda: not cpus_of_raylets(), 60)
     head.run("evo", *tiny_run(table, folder / "local", last), "--backend", "local")
