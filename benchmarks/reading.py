@@ -1,12 +1,13 @@
 """CPU time to read a table and to parse new rows, beside pandas and scikit-learn on the same data.
 
-python -m benchmarks.reading [--rows 1000000]
+python -m benchmarks.reading TABLE.csv --target COLUMN [--rows 300000 3000000]
 """
 
 import argparse
 import resource
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,9 +18,14 @@ from sklearn.compose import make_column_transformer
 from sklearn.preprocessing import OrdinalEncoder
 
 from evo_core.data.inference import infer_schema
-from evo_core.data.parse import parse_rows
+from evo_core.data.parse import parse_records, parse_rows
+from evo_core.data.preparation import split_table
+from evo_core.data.splits import SplitSettings
+from evo_core.data.task import Task
 from evo_core.io.settings import TableSettings
-from evo_core.io.sources import read_source
+from evo_core.types import Record
+
+BLOCK = 50_000  # rows
 
 
 def _seconds(work: Callable[[], object], repeats: int = 1) -> float:
@@ -42,25 +48,48 @@ def _parsing(name: str, frame: pd.DataFrame, rows: int) -> None:
         work()
     ours, theirs = (1000 * _seconds(work, 30 if rows == 1 else 3) for work in works)
     print(f"parse {rows:,} x {name}: {ours:.1f} ms; ColumnTransformer {theirs:.1f} ms")
+    if rows == 1:
+        record = partial(parse_records, frame[:1].to_dict("records"), features)
+        print(f"  as a record: {1000 * _seconds(record, 100):.2f} ms")
+
+
+def _preparing(path: Path, target: str) -> str:
+    """In a process of its own, so that the peak of memory is this table's."""
+    task = Task(TableSettings(source=str(path), target=target), SplitSettings(), Record(), 0)
+    ours = _seconds(lambda: split_table(task))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    return f"{ours:.1f} s, {peak:.2f} GB; read_csv {_seconds(lambda: pd.read_csv(path)):.1f} s"
+
+
+def _write_like(table: pd.DataFrame, rows: int, path: Path) -> None:
+    """Each column is drawn on its own, since whole rows would come back as copies."""
+    rng = np.random.default_rng(0)
+    for start in range(0, rows, BLOCK):
+        block = {
+            name: cells.array[rng.integers(0, len(table), min(BLOCK, rows - start))]
+            for name, cells in table.items()
+        }
+        pd.DataFrame(block).to_csv(path, mode="a", header=not start, index=False)
 
 
 def main() -> None:
     """Print each time beside its peer's."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=1_000_000, help="of the CSV file")
-    rows, rng = parser.parse_args().rows, np.random.default_rng(0)
+    parser.add_argument("table", help="a CSV file, whose cells are drawn to make larger ones")
+    parser.add_argument("--target", required=True)
+    parser.add_argument("--rows", type=int, nargs="+", default=[300_000, 3_000_000])
+    options, rng = parser.parse_args(), np.random.default_rng(0)
     mixed = _numbers(100_000, 14).assign(**{f"c{k}": rng.choice(list("abcdefg"), 100_000) for k in range(6)})
     _parsing("20 mixed columns", mixed, 1)
     _parsing("20 mixed columns", mixed, len(mixed))
     _parsing("1,900 numeric columns", _numbers(50, 1900), 1)
-    with TemporaryDirectory() as folder:
-        header, block = _numbers(10_000, 50).to_csv(index=False).split("\n", 1)
-        with (path := Path(folder) / "table.csv").open("w") as file:
-            file.writelines([header + "\n", *[block] * (rows // 10_000)])
-        ours = _seconds(lambda: infer_schema(read_source(str(path), TableSettings()), TableSettings()))
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-        theirs = _seconds(lambda: pd.read_csv(path))
-    print(f"read and infer {rows:,} x 50 numbers: {ours:.1f} s, {peak:.1f} GB; read_csv {theirs:.1f} s")
+    table = pd.read_csv(options.table, dtype=str)
+    for rows in options.rows:
+        with TemporaryDirectory() as folder, ProcessPoolExecutor(max_tasks_per_child=1) as pool:
+            _write_like(table, rows, path := Path(folder) / "table.csv")
+            print(
+                f"prepare {rows:,} x {table.shape[1]}: {pool.submit(_preparing, path, options.target).result()}"
+            )
 
 
 if __name__ == "__main__":

@@ -90,9 +90,6 @@ class EncodedSchema:
 def with_indicators(rows: Floats, watched: Indices, fill: Floats | float = 0.0) -> Floats:
     """Fill in missing values, and append indicators that are 1 where a value was missing.
 
-    Returns:
-        (..., units + indicators)
-
     >>> with_indicators(np.array([[2.0, np.nan], [3.0, 4.0]]), np.array([1])).tolist()
     [[2.0, 0.0, 1.0], [3.0, 4.0, 0.0]]
     """

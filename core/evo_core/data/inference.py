@@ -194,11 +194,7 @@ class _Source:
 
 
 def read_weights(cells: Cells) -> Floats:
-    """A column of row weights, (rows,).
-
-    Raises:
-        UserError: If one is missing, negative, infinite or no number.
-    """
+    """A column of row weights, (rows,)."""
     reading = read_quantities(cells, surely=True)
     if (bad := ~(np.isfinite(reading.values) & (reading.values >= 0)) | reading.column.is_date).any():
         raise UserError(

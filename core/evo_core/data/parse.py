@@ -35,10 +35,7 @@ _ADD_COLUMNS = "Add an empty column where the values are unknown."
 def parse_rows(
     frame: pd.DataFrame, columns: Sequence[Column], strict: bool = True
 ) -> tuple[Floats, list[str]]:
-    """Read new rows.
-
-    Returns:
-        The values, (rows, columns), and notes for the user.
+    """The values of new rows, (rows, columns), and notes for the user.
 
     Example:
         >>> mass = Column(name="mass", kind="numeric", unit="g", decimal=",")

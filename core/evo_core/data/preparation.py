@@ -27,12 +27,7 @@ FEWEST_GROUPS = 10  # joining the groups that share a copy must leave this many,
 
 
 def split_table(task: TableTask, given: object = None, *, keep_columns: bool = False) -> tuple[Table, Fold]:
-    """Read a run's table and set its test rows aside.
-
-    Returns:
-        The table, with `data.blank` applied, and its rows for the search (`train`) and the test
-        (`validation`). The rows of `split.test_source` come last.
-    """
+    """A run's table, with its rows for the search and for the test. Those of a test file come last."""
     table = _with_copies(given if isinstance(given, Table) else _read(task, given, keep_columns), task)
     split = task.split
     if split.test_source is None:
@@ -90,7 +85,8 @@ def _read(task: TableTask, given: object, keep_columns: bool) -> Table:
             Fix("fill missing values instead", "data.task", ("completion",)),
         )
     aside = [name for name in (task.split.group, task.split.time) if name]
-    return infer_schema(frame, data, aside=aside, time=task.split.time, keep_columns=keep_columns)
+    time = None if keep_columns else task.split.time  # a date is no pixel
+    return infer_schema(frame, data, aside=aside, time=time, keep_columns=keep_columns)
 
 
 def _noted(table: Table, *notes: str) -> Table:

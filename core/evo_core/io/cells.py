@@ -145,7 +145,7 @@ class Cells:
 
     def row_of(self, rows: Mask) -> str:
         """Words for the first of some rows. A note goes into the model, so it must not quote the cell."""
-        return f"row {self.series.index[rows.argmax()] + 1}"
+        return f"row {self.series.index[int(rows.argmax())] + 1}"
 
     def point_at(self, rows: Mask) -> str:
         """Words for the first of some cells, to start an error message with."""

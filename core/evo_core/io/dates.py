@@ -109,11 +109,7 @@ def split_date(text: str) -> Date | None:
 def find_order(
     name: str, texts: Sequence[str], dates: Sequence[Date | None], usual: bool | None
 ) -> bool | None:
-    """Whether the day comes first: the order under which more cells are dates, or else the usual one.
-
-    Raises:
-        UserError: If nothing tells, and it matters.
-    """
+    """Whether the day comes first: the order under which more cells are dates, or else the usual one."""
     unordered = [(text, date) for text, date in zip(texts, dates, strict=True) if date and date.is_unordered]
     if lead := sum((date.day > 12) - (date.month > 12) for _, date in unordered):
         return lead > 0

@@ -67,10 +67,7 @@ def read_source(
     targets: Sequence[str] = (),
     like: ReadOptions | None = None,
 ) -> pd.DataFrame:
-    """Read a table.
-
-    Returns:
-        The cells. Those of text files and workbooks stay text, exactly as they were spelt.
+    """A table's cells. Those of text files and workbooks stay text, exactly as they were spelt.
 
     Example:
         >>> read_source("generator:wiering:40", ReadOptions()).shape
