@@ -4,6 +4,7 @@ python -m benchmarks.reading TABLE.csv --target COLUMN [--rows 300000 3000000]
 """
 
 import argparse
+import json
 import resource
 import time
 from collections.abc import Callable
@@ -49,7 +50,7 @@ def _parsing(name: str, frame: pd.DataFrame, rows: int) -> None:
     ours, theirs = (1000 * _seconds(work, 30 if rows == 1 else 3) for work in works)
     print(f"parse {rows:,} x {name}: {ours:.1f} ms; ColumnTransformer {theirs:.1f} ms")
     if rows == 1:
-        record = partial(parse_records, frame[:1].to_dict("records"), features)
+        record = partial(parse_records, json.loads(frame[:1].to_json(orient="records")), features)
         print(f"  as a record: {1000 * _seconds(record, 100):.2f} ms")
 
 
@@ -87,9 +88,8 @@ def main() -> None:
     for rows in options.rows:
         with TemporaryDirectory() as folder, ProcessPoolExecutor(max_tasks_per_child=1) as pool:
             _write_like(table, rows, path := Path(folder) / "table.csv")
-            print(
-                f"prepare {rows:,} x {table.shape[1]}: {pool.submit(_preparing, path, options.target).result()}"
-            )
+            figures = pool.submit(_preparing, path, options.target).result()
+        print(f"prepare {rows:,} x {table.shape[1]}: {figures}")
 
 
 if __name__ == "__main__":

@@ -76,7 +76,8 @@ def fill_holes(frame: pd.DataFrame, columns: Sequence[Column], values: Floats) -
             fillings = _dates(cells, column, known, possible_values(column, guesses[gaps]))
         else:
             fillings = _numbers(cells, column, possible_values(column, guesses[gaps]))
-        filled.isetitem(position, _put(frame.iloc[:, position], gaps, fillings).set_axis(frame.index))
+        whole = _put(frame.iloc[:, position], gaps, fillings).set_axis(frame.index)
+        filled.isetitem(position, whole)  # type: ignore[arg-type]  # a bare array would lose the dtype object
     return filled
 
 

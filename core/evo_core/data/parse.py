@@ -80,7 +80,7 @@ def parse_records(records: Records, columns: Sequence[Column]) -> tuple[Floats, 
         if is_bare and all(
             type(cell) is float or (type(cell) is int and abs(cell) < 2**63) for cell in cells
         ):
-            values[:, index] = cells
+            values[:, index] = np.array(cells, float)
         elif (read := _read_few(cells, column, _NO_FILE, notes)) is not None:
             values[:, index] = read
         elif not column.constant:

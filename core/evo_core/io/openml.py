@@ -75,9 +75,8 @@ def _download(url: str, path: Path) -> None:
     if not url.startswith(("https://", "http://")):
         raise ValueError(f"{url!r} is no web address")
     with urlopen(Request(url, headers={"Accept-Encoding": "gzip"}), timeout=TIMEOUT) as reply:
-        copy_within_limit(
-            gzip.GzipFile(fileobj=reply) if reply.headers["Content-Encoding"] == "gzip" else reply, path
-        )
+        stream: Any = gzip.GzipFile(fileobj=reply) if reply.headers["Content-Encoding"] == "gzip" else reply
+        copy_within_limit(stream, path)
 
 
 def _description(folder: Path) -> dict[str, Any]:
