@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any, cast
 
 from evo.config.documents import Document, merged
-from evo.config.settings import ExecutionSettings, RunConfig, SearchSettings
+from evo.config.settings import ExecutionSettings, RunConfig
 from evo.running.start import prepare
+from evo.search.settings import SearchSettings
 from evo.service import archives, limits
 from evo.service.limits import check_limit
 from evo.service.tables import read_table, reading, table_work

@@ -1,7 +1,7 @@
 """How a run would read a table, for a user to check and correct before it starts."""
 
+import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, cast
@@ -22,7 +22,7 @@ from evo_core.data.schema import Schema
 from evo_core.data.screening import reason_to_ignore
 from evo_core.errors import UserError
 from evo_core.io.cells import Origin, cells_at
-from evo_core.io.names import resolve, unique_names
+from evo_core.io.names import find_name, unique_names
 from evo_core.io.settings import Kind, ReadOptions, TableSettings
 from evo_core.io.sources import default_targets, is_named
 from evo_core.tabular.metrics import NAMES
@@ -36,6 +36,7 @@ class _Found:
 
     frame: pd.DataFrame = field(default_factory=pd.DataFrame)
     meanings: dict[str, str] = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)  # why
     notes: Sequence[str] = ()
     schema: Schema | None = None
 
@@ -47,6 +48,7 @@ class _Found:
             Column(
                 name=name,
                 understood_as=self.meanings.get(name),
+                left_out_because=self.left_out.get(name),
                 examples=_examples(self.frame.iloc[:200, at]),
             )
             for at, name in enumerate(self.names())
@@ -115,10 +117,9 @@ def _fitted(section: Document, names: Sequence[str], absent: list[str]) -> Docum
     """The section without the columns that are not among `names`, which go to `absent`."""
 
     def is_there(name: object) -> bool:
-        with suppress(UserError):
-            return bool(resolve([str(name)], names, ""))
-        absent.append(str(name))
-        return False
+        if (found := find_name(str(name), names)) is None:
+            absent.append(str(name))
+        return found is not None
 
     fitted = {key: value for key, value in section.items() if key not in NAMING_COLUMNS}
     for key in filter(section.get, NAMING_COLUMNS):
@@ -162,7 +163,9 @@ def _infer(config: RunConfig, found: _Found, *, may_lack_actions: bool = False) 
     if not data.target and data.task != "completion":  # this works before a target is chosen, too
         data = data.model_copy(update={"target": default_targets(str(data.source), found.frame)})
     aside = [name for key in ("group", "time") if (name := getattr(config.split, key, None))]
-    found.schema = infer_schema(found.frame, data, aside=aside).schema
+    found.schema = infer_schema(
+        found.frame, data, aside=aside, time=getattr(config.split, "time", None)
+    ).schema
     found.meanings, found.notes = dict(describe(found.schema)), found.schema.notes
     return None
 
@@ -193,6 +196,8 @@ def _kinds(config: RunConfig, found: _Found) -> dict[str, Kind]:
                 kinds[name] = data.types.get(name, "numeric")
                 found.meanings |= {name: "unclear"} if has_failed and name not in data.drop else {}
                 continue
+            if name not in data.drop and (reason := reason_to_ignore(feature, name in data.types)):
+                found.left_out[name] = re.sub(r" \([^(]*`.*", "", reason)  # the notes give the advice
             if not reason_to_ignore(feature, chosen=True):
                 kinds[name] = feature.column.kind
             if has_failed and name not in data.drop and not reason_to_ignore(feature, name in data.types):

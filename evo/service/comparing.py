@@ -3,13 +3,14 @@
 from collections.abc import Hashable, Sequence
 
 from evo.report import plot_json
-from evo.running.folder import TEST, RunFolder
+from evo.running.folder import RunFolder
 from evo.running.inspection import RunStatus
-from evo.service.describing import describe, details, document_of
+from evo.service import scores
+from evo.service.describing import describe
 from evo.service.folders import ServedFolder
+from evo.service.inspecting import details
 from evo.service.schemas import Comparison, Run
-from evo_core.errors import UserError, listed
-from evo_core.io.sources import is_named
+from evo_core.errors import UserError, listed, quoted
 from evo_core.plots import Axis, Chart, Series
 
 
@@ -19,17 +20,20 @@ def compare(folders: Sequence[ServedFolder]) -> Comparison:
         raise UserError(f"Only runs compare, and {listed(sweeps)} is a sweep. Compare its cells.")
     labels = [f"{place}. {run.name}" for place, run in enumerate(runs, 1)]
     facts = [details(folder) for folder in folders]
+    classes = [*map(_classes, folders)]
     differences: dict[str, Sequence[Hashable]] = {
         "Their test rows differ, so their test scores do not compare": [*map(_test_rows, folders)],
         "They predict different columns": [tuple(run.target) or None for run in runs],
+        f"They score different things ({', '.join(dict.fromkeys(filter(None, classes)))})": classes,
         "They weigh their rows differently": [str(each.settings.get("data.weight")) for each in facts],
-        "They search by different measures, so their fitness does not compare": [
-            (run.family, str(each.settings.get("preset")), str(each.settings.get("model.metric")))
-            if each.settings
-            else None
-            for run, each in zip(runs, facts, strict=True)
-        ],
     }
+    scores_compare = not any(map(_groups, differences.values()))
+    differences["They search by different measures, so their fitness does not compare"] = [
+        (run.family, str(each.settings.get("preset")), str(each.settings.get("model.metric")))
+        if each.settings
+        else None
+        for run, each in zip(runs, facts, strict=True)
+    ]
     cautions = [f"{what}: {groups}." for what, keys in differences.items() if (groups := _groups(keys))]
     series = [line for each in zip(labels, folders, runs, strict=True) if (line := _course(*each))]
     chart = Chart(
@@ -39,22 +43,25 @@ def compare(folders: Sequence[ServedFolder]) -> Comparison:
         series,
         caption="Lower is better. It is measured without the test rows.",
     )
-    return Comparison(runs=runs, details=facts, cautions=cautions, plots=[plot_json(chart)] if series else [])
+    return Comparison(
+        runs=runs,
+        details=facts,
+        cautions=cautions,
+        scores_compare=scores_compare,
+        plots=[plot_json(chart)] if series else [],
+    )
 
 
 def _test_rows(folder: ServedFolder) -> Hashable:
-    """Equal for runs that are tested on the same rows, whichever columns they use."""
-    stored = RunFolder(folder.store)
-    if (manifest := stored.manifest()) is None:
+    return (manifest := RunFolder(folder.store).manifest()) and scores.test_rows(folder, manifest)
+
+
+def _classes(folder: ServedFolder) -> str | None:
+    if not folder.result or not folder.result.test:
         return None
-    document = document_of(folder, folder.standing())
-    source, rows = str(document["data"].get("source")), stored.data(TEST, manifest).arrays.get("rows")
-    is_of_one_table = manifest.source_checksum or is_named(source)
-    if rows is None or not is_of_one_table or (document.get("split") or {}).get("test_source"):
-        return manifest.checksums[TEST]
-    seed = manifest.settings.get("seed") if source.startswith("generator:") else None
-    sheet = manifest.settings.get("data.sheet")
-    return manifest.source_checksum or source, str(seed), str(sheet), frozenset(rows.tolist())
+    if positive := scores.positive_of(folder.result):
+        return f"the class {quoted(positive)}"
+    return "a number" if "rmse" in folder.result.test else "all classes"
 
 
 def _groups(keys: Sequence[Hashable]) -> str:

@@ -54,6 +54,8 @@ def resume(folder: ServedFolder, generations: int | None, folders: Folders) -> N
 
 
 def rename(folder: ServedFolder, name: str) -> None:
+    if not name.strip():
+        raise UserError("A run's name cannot be blank.")
     _check_no_cell(folder)
     while True:
         seen, record = folder.record(), folder.standing()

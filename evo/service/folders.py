@@ -7,15 +7,18 @@ import secrets
 import threading
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 from pydantic import JsonValue
 
-from evo.running.folder import CONFIG, RESULT
+from evo.config.documents import Document, parse_document
+from evo.running.folder import CONFIG, MODEL, RESULT, RunFolder
 from evo.running.inspection import RunStatus
 from evo.running.journals import EVENTS
+from evo.search.result import RunResult
+from evo.service.glancing import finished_run, finished_sweep, outline
 from evo.service.limits import RefusedError
 from evo.service.schemas import ACTIVE, Kind, State, Submission
 from evo.service.trash import Trash
@@ -31,6 +34,7 @@ from evo_core.types import Record
 RECORD, LOG, TABLES = "ticket.json", "log.txt", "tables"
 LOG_TAIL = 200_000  # bytes
 CELL_MARK = ":"  # a cell's id is SWEEP:DATASET:MISSING:METHOD:REPETITION
+Stamp = tuple[tuple[str, int, int], ...]
 _changing = threading.Lock()
 
 
@@ -52,10 +56,10 @@ class RunRecord(Record):
 
 
 class ServedFolder:
-    """A run, a sweep, or a cell of the `sweep` that is given."""
+    """A run, a sweep, or a cell of the `sweep` that is given. At a `glance`, a result is taken on trust."""
 
-    def __init__(self, path: Path, sweep: "ServedFolder | None" = None) -> None:
-        self.path, self.store, self.sweep = path, open_store(path), sweep
+    def __init__(self, path: Path, sweep: "ServedFolder | None" = None, *, glance: bool = False) -> None:
+        self.path, self.store, self.sweep, self.glance = path, open_store(path), sweep, glance
         self.own = path / ".service"
 
     @property
@@ -66,10 +70,24 @@ class ServedFolder:
     def id(self) -> str:
         return CELL_MARK.join([self.sweep.id, *self.path.parts[-4:]]) if self.sweep else self.path.name
 
+    @cached_property
+    def result(self) -> RunResult | None:
+        """That of its last end, which an extension leaves in place."""
+        return RunFolder(self.store).result()
+
+    @cached_property
+    def stored_config(self) -> Document:
+        """Of a run, only its `outline`. Empty until it has begun."""
+        if (content := self.store.read(CONFIG)) is not None:
+            return outline(content)
+        return parse_document(self.store.read(SWEEP) or b"{}", SWEEP)
+
     def cell(self, name: str) -> "ServedFolder":
         return ServedFolder(self.path / "cells" / name, self)
 
     def record(self) -> RunRecord | None:
+        if not self.own.is_dir():
+            return None
         return read_record(open_store(self.own), RECORD, RunRecord, "Delete it, and resume the run.")
 
     def change(self, seen: RunRecord | None, new: RunRecord) -> bool:
@@ -92,6 +110,8 @@ class ServedFolder:
         return self.store.is_locked() and not self.is_under_way()
 
     def progress(self) -> RunStatus | SweepStatus | None:
+        if self.glance and self._at_a_glance:
+            return self._at_a_glance
         if self.store.is_locked() or not self.path.is_dir():
             return _progress(self)
         return _remembered_progress(self.path, self.stamp())
@@ -113,10 +133,11 @@ class ServedFolder:
 
     def plain_record(self, **fields: Any) -> RunRecord:
         """For a run that has none. It is not resumed unasked."""
-        facts = {"name": self.path.name, "kind": "sweep" if is_sweep(self.store) else "run", "config": None}
+        kind = "sweep" if (self.path / SWEEP).is_file() and is_sweep(self.store) else "run"
+        facts = {"name": self.path.name, "kind": kind, "config": None}
         return RunRecord(**facts | {"created": datetime.fromtimestamp(self._began_at(), UTC)} | fields)
 
-    def stamp(self) -> tuple[tuple[str, int, int], ...]:
+    def stamp(self) -> Stamp:
         """It changes whenever a resting run's files do."""
         return _stamp(str(self.path))
 
@@ -129,6 +150,15 @@ class ServedFolder:
         except FileNotFoundError:
             return ""
         return "...\n" + text.partition("\n")[2] if start else text
+
+    @cached_property
+    def _at_a_glance(self) -> RunStatus | SweepStatus | None:
+        if self.store.is_locked():
+            return None
+        if self.result and (self.path / MODEL).is_file():
+            checkpoints = self.store.child("checkpoints").names()
+            return _with_finite_scores(finished_run(self.store, self.stored_config, self.result, checkpoints))
+        return finished_sweep(self.store) if self._changed_at(RESULTS) >= self._changed_at(SWEEP) else None
 
     def _state(self) -> State:
         found = self.progress()
@@ -158,7 +188,10 @@ class ServedFolder:
 
 
 def _progress(folder: ServedFolder) -> RunStatus | SweepStatus | None:
-    found = status(folder.path) if folder.has_begun() else None
+    return _with_finite_scores(status(folder.path) if folder.has_begun() else None)
+
+
+def _with_finite_scores(found: RunStatus | SweepStatus | None) -> RunStatus | SweepStatus | None:
     if isinstance(found, RunStatus) and found.test:
         return found.model_copy(update={"test": finite(found.test)})
     return found
@@ -171,11 +204,11 @@ def _remembered_progress(path: Path, stamp: object) -> RunStatus | SweepStatus |
 
 def finite(measures: dict[str, float]) -> dict[str, float]:
     """JSON has no NaN and no infinity."""
-    return {name: value for name, value in measures.items() if math.isfinite(value)}
+    return {name: value for name, value in measures.items() if value is not None and math.isfinite(value)}
 
 
 # These two run for every folder several times a second, so they do without `pathlib` and pydantic.
-def _stamp(path: str) -> tuple[tuple[str, int, int], ...]:
+def _stamp(path: str) -> Stamp:
     stamp = []
     for folder in (path, f"{path}/.service"):
         with suppress(FileNotFoundError), os.scandir(folder) as entries:
@@ -196,7 +229,8 @@ class Folders:
         self.root, self.trash = root, Trash(root)
 
     def all(self) -> list[ServedFolder]:
-        return [folder for name in self._names() if (folder := self._named(name))]
+        """At a glance."""
+        return [folder for name in self._names() if (folder := self._named(name, glance=True))]
 
     def under_way(self) -> list[ServedFolder]:
         return [
@@ -227,8 +261,8 @@ class Folders:
             return [entry.name for entry in entries if entry.name[0] != "." and entry.name.isprintable()]
         return []
 
-    def _named(self, name: str) -> ServedFolder | None:
+    def _named(self, name: str, *, glance: bool = False) -> ServedFolder | None:
         if not os.access(path := self.root / name, os.R_OK | os.X_OK):
             return None
-        folder = ServedFolder(path)
-        return folder if (folder.own / RECORD).is_file() or folder.has_begun() else None
+        folder = ServedFolder(path, glance=glance)
+        return folder if folder.has_begun() or (folder.own / RECORD).is_file() else None

@@ -22,7 +22,7 @@ from evo.service import limits
 from evo.service.schemas import Use
 
 HEALTH = "/api/health"
-TABLE_ROUTES = ("/uploads", "/heading", *(f"/{use}" for use in get_args(Use)))
+TABLE_ROUTES = ("/uploads", "/heading", "/reasons", *(f"/{use}" for use in get_args(Use)))
 # Another site, or another port of this host, cannot add a header without a consent that we never give.
 PAGE_HEADER = "evo-page"
 INERT = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'"

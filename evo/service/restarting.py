@@ -3,13 +3,14 @@
 from pathlib import Path
 
 from evo.config.documents import Document, merged
-from evo.config.settings import RunConfig, migrated
+from evo.config.settings import RunConfig
 from evo.running.folder import RunFolder
 from evo.service.admission import SERVED_FAMILIES
 from evo.service.archives import upload_behind
 from evo.service.folders import TABLES, RunRecord, ServedFolder
 from evo.service.schemas import Submission
 from evo.service.uploads import SCHEME, Uploads
+from evo.storage.migrations.configs import upgrade_config
 from evo.sweep.methods import STRATEGIES, ready_methods
 from evo_core.io.sources import is_named
 
@@ -33,7 +34,7 @@ def submission_like(
     uploads.take_back(tables)
     if record.kind == "run":
         document = (
-            migrated(document) if record.config else _without_defaults(RunFolder(folder.store).config())
+            upgrade_config(document) if record.config else _without_defaults(RunFolder(folder.store).config())
         )
         if record.generations:
             document = merged(document, {"search": {"generations": record.generations}})

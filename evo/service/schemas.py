@@ -9,6 +9,7 @@ from evo.running.inspection import RunStatus
 from evo.sweep.status import SweepStatus
 from evo_core.errors import Fix
 from evo_core.io.settings import Kind as ColumnKind
+from evo_core.tabular.reasons import Reason
 from evo_core.types import Record
 
 Kind = Literal["run", "sweep"]
@@ -25,7 +26,15 @@ FileName = Literal[
 ]
 Action = Literal["stop", "resume", "extend", "retry", "rename", "restart", "delete"]
 Use = Literal[
-    "predictions", "intervals", "evaluation", "explanations", "imputations", "features", "masks", "onnx"
+    "predictions",
+    "intervals",
+    "evaluation",
+    "explanations",
+    "imputations",
+    "features",
+    "masks",
+    "onnx",
+    "drift",
 ]
 ACTIVE: tuple[State, ...] = ("waiting", "running", "stopping")
 
@@ -43,6 +52,7 @@ class Upload(Record):
 class Column(Record):
     name: str
     understood_as: str | None = Field(description="Null for a column that is left out.")
+    left_out_because: str | None = Field(None, description="Only in a preview.")
     examples: list[str]
 
 
@@ -77,11 +87,20 @@ class Submission(Record):
 
 
 class Renaming(Record):
-    name: str = Field(max_length=200, pattern=r"\S")
+    name: str = Field(max_length=200)
 
 
 class Extension(Record):
     generations: int | None = Field(None, ge=1, description="Extend a run to so many in all.")
+
+
+class Holdout(Record):
+    kind: str = Field(
+        description="`entities`: rows whose value in `column` is new; `later`: the latest by it."
+    )
+    column: str | None = Field(None, description="Null for a sweep, as is `rows`.")
+    rows: int | None = None
+    test: dict[str, float]
 
 
 class Score(Record):
@@ -89,6 +108,10 @@ class Score(Record):
     value: float
     low: float | None = Field(None, description="The ends of a 95% interval, if there is one.")
     high: float | None = None
+    is_maximised: bool | None = Field(None, description="Null if only a user's own family could tell.")
+    positive: str | None = Field(None, description="The class that it is of, if it depends on one.")
+    holdouts: list[Holdout] = Field([], description="The measures on rows that are harder than random ones.")
+    method: str | None = Field(None, description="Of a sweep: the best method, whose mean this is.")
 
 
 class Run(Record):
@@ -104,7 +127,8 @@ class Run(Record):
     table: str = Field("", description="The name of its data; for a sweep, of all its data.")
     target: list[str] = Field(default_factory=list)
     family: str = ""
-    score: Score | None = Field(None, description="The leading test measure of a finished run.")
+    score: Score | None = Field(None, description="The leading test measure, once there is a model.")
+    league: str | None = Field(None, description="Equal for runs whose scores compare.")
     sweep: str | None = Field(None, description="For a sweep's cell, the sweep's id.")
 
 
@@ -119,16 +143,27 @@ class Measure(Record):
     name: str
     test: float
     baseline: float | None
-    is_maximised: bool
+    is_maximised: bool | None
+
+
+class Member(Record):
+    weight: float
+    learner: str
+    words: str
 
 
 class Details(Record):
     ending: str | None = Field(None, description="Why the run ended.")
     model_generation: int | None = Field(None, description="The generation that `model.npz` is from.")
+    model_choice: str | None = Field(None, description="After an extension, why that model is in use.")
     uses: list[Use] = Field([], description="The routes that work with its model.")
     measures: list[Measure] = Field(default_factory=list)
     decision: dict[str, JsonValue] = Field({}, description="With two classes: the threshold and its effect.")
     held_rows: int = Field(0, description="How many encoded training rows its model holds.")
+    members: list[Member] = Field([], description="Of its ensemble.")
+    features: list[dict[str, JsonValue]] = Field(
+        [], description="Each constructed column's `formula` and `gain`."
+    )
     settings: dict[str, JsonValue] = Field({}, description="By dotted key.")
     columns: list[tuple[str, str]] = Field([], description="Each column's name, and how it was read.")
     notes: list[str] = Field(default_factory=list)
@@ -143,6 +178,7 @@ class Cell(Record):
     state: str
     cause: str | None
     test: dict[str, float]
+    score: Score | None
 
 
 class Trials(Record):
@@ -155,6 +191,7 @@ class Comparison(Record):
     runs: list[Run]
     details: list[Details]
     cautions: list[str] = Field(description="Why the runs' scores do not compare.")
+    scores_compare: bool = Field(description="Whether their test scores do.")
     plots: list[JsonValue]
 
 
@@ -163,8 +200,34 @@ class Evaluation(Record):
     notes: list[str]
 
 
+class Drift(Record):
+    column: str
+    drifted: bool
+    distance: float | None = Field(description="From 0, for none, to 1.")
+    p_value: float | None
+    change: str = Field(description="In words.")
+
+
+class RowReason(Reason):
+    row: int = Field(description="Its place in the table, from 1.")
+    id: str | None
+
+
+class Reasons(Record):
+    rows: list[RowReason]
+    notes: list[str]
+
+
+class OnnxInput(Record):
+    name: str
+    type: str
+    unit: str
+    meaning: str
+
+
 class Heading(Record):
     rows: int
     columns: list[str]
     has_targets: bool = Field(description="Whether the model can be evaluated on it.")
     sheets: list[str]
+    drift: list[Drift] | None = Field(description="Null if the model cannot tell it of this table.")

@@ -3,28 +3,30 @@
 import io
 import re
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
+from hashlib import file_digest
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 from typing import Any
 from zipfile import ZipFile
 
 import pandas as pd
+from pydantic_core import from_json
 
-from evo.running.folder import MODEL, REMAKE
+from evo.running.folder import MODEL, REMAKE, RunFolder
 from evo.running.model_file import model_from_bytes
 from evo.service import archives, limits
-from evo.service.folders import ServedFolder, finite
+from evo.service.folders import ServedFolder
 from evo.service.limits import RefusedError
-from evo.service.schemas import Heading, Measure, Use
-from evo.service.tables import reading, sheets_of, within_limit
+from evo.service.schemas import Drift, Heading, RowReason, Use
+from evo.service.tables import reading, within_limit
 from evo.service.uploads import PICTURES
 from evo_core.data.output import to_csv
-from evo_core.errors import UserError
+from evo_core.errors import UserError, counted
 from evo_core.families.interface import Model
-from evo_core.families.registry import find_family
+from evo_core.io.frames import Records, as_records
 from evo_core.io.names import loose_name, resolve, unique_names
 from evo_core.io.settings import ReadOptions
 from evo_core.tabular.model import TableModel
@@ -42,7 +44,7 @@ def _stored(folder: ServedFolder) -> tuple[str, Model]:
         raise RefusedError(409, "There is no model yet. A run has one once it has finished.") from None
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=4)
 def _loaded(path: Path, changed_at: int) -> tuple[str, Model]:
     return model_from_bytes(path.read_bytes(), MODEL, REMAKE)
 
@@ -66,6 +68,7 @@ def uses_of(folder: ServedFolder) -> list[Use]:
         "imputations": family == "causal" or (family == "carving" and not predicts),
         "features": hasattr(model, "transform"),
         "masks": model.writes_files,
+        "drift": "drift" in abilities,
         "onnx": why_not(model) is None,
     }
     return [use for use, is_possible in can.items() if is_possible]
@@ -75,16 +78,6 @@ def method(model: Model, name: str) -> Any:
     if not hasattr(model, name):
         raise UserError(f"A model of this family has no `{name}`.")
     return getattr(model, name)
-
-
-def measures(family: str, test: Mapping[str, float], baseline: Mapping[str, float]) -> list[Measure]:
-    maximised, known = set[str](), finite(dict(baseline))
-    with suppress(UserError):
-        maximised = set(find_family(family).maximised)
-    return [
-        Measure(name=name, test=value, baseline=known.get(name), is_maximised=name in maximised)
-        for name, value in finite(dict(test)).items()
-    ]
 
 
 @contextmanager
@@ -111,20 +104,66 @@ def rows_of(model: Model, path: Path, filename: str, options: ReadOptions) -> It
             yield rows
 
 
-def heading(model: Model, rows: pd.DataFrame, path: Path) -> Heading:
-    names, schema = unique_names(rows.columns)[0], getattr(model, "schema", None)
+def records_of(model: Model, text: bytes) -> Records:
+    if model.writes_files:  # a record would name a file on this machine
+        raise RefusedError(409, "This model labels images. Send one, or a zip of them.")
+    try:
+        records = from_json(text)
+    except ValueError as error:
+        raise UserError(f"The request is not valid JSON: {error}.") from None
+    if not records or (records := as_records(records)) is None:
+        raise UserError('Send one record or a list of them, such as [{"age": 41, "smoker": "no"}].')
+    # In a table, each record has the keys of all.
+    cells = len(records) * len(set().union(*records))
+    limits.check_limit("The number of cells in the table", cells, limits.TABLE_CELLS)
+    return records
+
+
+def heading(model: Model, rows: pd.DataFrame, sheets: list[str]) -> Heading:
+    names, schema, moved = unique_names(rows.columns)[0], getattr(model, "schema", None), None
     targets = {loose_name(column.name) for column in schema.targets} if schema else set()
     has_targets = bool(targets) and targets <= set(map(loose_name, names))
-    return Heading(rows=len(rows), columns=names, has_targets=has_targets, sheets=sheets_of(str(path)))
+    with suppress(UserError):  # the model keeps no summaries, or predicting will tell what is wrong
+        moved = drift(model, rows)
+    return Heading(rows=len(rows), columns=names, has_targets=has_targets, sheets=sheets, drift=moved)
+
+
+def drift(model: Model, rows: pd.DataFrame) -> list[Drift]:
+    found = method(model, "drift")(rows).reset_index()[list(Drift.model_fields)]
+    return [Drift(**record) for record in found.astype(object).where(found.notna(), None).to_dict("records")]
+
+
+def reasons(
+    model: Model, rows: pd.DataFrame, first: int, count: int, id_column: str | None
+) -> list[RowReason]:
+    if (some := rows.iloc[first - 1 : first - 1 + count]).empty:
+        raise UserError(f"The table has only {counted(len(rows), 'row')}.")
+    found = method(model, "reasons")(some, method(model, "explain")(some))
+    ids = _columns(some, [id_column]).iloc[:, 0] if id_column else [None] * len(some)
+    return [
+        RowReason(row=first + at, id=None if pd.isna(name) or name == "" else str(name), **dict(reason))
+        for at, (name, reason) in enumerate(zip(ids, found, strict=True))
+    ]
+
+
+def is_training_file(folder: ServedFolder, path: Path) -> bool:
+    manifest = RunFolder(folder.store).manifest()
+    with path.open("rb") as file:
+        return manifest is not None and manifest.source_checksum == file_digest(file, "sha256").hexdigest()
 
 
 def with_ids(answers: pd.DataFrame, rows: pd.DataFrame, ids: list[str]) -> pd.DataFrame:
-    """The answers after those columns of their rows, spelt as they came."""
-    names = unique_names(rows.columns)[0]
-    chosen = rows.iloc[:, [names.index(name) for name in resolve(ids, names, "id")]]
-    joined = pd.concat([chosen.reset_index(drop=True), answers.reset_index(drop=True)], axis=1)
+    """The answers after those columns of their rows, spelt as they came. The answers keep their names."""
+    chosen, taken = _columns(rows, ids).reset_index(drop=True), set(answers.columns)
+    chosen.columns = pd.Index([f"{name} (given)" if name in taken else name for name in chosen.columns])
+    joined = pd.concat([chosen, answers.reset_index(drop=True)], axis=1)
     joined.attrs = answers.attrs
     return joined
+
+
+def _columns(rows: pd.DataFrame, asked: list[str]) -> pd.DataFrame:
+    names = unique_names(rows.columns)[0]
+    return rows.iloc[:, [names.index(name) for name in resolve(asked, names, "id")]]
 
 
 def masks(model: Model, rows: pd.DataFrame) -> bytes:

@@ -61,9 +61,10 @@ export function turns() {
 export const nameOf = (response) => decodeURIComponent(response.headers.get("Content-Disposition").split("UTF-8''")[1]);
 
 /** The first rows of a CSV that the service wrote. */
-export function parseCsv(text, most) {
-  const rows = [[]];
-  for (const [, quoted, plain, end] of text.matchAll(/(?:"((?:[^"]|"")*)"|([^,\n]*))(,|\n)/gy)) {
+export function parseCsv(text, separator, most) {
+  const [rows, mark] = [[[]], `\\u${separator.charCodeAt(0).toString(16).padStart(4, "0")}`];
+  const cell = new RegExp(`(?:"((?:[^"]|"")*)"|([^${mark}\\n]*))(${mark}|\\n)`, "gy");
+  for (const [, quoted, plain, end] of text.matchAll(cell)) {
     rows.at(-1).push(plain ?? quoted.replaceAll('""', '"'));
     if (end === "\n" && rows.push([]) > most) break;
   }

@@ -2,7 +2,6 @@
 
 import { byId, make, offer } from "./tools.js";
 
-const TYPES = [["", "worked out"], ["numeric", "number or date"], ["categorical", "category"]];
 const listOf = (value) => [value ?? []].flat();
 const toggled = (list, name, isIn) => [...listOf(list).filter((each) => each !== name), ...(isIn ? [name] : [])];
 
@@ -21,7 +20,7 @@ export function showColumns(preview, data, onChange) {
   offer(byId("target"), [["", "choose one"], ...several, ...places, ["none", "none: learn the columns themselves"]], chosen);
   byId("target").onchange = edit(({ value }) => {
     data.target = value === "several" ? targets : listOf(names[value]);
-    data.task = value === "none" ? "completion" : undefined;
+    if (value === "none" || data.task === "completion") data.task = value === "none" ? "completion" : undefined;
   });
   byId("task").value = data.task === "auto" ? "" : (data.task ?? "");
   byId("task").parentElement.hidden ||= chosen === "none";
@@ -35,12 +34,12 @@ export function showColumns(preview, data, onChange) {
   // The rows are kept while the table is the same, and with them the keyboard's focus.
   const body = byId("columns");
   if (body.dataset.names !== (body.dataset.names = JSON.stringify(names))) body.replaceChildren(...names.map(emptyRow));
-  preview.columns.forEach(({ name, understood_as, examples }, at) => {
+  preview.columns.forEach(({ name, understood_as, left_out_because, examples }, at) => {
     const row = body.children[at];
     const [use, action, type] = row.querySelectorAll("input, select");
     const [isDropped, kind] = [listOf(data.drop).includes(name), own(preview.kinds, name)];
     const leads = targets.includes(name) || name === preview.data.condition;
-    const isAside = [preview.data.weight, preview.split.group, preview.split.time].includes(name);
+    const isAside = !understood_as && [preview.data.weight, preview.split.group, preview.split.time].includes(name);
     const isFixed = !preview.accepted.includes("data.drop") || isAside || (!kind && !understood_as && !isDropped);
     Object.assign(use, { checked: Boolean(understood_as) && !isDropped, disabled: isFixed || (leads && !isDropped) });
     use.onchange = edit(({ checked }) => {
@@ -53,7 +52,7 @@ export function showColumns(preview, data, onChange) {
     action.onchange = edit(({ checked }) => (data.actions = toggled(data.actions, name, checked)));
     Object.assign(type, { value: own(data.types, name) ?? "", disabled: isFixed || isDropped });
     type.onchange = edit(({ value }) => (data.types = { ...data.types, [name]: value || undefined }));
-    row.children[4].textContent = row.children[4].title = understood_as ?? (isAside ? "not a feature" : "left out");
+    row.children[4].textContent = row.children[4].title = understood_as ?? (isAside ? "not a feature" : ["left out", left_out_because].filter(Boolean).join(": "));
     row.children[5].firstChild.textContent = examples.join(" · ");
     row.className = leads ? "target" : understood_as ? "" : "unused";
   });
@@ -64,7 +63,6 @@ const own = (record, name) => (Object.hasOwn(record ?? {}, name) ? record[name] 
 
 function emptyRow(name) {
   const boxes = [`Use ${name}`, `${name} is an action`].map((ariaLabel) => make("input", { type: "checkbox", ariaLabel }));
-  const type = make("select", { ariaLabel: `Type of ${name}` });
-  offer(type, TYPES);
+  const type = Object.assign(byId("types").content.firstElementChild.cloneNode(true), { ariaLabel: `Type of ${name}` });
   return make("tr", {}, ...[...boxes, name, type, "", make("small")].map((cell) => make("td", {}, cell)));
 }

@@ -1,14 +1,15 @@
 // The list of runs: sorting, filtering, and ticking runs to compare.
 
 import { get } from "./api.js";
-import { badge, byId, fillTable, linkTo, make, measureName, short, when } from "./tools.js";
+import { bestOf, lossOf, scoreCell, scoreName } from "./scores.js";
+import { badge, byId, fillTable, linkTo, make, when } from "./tools.js";
 import { showDeleted } from "./trash.js";
 
 const PAGE_ROWS = 100;
 const KEYS = {
   Name: (run) => run.name,
   State: (run) => run.state,
-  Score: ({ score }) => score && [score.measure, score.value],
+  Score: ({ score }) => score && [scoreName(score), lossOf(score)], // so the first click puts the best on top
   Table: (run) => run.table,
   Target: (run) => run.target.join(", "),
   Family: (run) => (run.kind === "sweep" ? `${run.family} sweep` : run.family),
@@ -17,12 +18,15 @@ const KEYS = {
 const order = { by: "Date", descending: true };
 const ticked = new Set();
 const collator = new Intl.Collator([], { numeric: true });
-let [runs, most] = [[], PAGE_ROWS];
+let [runs, best, most] = [[], new Set(), PAGE_ROWS];
+
+export const close = () => ticked.clear();
 
 export async function update(signal) {
   draw(); // a new order shows at once
   runs = await get("api/runs", signal);
-  for (const id of ticked) if (!runs.some((run) => run.id === id)) ticked.delete(id);
+  const leagues = Map.groupBy(runs.filter(({ league }) => league), ({ league }) => league);
+  best = new Set([...leagues.values()].flatMap((rivals) => bestOf(rivals.map(({ score }) => score)).map((at) => rivals[at].id)));
   draw();
   await showDeleted(signal);
 }
@@ -39,10 +43,14 @@ function draw() {
   const found = runs.filter((run) => (!state || run.state === state) && words.every((word) => text(run).includes(word)));
   const sign = order.descending ? -1 : 1;
   found.sort((a, b) => (key(a) && key(b) ? sign * compare(key(a), key(b)) : !key(a) - !key(b)));
-  fillTable(byId("list"), ["", ...Object.keys(KEYS)], found.slice(0, most).map(row), order);
+  const shown = found.slice(0, most);
+  for (const id of ticked) if (!shown.some((run) => run.id === id)) ticked.delete(id); // only what is seen is compared
+  fillTable(byId("list"), ["", ...Object.keys(KEYS)], shown.map(row), order);
   byId("count").textContent = !runs.length ? "none yet" : found.length < runs.length ? `${found.length} of ${runs.length}` : runs.length;
   byId("more").hidden = found.length <= most;
-  byId("compare-ticked").disabled = ticked.size < 2 || ticked.size > document.body.dataset.mostCompared;
+  const { mostCompared } = document.body.dataset;
+  byId("compare-ticked").disabled = ticked.size < 2 || ticked.size > mostCompared;
+  byId("compare-ticked").textContent = ticked.size > mostCompared ? `At most ${mostCompared} compare` : "Compare the ticked";
 }
 
 function row(run) {
@@ -50,13 +58,13 @@ function row(run) {
     ticked[target.checked ? "add" : "delete"](run.id);
     draw();
   };
-  const box = { type: "checkbox", value: run.id, ariaLabel: `Compare ${run.name}`, checked: ticked.has(run.id), onchange };
+  const box = { type: "checkbox", value: run.id, ariaLabel: `Compare ${run.name}`, defaultChecked: ticked.has(run.id), onchange };
   const failed = Object.keys(run.progress?.failed ?? {}).length;
   return [
     run.kind === "run" ? make("input", box) : "",
     make("a", { href: linkTo("run", run.id), title: run.name }, run.name),
     make("span", {}, badge(run.state), make("small", { className: "failed" }, failed ? `${failed} failed` : "")),
-    run.score ? `${measureName(run.score.measure)} ${short(run.score.value)}` : "",
+    scoreCell(run.score, best.has(run.id)),
     ...["Table", "Target", "Family"].map((name) => KEYS[name](run)),
     when(run.created),
   ];

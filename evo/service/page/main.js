@@ -8,7 +8,7 @@ import * as run from "./run.js";
 import { byId, tell } from "./tools.js";
 
 const POLL_EVERY = 1000; // milliseconds
-// A view has `update(signal)`, and may have `open(ids)`, which comes first.
+// A view has `update(signal)`, and may have `open(ids)`, which comes first, and `close()`.
 const VIEWS = { runs, run, compare, new: form };
 const nextTurn = turns();
 let [opened, timer] = [null, null];
@@ -38,12 +38,20 @@ async function update() {
   if (!signal.aborted) timer = setTimeout(() => document.hidden || update(), POLL_EVERY);
 }
 
-history.replaceState(null, "", location.pathname + location.hash); // without what signing in added
-addEventListener("hashchange", () => {
+history.replaceState(history.state, "", location.pathname + location.hash); // without what signing in added
+function moved() {
   opened = null;
+  for (const view of Object.values(VIEWS)) view.close?.();
   byId("asking").close(); // its question was about the view that is left
   update();
-});
+}
+addEventListener("popstate", moved); // unlike hashchange, also between two forms
+document.querySelector("nav [href='#new']").onclick = (event) => {
+  if (location.hash !== "#new" || event.ctrlKey || event.metaKey) return;
+  event.preventDefault();
+  history.pushState(null, "", "#new");
+  moved();
+};
 addEventListener("evo-changed", update);
 document.addEventListener("visibilitychange", () => document.hidden || update());
 update();

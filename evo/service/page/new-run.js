@@ -1,36 +1,44 @@
-// The form for a new run. It edits one config, which outlasts a change of file or family.
+// The form for a new run: its data, and the way from a draft to a run.
 
 import { asError, runPath, send, sendFile, takeFile, turns } from "./api.js";
 import { showColumns } from "./columns.js";
+import { blank, forFile, inherited, onlyFamily } from "./draft.js";
 import { applyToData, readingControls, showProblem } from "./reading.js";
-import { asSweep, fromSweep, showSettings, shownOnly } from "./settings.js";
+import { asConfig, fromConfig, showSettings } from "./settings.js";
 import { byId, linkTo, listNotes, tell } from "./tools.js";
 
-const FAMILY_BY_SUFFIX = { npz: "carving", npy: "carving", images: "crf" }; // no other family reads these
-const blank = () => ({ family: "causal", preset: "default", data: {}, split: {}, model: {}, search: {} });
-let [config, preview, filename, isNamed, settled] = [blank(), null, "", false, Promise.resolve()];
+let [draft, preview, isOpen, settled] = [blank(), null, false, Promise.resolve()];
 const nextTurn = turns();
-const reading = readingControls("table-reading", () => config.data, understand);
+const reading = readingControls("table-reading", () => draft.data, understand);
+const usualName = () => draft.filename.replace(/(?<=.)\.\w+$|^sklearn:/, "").slice(0, 200);
+const save = () => isOpen && history.replaceState({ draft }, "");
 
 export const update = () => {};
 
 /** With a run's id, the form starts from that run's settings. */
 export async function open([id], signal) {
-  if (!id) return;
-  const { name, config: earlier, filenames } = await send(`${runPath(id)}/submission`, {}, { signal });
-  byId("kind").value = earlier.datasets ? "sweep" : "run";
-  config = { ...blank(), ...(earlier.datasets ? fromSweep(earlier) : earlier) };
-  const { source } = config.data;
-  [byId("name").value, isNamed, filename] = [`${name} again`.slice(0, 200), true, filenames[source] ?? source ?? ""];
-  byId("table-name").textContent = filename || "Choose its table: the service reads only uploads.";
-  [byId("sample").value, byId("more-settings").open] = ["", true];
+  draft = history.state?.draft ?? blank();
+  if (id && !history.state?.draft) {
+    const { name, config, filenames } = await send(`${runPath(id)}/submission`, {}, { signal });
+    draft = { ...draft, ...fromConfig(config), name: `${name} again`.slice(0, 200), isRepeat: true };
+    draft.filename = filenames[draft.data.source] ?? draft.data.source ?? "";
+  }
+  if (!draft.data.source) draft.filename = ""; // its upload was given up
+  [isOpen, byId("more-settings").open, byId("table-reading").open] = [true, Boolean(draft.isRepeat), false];
+  hideData();
   understand();
+}
+
+export function close() {
+  isOpen = false;
+  nextTurn();
 }
 
 /** Runs `work`, which is given up when the next begins. Start waits for it. */
 function attempt(words, work) {
   const signal = nextTurn();
   preview = null;
+  showSource();
   tell("table-work", words);
   for (const id of ["table-problem", "start-problem"]) showProblem(id, null);
   settled = work(signal)
@@ -38,30 +46,49 @@ function attempt(words, work) {
     .finally(() => signal.aborted || showReadiness());
 }
 
+function showSource() {
+  const { filename, family, preset, isRepeat } = draft;
+  const isSample = [...byId("sample").options].some(({ value }) => value === filename);
+  byId("sample").value = isSample ? filename : "";
+  byId("table-name").textContent = !filename && isRepeat ? "Choose its table: the service reads only uploads." : isSample ? "" : filename;
+  Object.assign(byId("family"), { value: family, disabled: Boolean(onlyFamily(draft)) });
+  [byId("preset").value, byId("presets").hidden, byId("name").placeholder] = [preset, family !== "causal", usualName()];
+  save();
+}
+
 function showReadiness() {
   tell("table-work", "");
   byId("start").disabled = !preview || Boolean(preview.problem);
-  byId("sweeping").hidden = byId("kind").value !== "sweep";
+  save();
 }
 
 function understand() {
-  attempt(config.data.source && "Reading the data…", lookAtData);
+  attempt(draft.data.source && "Reading the data…", lookAtData);
 }
 
-const chosen = () => ({ family: config.family, preset: config.family === "causal" ? config.preset : undefined });
+const chosen = () => ({ family: draft.family, preset: draft.family === "causal" ? draft.preset : undefined });
 
 async function lookAtData(signal) {
-  [byId("family").value, byId("preset").value] = [config.family, config.preset];
-  byId("presets").hidden = config.family !== "causal";
-  if (!config.data.source) return hideData();
-  preview = await send("api/preview", { ...chosen(), data: config.data, split: config.split }, { signal });
-  if (config.data.source.startsWith("upload:")) reading.show(preview.sheets);
-  showSettings(config, preview, understand);
-  showColumns(preview, config.data, understand);
-  const absent = preview.absent.length ? [`This table lacks ${preview.absent.join(", ")}. What you chose for that is kept for another.`] : [];
-  listNotes("notes", [...absent, ...preview.notes]);
+  showSource();
+  if (!draft.data.source) return hideData();
+  const found = await send("api/preview", { ...chosen(), data: draft.data, split: draft.split }, { signal });
+  const columns = found.columns.length ? found.columns.map(({ name }) => name) : found.problem ? null : [draft.filename];
+  if (columns) {
+    const kept = draft.isUnseen && inherited(draft, columns);
+    draft = { ...(kept || draft), columns, isUnseen: false };
+    if (kept) return lookAtData(signal);
+  }
+  preview = found;
+  if (draft.data.source.startsWith("upload:")) reading.show(preview.sheets);
+  showSettings(draft, preview, understand);
+  showColumns(preview, draft.data, understand);
+  listNotes("notes", [
+    draft.keptFrom && `It has the columns of ${draft.keptFrom}, so what you chose for that is kept. “New run” starts afresh.`,
+    preview.absent.length && `This table lacks ${preview.absent.join(", ")}, so what you chose for that is passed over.`,
+    ...preview.notes,
+  ].filter(Boolean));
   byId("understanding").hidden = !preview.columns.length;
-  byId("search").hidden = !preview.columns.length && Boolean(preview.problem);
+  byId("search").hidden = !columns;
   if (preview.problem) throw asError(preview.problem);
 }
 
@@ -72,56 +99,53 @@ function hideData() {
 
 function applyFix(setting, choice) {
   const [section, key] = setting.split(".");
-  if (section === "data") applyToData(config.data, setting, choice);
-  else if (key) config[section][key] = choice;
-  else config[section] = choice;
+  if (section === "data") applyToData(draft.data, setting, choice);
+  else if (key) draft[section][key] = choice;
+  else draft[section] = choice;
   understand();
 }
 
-/** What the user chose for the columns stays. How a file is written holds for that file alone. */
-function chooseData(name, findSource) {
-  if (name !== filename) reading.clear();
-  [config.data.source, filename] = [undefined, name];
-  if (!isNamed) byId("name").value = name.replace(/(?<=.)\.\w+$|^sklearn:/, "").slice(0, 200);
+function chooseData(filename, findSource) {
+  draft = forFile(draft, filename);
   hideData();
-  attempt(name && "Sending the data…", async (signal) => {
-    config.data.source = await findSource(signal);
-    config.family = FAMILY_BY_SUFFIX[config.data.source.split(".").at(-1)] ?? config.family;
+  attempt(filename && "Sending the data…", async (signal) => {
+    const source = await findSource(signal);
+    signal.throwIfAborted();
+    draft.data.source = source;
+    draft.family = onlyFamily(draft) ?? draft.family;
     await lookAtData(signal);
   });
 }
 
 byId("table").onchange = ({ target }) => {
   if (!target.files.length) return;
-  [byId("sample").value, byId("table-name").textContent] = ["", target.files[0].name];
   chooseData(target.files[0].name, async (signal) => (await (await sendFile("api/uploads", await takeFile(target), {}, signal)).json()).source);
 };
-byId("sample").onchange = ({ target: { value } }) => {
-  byId("table-name").textContent = "";
-  chooseData(value, () => value);
-};
+byId("sample").onchange = ({ target: { value } }) => chooseData(value, () => value);
 for (const key of ["family", "preset"]) {
   byId(key).onchange = async ({ target: { value } }) => {
-    config[key] = value;
-    if (!config.data.source) await settled; // an upload under way must not be given up
+    draft[key] = value;
+    if (!draft.data.source) await settled; // an upload under way must not be given up
     understand();
   };
 }
-byId("name").oninput = ({ target }) => (isNamed = Boolean(target.value));
-byId("kind").onchange = showReadiness;
-byId("new").oninput = () => showProblem("start-problem", null);
-byId("new").onsubmit = async (event) => {
-  event.preventDefault();
+byId("new").oninput = () => {
+  showProblem("start-problem", null);
+  save();
+};
+byId("new").onchange = save;
+byId("new").onsubmit = (event) => event.preventDefault(); // Enter ends a field, and starts nothing
+byId("start").onclick = async () => {
   byId("start").disabled = true;
   await settled;
   if (!preview || preview.problem) return;
   byId("start").disabled = true;
-  const name = byId("name").value;
-  const run = { ...chosen(), seed: config.seed, data: preview.data, split: preview.split, ...shownOnly(config, preview) };
+  const { data, filename } = draft;
   try {
-    const given = byId("kind").value === "run" ? run : asSweep(run, name, config.measure);
-    const filenames = config.data.source.startsWith("upload:") ? { [config.data.source]: filename.slice(-255) } : {};
-    location.hash = linkTo("run", (await send("api/runs", { name, config: given, filenames })).id);
+    const name = draft.name?.trim() || usualName();
+    const filenames = data.source.startsWith("upload:") ? { [data.source]: filename.slice(-255) } : {};
+    const { id } = await send("api/runs", { name, config: asConfig(draft, chosen(), preview, name), filenames });
+    if (isOpen) location.hash = linkTo("run", id);
   } catch (error) {
     showProblem("start-problem", error, applyFix);
   }

@@ -1,6 +1,7 @@
 // Questions about a file, and the controls that settle them, for training and for predicting alike.
 
 import { byId, make, offer } from "./tools.js";
+import { inPageWords } from "./words.js";
 
 const FLAGS = { true: true, false: false };
 
@@ -38,7 +39,7 @@ export function readingControls(id, options, onChange) {
 export function showProblem(id, error, apply = null, canApply = () => true) {
   const fixes = (error?.fixes ?? []).filter(({ setting }) => apply && canApply(setting));
   byId(id).hidden = !error;
-  byId(id).replaceChildren(make("p", {}, error?.message ?? ""), ...fixes.map((fix) => fixControl(fix, apply)));
+  byId(id).replaceChildren(make("p", {}, inPageWords(error?.message ?? "")), ...fixes.map((fix) => fixControl(fix, apply)));
 }
 
 function fixControl({ purpose, setting, choices }, apply) {

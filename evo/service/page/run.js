@@ -2,10 +2,12 @@
 
 import { get, request, runPath, send } from "./api.js";
 import { showProblem } from "./reading.js";
+import { better, fillMeasures, holdoutName, scoreName } from "./scores.js";
 import { showCells } from "./sweep.js";
-import { ask, byId, fillMeasures, fillTable, linkTo, listNotes, make, measureName, refresh, short, showPlots, tell, when } from "./tools.js";
+import { ask, byId, fillTable, linkTo, listNotes, make, refresh, short, showPlots, tell, when } from "./tools.js";
 import * as trials from "./trials.js";
 import * as using from "./using.js";
+import { inPageWords } from "./words.js";
 
 let [id, run, drawn] = [null, null, ""];
 
@@ -26,7 +28,7 @@ export async function update(signal) {
   if (drawn !== JSON.stringify(run)) {
     const details = await get(`${runPath(id)}/details`, signal).catch((error) => (error.status ? null : Promise.reject(error)));
     showFigures(details);
-    showDetails(details ?? { measures: [], uses: [], columns: [], notes: [], settings: {} });
+    showDetails(details ?? { measures: [], uses: [], members: [], features: [], columns: [], notes: [], settings: {} });
     await showCells(run, signal);
     byId("run").hidden = false;
     const hasPlots = details?.uses.includes("explanations");
@@ -43,7 +45,7 @@ function showHeader() {
   byId("identity").textContent = [table, target.length && `predicts ${target.join(", ")}`, `${family} ${kind}`, when(run.created)].filter(Boolean).join(" · ");
   Object.assign(byId("state"), { className: `state ${state}`, textContent: state });
   Object.assign(byId("owner"), { href: linkTo("run", sweep), hidden: !sweep });
-  tell("message", message);
+  tell("message", message && inPageWords(message));
   byId("message").className = state === "failed" ? "problem" : "notice";
   for (const control of byId("actions").children) control.hidden = !actions.includes(control.id);
   Object.assign(byId("report"), { href: `${runPath(id)}/report`, hidden: !run.progress });
@@ -60,24 +62,32 @@ function showFigures(details) {
   const figures = [progress ? [progress.kind === "sweep" ? "cells finished" : "generation", done, total && `of ${total}`] : ["progress", "not begun"]];
   if (progress?.kind === "sweep") figures.push(["failed cells", Object.keys(progress.failed).length]);
   if (progress?.kind === "run") figures.push(["trials", progress.evaluations], ["best fitness", progress.best_fitness]);
-  if (score) figures.unshift([`test ${measureName(score.measure)}`, score.value, score.low != null && `95% interval ${short(score.low)} to ${short(score.high)}`]);
+  if (score) {
+    const asides = [score.low != null && `95% interval ${short(score.low)} to ${short(score.high)}`, score.method && `mean of ${score.method}, the best method`, better(score.is_maximised)];
+    const harder = score.holdouts.map((each) => [`${scoreName(score)} on ${holdoutName(each)}`, each.test[score.measure], each.rows && `${short(each.rows)} rows`]);
+    figures.unshift([`test ${scoreName(score)}`, score.value, asides.filter(Boolean).join("; ")], ...harder);
+  }
   const faults = Object.values(progress?.faults ?? {}).reduce((sum, count) => sum + count, 0);
   if (faults) figures.push(["faults survived", faults]);
   byId("figures").replaceChildren(...figures.map(([label, value, aside]) =>
-    make("div", {}, make("dt", {}, label), make("dd", {}, short(value), " ", make("small", {}, aside || "")))));
+    make("div", {}, make("dt", {}, label), make("dd", {}, short(value), make("small", {}, aside || "")))));
 
-  const { ending, model_generation, held_rows, decision: { positive, found, missed, false_alarms, threshold } = {} } = details ?? {};
+  const { ending, model_generation, model_choice, held_rows, decision: { positive, found, missed, false_alarms, threshold } = {} } = details ?? {};
   tell("ending", [
     ending,
     model_generation != null && `Its model is from generation ${model_generation}.`,
+    model_choice,
     positive && `At a threshold of ${short(threshold ?? 0.5)}, it finds ${found} of the ${found + missed} test rows of “${positive}”; false alarms: ${false_alarms}.`,
     held_rows && `The model holds ${held_rows} training rows, so share it only with those who may see the data.`,
   ].filter(Boolean).join(" "));
 }
 
-function showDetails({ measures, uses, columns, notes, settings }) {
-  fillMeasures("measures", measures);
-  using.show(uses);
+function showDetails({ measures, uses, model_generation, members, features, columns, notes, settings }) {
+  fillMeasures("measures", measures, run.score?.holdouts);
+  using.showModel(uses, model_generation ?? null);
+  fillTable(byId("members"), ["Weight", "Learner", "Member of the ensemble"], members.map(({ weight, learner, words }) => [`${short(100 * weight, 3)}%`, learner, words]));
+  fillTable(byId("constructed"), ["Gain", "Constructed column"], features.map(({ formula, gain }) => [short(gain, 3), formula]));
+  byId("makeup").hidden = !members.length && !features.length;
   listNotes("run-notes", notes);
   fillTable(byId("run-columns"), ["Column", "Understood as"], columns);
   const set = Object.entries(settings).filter(([key, value]) => value != null && key !== "data.source");

@@ -1,18 +1,17 @@
 // What every view uses. Users' text reaches the page only through `make` and `textContent`, never as markup.
 
+import { inPageWords } from "./words.js";
+
 export const byId = (id) => document.getElementById(id);
 export const linkTo = (view, ...ids) => `#${new URLSearchParams(ids.map((id) => [view, id]))}`;
 export const when = (time) => new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
 export const refresh = () => dispatchEvent(new Event("evo-changed"));
 
-const MEASURES = { rmse: "RMSE", mae: "MAE", nll: "NLL", auc: "AUC", mcc: "MCC", f1: "F1", r2: "R²" };
-export const measureName = (name) => MEASURES[name] ?? name.replaceAll("_", " ");
-
-/** A number to four significant digits, with its whole part in full. */
-export function short(value) {
+/** A number to so many significant digits, with its whole part in full. */
+export function short(value, digits = 4) {
   if (typeof value !== "number") return value == null ? "–" : String(value);
-  if (Math.abs(value) >= 1e4 && Math.abs(value) < 1e15) return Math.round(value).toLocaleString("en");
-  return String(Number(value.toPrecision(4)));
+  if (Math.abs(value) >= 10 ** digits && Math.abs(value) < 1e15) return Math.round(value).toLocaleString("en");
+  return String(Number(value.toPrecision(digits)));
 }
 
 export function make(tag, properties = {}, ...children) {
@@ -28,7 +27,7 @@ export function tell(id, text) {
 }
 
 export function listNotes(id, notes) {
-  byId(id).replaceChildren(...notes.map((note) => make("li", {}, note)));
+  byId(id).replaceChildren(...notes.map((note) => make("li", {}, inPageWords(note))));
 }
 
 /** Gives a menu these `[value, text]` options and selects `chosen`. One that has them is left alone. */
@@ -67,17 +66,15 @@ export function fillTable(table, header, rows, order = null) {
     const ariaSort = order.by !== name ? null : order.descending ? "descending" : "ascending";
     return make("th", { ariaSort }, make("button", { onclick }, name));
   };
-  const cell = (content) => make("td", typeof content === "string" ? { title: content } : {}, content);
+  const cell = (content, at) => {
+    const element = make("td", typeof content === "string" ? { title: content } : {}, content);
+    if (typeof header[at] === "string") element.dataset.label = header[at]; // a phone shows it beside the cell
+    return element;
+  };
   const lines = rows.map((row) => make("tr", {}, ...row.map(cell)));
   patch(table, [make("thead", {}, make("tr", {}, ...header.map(heading))), make("tbody", {}, ...lines)]);
   if (table.parentElement) table.parentElement.hidden = !rows.length;
   return table;
-}
-
-export function fillMeasures(id, measures) {
-  const rows = measures.map(({ name, test, baseline, is_maximised }) =>
-    [measureName(name), short(test), short(baseline), is_maximised ? "higher" : "lower"]);
-  fillTable(byId(id), ["Test measure", "Model", "Baseline", "Better is"], rows);
 }
 
 /** The chart library is large, so it is fetched when the first plot is due. */
@@ -95,7 +92,7 @@ export async function showPlots(id, plots) {
 export function ask(question, verb, field = null) {
   const [dialog, reply] = [byId("asking"), byId("reply")];
   [byId("question").textContent, byId("confirm").textContent, dialog.returnValue] = [question, verb, ""];
-  Object.assign(reply, { type: "text", min: "", hidden: !field, disabled: !field }, field);
+  Object.assign(reply, { type: "text", min: "", pattern: ".*\\S.*", title: "It cannot be blank.", hidden: !field, disabled: !field }, field);
   dialog.showModal();
   return new Promise((resolve) => {
     dialog.onclose = () => resolve(dialog.returnValue !== "yes" ? null : field ? reply.value : true);

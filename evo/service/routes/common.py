@@ -3,6 +3,7 @@
 import re
 import secrets
 from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from pathlib import Path, PurePath
 from typing import Annotated, Any
 from urllib.parse import quote
@@ -21,11 +22,11 @@ _BINARY = {"schema": {"type": "string", "format": "binary"}}
 TAKES_FILE = {"requestBody": {"required": True, "content": {"application/octet-stream": _BINARY}}}
 
 
-def _folders(request: Request) -> Any:
+async def _folders(request: Request) -> Any:
     return request.app.state.folders
 
 
-def _uploads(request: Request) -> Any:
+async def _uploads(request: Request) -> Any:
     return request.app.state.uploads
 
 
@@ -38,10 +39,9 @@ def _folder(run_id: str, folders: AllFolders) -> ServedFolder:
     return folders.find(run_id)
 
 
-async def _received(
-    request: Request, uploads: AllUploads, filename: Filename = "table.csv"
-) -> AsyncIterator[Path]:
-    """The request's body as a file that lasts as long as the request."""
+@asynccontextmanager
+async def receiving(request: Request, uploads: Uploads, filename: str) -> AsyncIterator[Path]:
+    """The request's body as a file that lasts as long as the block."""
     await anyio.to_thread.run_sync(uploads.make_room)
     path = uploads.folder / f"arriving-{secrets.token_hex(8)}{suffix_of(filename)}"
     try:
@@ -56,6 +56,13 @@ async def _received(
         yield path
     finally:
         path.unlink(missing_ok=True)
+
+
+async def _received(
+    request: Request, uploads: AllUploads, filename: Filename = "table.csv"
+) -> AsyncIterator[Path]:
+    async with receiving(request, uploads, filename) as path:
+        yield path
 
 
 Folder = Annotated[ServedFolder, Depends(_folder)]

@@ -7,7 +7,7 @@ from fastapi.responses import HTMLResponse, PlainTextResponse, Response
 from pydantic import JsonValue
 
 from evo.report import content_security_policy, plot_json, render_report, trial_plots
-from evo.service import archives, comparing, control, describing, limits, restarting
+from evo.service import archives, comparing, control, describing, inspecting, limits, restarting
 from evo.service.describing import describe
 from evo.service.limits import RefusedError
 from evo.service.routes.common import AllFolders, AllUploads, FileDownload, Folder, saved_as
@@ -103,7 +103,7 @@ def copy_submission(folder: Folder, uploads: AllUploads) -> Submission:
 @router.get("/runs/{run_id}/details")
 def get_details(folder: Folder) -> Details:
     """Why a run ended, its measures and settings, and what its model can do."""
-    return describing.details(folder)
+    return inspecting.details(folder)
 
 
 @router.get("/runs/{run_id}/trials")
@@ -115,13 +115,13 @@ def get_trials(
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
 ) -> Trials:
     """A run's trials so far. Sorted by `fitness`, those of the fullest budget come first."""
-    return describing.trials(folder, sort, descending, offset, limit)
+    return inspecting.trials(folder, sort, descending, offset, limit)
 
 
 @router.get("/runs/{run_id}/cells")
 def get_cells(folder: Folder) -> list[Cell]:
     """A sweep's cells. Each one's id works in the routes that read a run or use its model."""
-    return describing.cells(folder)
+    return inspecting.cells(folder)
 
 
 @router.get("/runs/{run_id}/plots", include_in_schema=False)

@@ -8,7 +8,7 @@ from playwright.sync_api import expect, sync_playwright
 import evo
 from evo.service.app import create_app
 from tests.evo.service import browsers
-from tests.evo.service.helpers import BEARER, PATIENCE, TOKEN, Service, awkward_table, tiny
+from tests.evo.service.helpers import BEARER, PATIENCE, TOKEN, Service, awkward_table, clinic, tiny
 
 
 @pytest.fixture
@@ -35,6 +35,17 @@ def _finished_once(tmp_path_factory):
 def finished(_finished_once, runs):
     """A run that `evo run` left among the service's."""
     return shutil.copytree(_finished_once, runs / "plain")
+
+
+@pytest.fixture(scope="package")
+def _clinic_once(tmp_path_factory):
+    """A model of the default preset, which can be put to every use."""
+    folder = tmp_path_factory.mktemp("clinic")
+    clinic().to_csv(folder / "clinic.csv", index=False)
+    data = {"source": str(folder / "clinic.csv"), "target": "ill", "drop": "patient"}
+    settings = {"model": {"threshold": {"recall": 0.9}, "metric": "auc"}, "search": {"effort": 0.03}}
+    evo.run(evo.RunConfig(data=data, **settings, execution={"backend": "local"}), folder / "run")
+    return folder / "run"
 
 
 @pytest.fixture(scope="package")

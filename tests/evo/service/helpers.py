@@ -1,6 +1,7 @@
 """Small configs, and a real `evo serve` in a process of its own."""
 
 import io
+import json
 import os
 import re
 import shutil
@@ -46,6 +47,22 @@ def awkward_table(rows=60):
     """Its names and labels look like markup and formulas."""
     lines = [f"{i % 7 + i % 2 * 9},{i * 37 % 11 / 4},{'=1+1' if i % 2 else MARKUP}" for i in range(rows)]
     return "\n".join([f"{MARKUP},größe,label", *lines, ""]).encode()
+
+
+def clinic(rows=200):
+    """Few are ill, so a threshold for a high recall differs from the likelier class."""
+    rng = np.random.default_rng(0)
+    size, weight = rng.normal(size=rows).round(3), [f"{kg:.1f} kg" for kg in rng.normal(75, 9, rows)]
+    ill = np.where(size + rng.normal(size=rows) > 1.2, "ja", "nein")
+    return pd.DataFrame(
+        {"patient": [f"P-{at}" for at in range(rows)], "größe": size, "weight": weight, "ill": ill}
+    )
+
+
+def edit_result(folder, change):
+    result = json.loads((folder / "result.json").read_text())
+    change(result)
+    (folder / "result.json").write_text(json.dumps(result))
 
 
 def experiments(rows=240):

@@ -20,7 +20,7 @@ def refusal(api):
 
 @pytest.fixture(autouse=True)
 def no_fetching(monkeypatch):
-    monkeypatch.setattr("sklearn.datasets.fetch_openml", lambda **_: pytest.fail("OpenML was asked."))
+    monkeypatch.setattr("evo_core.io.openml.urlopen", lambda *_, **__: pytest.fail("OpenML was asked."))
 
 
 def test_a_config_names_only_uploaded_or_bundled_data(api, refusal, tmp_path):

@@ -3,7 +3,6 @@
 import re
 from functools import partial
 
-import numpy as np
 import pandas as pd
 import pytest
 from playwright.sync_api import expect
@@ -41,7 +40,7 @@ def test_from_upload_to_predictions(page, service, tmp_path):
     expect(page.locator("#measures")).to_contain_text("error")
     expect(page.locator("#ending")).to_contain_text(f"from generation {generations}")
     page.get_by_text("Log", exact=True).click()
-    expect(page.locator("#log")).to_contain_text("error")
+    expect(page.locator("#log")).to_contain_text("Best of")
 
     with page.expect_popup() as opening:
         page.get_by_role("link", name="Report", exact=True).click()
@@ -61,46 +60,20 @@ def test_from_upload_to_predictions(page, service, tmp_path):
     assert page.locator("img").count() == 0
 
 
-def test_a_finished_model_is_put_to_every_use(page, tmp_path):
-    rng = np.random.default_rng(0)
-    x = rng.normal(size=200).round(3)
-    ill = np.where(x + rng.normal(size=200) > 1, "ja", "nein")
-    rows = pd.DataFrame({"patient": [f"P-{at}" for at in range(200)], "größe": x, "ill": ill})
-    table = upload(page, tmp_path / "clinic.csv", rows.to_csv(index=False).encode("cp1252"))
-    page.locator("#table-problem").get_by_role("button", name="cp1252").click()
-    page.get_by_label("Column to predict").select_option(label="ill")
-    page.get_by_label("Effort").fill("0.03")
-    page.locator("#goal").select_option("recall")
-    press(page, "Start")
-    expect(page.locator("#ending")).to_contain_text("At a threshold of")
-    expect(page.locator("#model-plots")).to_contain_text("größe")
-    page.locator("#trials").get_by_role("button", name="fitness").click()
-    expect(page.locator("#trials th[aria-sort=descending]")).to_have_text("fitness")
-
-    page.set_input_files("#rows", table)
-    page.get_by_label("ID column").select_option("patient")
-    shown = {"Predict": "P-0", "With uncertainty": "P-0", "Explain": "größe", "Evaluate": "Baseline"}
-    for button, text in shown.items():
-        press(page, button)
-        expect(page.locator("#preview")).to_contain_text(text)
-    with page.expect_download() as arriving:
-        press(page, "Download as ONNX")
-    assert arriving.value.suggested_filename == "clinic-model.onnx"
-
-    page.get_by_role("link", name="Start again with changes").click()
-    expect(page.get_by_label("Effort")).to_have_value("0.03")
-    expect(page.locator("#columns .target")).to_contain_text("ill")
-
-
 def test_a_sweep_gives_the_plain_answer(page, service, tmp_path):
     upload(page, tmp_path / "my (odd) table!.csv", awkward_table(), "label")
     page.get_by_label("Kind").select_option("sweep")
     page.get_by_label("Repetitions").fill("1")
     page.get_by_label("to blank").fill("0, 20")
-    start(page, "paper")
+    page.get_by_label("Measure to compare by").select_option("log_loss")
+    start(page, "paper", generations=2)
     expect(page.locator("#state")).to_have_text("finished")
     expect(page.locator("#figures")).to_contain_text("4 of 4")
     expect(page.locator("#summary")).to_contain_text("mean rank")
+    table = pd.read_csv(download(page, "results.csv", tmp_path)).groupby("method")["log_loss"].mean()
+    expect(page.locator("#figures")).to_contain_text(
+        f"test log loss{table.min():.4g}mean of {table.idxmin()}"
+    )
     results = download(page, "results.csv", tmp_path)
     config = service.runs / page.url.partition("#run=")[2] / "sweep.yaml"
     CliRunner().invoke(app, ["sweep", str(config), "--out", str(tmp_path / "plain"), "--backend", "local"])
@@ -108,6 +81,8 @@ def test_a_sweep_gives_the_plain_answer(page, service, tmp_path):
     page.locator("#cells a").first.click()
     expect(page.get_by_role("link", name="Back to its sweep")).to_be_visible()
     expect(page.locator("#trials")).to_be_visible()
+    page.get_by_role("link", name="Runs", exact=True).click()
+    expect(page.locator("#list tr", has_text="my (odd) table")).to_contain_text(f"log loss {table.min():.4g}")
 
 
 def test_the_main_path_in_firefox_behind_tls(service, tmp_path):

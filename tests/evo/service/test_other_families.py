@@ -31,6 +31,8 @@ def test_arrays_are_tried_before_they_are_accepted(api, runs):
     assert start(api, "carving", source).status_code == 201
     assert "model.width" in start(api, "carving", source, model={"width": [8, 4096]}).json()["detail"]
     assert "carving" in start(api, "causal", source).json()["detail"]
+    config = {"family": "carving", "data": {"source": source, "target": "ill"}}
+    assert api.post("/api/preview", json=config).json()["absent"] == ["ill"]
     assert "Only a table" in api.post("/api/columns", json={"source": source}).json()["detail"]
     for content in (arrays(x=np.zeros((30, 2)), y=np.zeros(20)), b"no archive"):
         refusal = start(api, "carving", upload(api, content, "bad.npz").json()["source"])
@@ -50,3 +52,4 @@ def test_a_run_on_images_is_shown_but_names_no_file_for_the_service_to_read(api,
     assert api.get("/api/runs/scenes").json()["progress"]["family"] == "crf"
     assert api.get("/api/runs/scenes/report").status_code == 200
     assert api.post("/api/runs/scenes/predictions", content=b"image\nscene.png\n").status_code == 409
+    assert api.post("/api/runs/scenes/predictions", json={"image": "scene.png"}).status_code == 409

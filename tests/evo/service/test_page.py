@@ -1,5 +1,7 @@
 """The page in headless Chromium, before a service without Ray."""
 
+import io
+import re
 import shutil
 
 import numpy as np
@@ -7,17 +9,20 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
+import evo
 from tests.evo.service.helpers import (
     MARKUP,
     TOKEN,
     Site,
     arrays,
     awkward_table,
+    clinic,
+    edit_result,
     experiments,
     images_zip,
     tiny_sweep,
 )
-from tests.evo.service.pages import column, press, start, upload
+from tests.evo.service.pages import column, download, press, start, upload
 
 pytestmark = pytest.mark.slow
 
@@ -75,8 +80,11 @@ def test_choices_outlast_another_file_and_an_edited_file_is_read_anew(page, tmp_
     expect(column(page, "leak")).to_have_class("unused")
     expect(page.get_by_label("Use leak")).to_be_focused()
 
+    page.get_by_label("Effort").fill("7")
     upload(page, tmp_path / "wrong.csv", awkward_table())
     expect(page.locator("#columns")).to_contain_text("größe")
+    for label in ("Effort", "Name"):  # an unrelated table starts afresh
+        expect(page.get_by_label(label, exact=True)).to_have_value("")
     for count in (50, 40):
         upload(page, path, rows[:count].to_csv(index=False))
         expect(page.locator("#size")).to_contain_text(f"{count} rows")
@@ -171,6 +179,10 @@ def test_runs_are_filtered_compared_renamed_and_deleted(page, service, plain):
 def test_the_form_signs_in_and_goes_on_to_the_linked_run(browser, service, plain):
     page = browser.new_page()
     page.goto(f"{service.url}/#run={plain}")
+    page.route("**/*", lambda route: route.abort(), times=1)
+    page.get_by_label("Enter the token").fill(TOKEN)
+    press(page, "Sign in")
+    expect(page.get_by_role("alert")).to_contain_text("does not answer")
     for token, outcome in (("wrong", "not the token"), (TOKEN, "predicts label")):
         page.get_by_label("Enter the token").fill(token)
         press(page, "Sign in")
@@ -220,3 +232,261 @@ def test_a_sweep_starts_again_with_its_measure(page, service):
     press(page, "Start")
     expect(page.locator("#title")).to_have_text(f"{first} again")
     assert service.submitted(page)["measure"] == "log_loss"
+
+
+@pytest.fixture
+def trained(_clinic_once, service):
+    return shutil.copytree(_clinic_once, service.runs / "clinic")
+
+
+def choose_clinic(page, tmp_path):
+    upload(page, tmp_path / "clinic.csv", clinic().to_csv(index=False), "ill")
+    expect(page.locator("#columns .target")).to_contain_text("2 classes")
+
+
+def give(page, path, rows, **how):
+    rows.to_csv(path, index=False, **how)
+    page.set_input_files("#rows", path)
+    expect(page.locator("#rows-name")).to_contain_text(f"{path.name}, {len(rows)} row")
+
+
+def answer(page, tmp_path, **how):
+    return pd.read_csv(download(page, re.compile("Download .*csv"), tmp_path), **how)
+
+
+def test_a_file_without_rows_is_explained_and_arrays_leave_no_trace(page, tmp_path):
+    pd.DataFrame(columns=["größe", "ill"]).to_excel(book := io.BytesIO(), index=False)
+    choose_clinic(page, tmp_path)
+    for name, content in {
+        "head.csv": "größe,ill\n",
+        "head.xlsx": book.getvalue(),
+        "line.csv": "1,2,3",
+    }.items():
+        upload(page, tmp_path / name, content)
+        expect(page.locator("#table-name")).to_have_text(name)
+        expect(page.locator("#table-problem")).to_contain_text("row")
+    choose_clinic(page, tmp_path)
+    upload(page, tmp_path / "images.npz", arrays())
+    expect(page.get_by_label("Model family")).to_have_value("carving")
+    expect(page.locator("#start")).to_be_enabled()
+    upload(page, tmp_path / "other.csv", awkward_table())
+    expect(page.locator("#columns")).to_contain_text("label")
+    expect(page.get_by_label("Model family")).to_have_value("causal")
+
+
+def test_the_form_outlasts_a_reload_but_not_a_new_run(page, service, tmp_path):
+    upload(page, tmp_path / "clinic.csv", clinic().to_csv(index=False).encode("cp1252"))
+    page.locator("#table-problem").get_by_role("button", name="cp1252").click()
+    page.get_by_label("Predict it as").select_option("classification")
+    page.get_by_label("Column to predict").select_option(label="ill")
+    expect(page.locator("#columns .target")).to_contain_text("ill")
+    page.locator("#new").get_by_label("Also missing").fill("-999")
+    page.locator("#new").get_by_label("Also missing").press("Enter")
+    page.get_by_label("Effort").fill("0.03")
+    page.get_by_label("Effort").press("Enter")
+    page.locator("#goal").select_option("recall")
+    page.get_by_label("Share to find").fill("80")
+    page.reload()
+    expect(page.locator("#table-name")).to_have_text("clinic.csv")
+    expect(page.get_by_label("Predict it as")).to_have_value("classification")
+
+    page.get_by_role("link", name="New run").click()
+    expect(page.locator("#table-name")).to_be_empty()
+    page.go_back()
+    assert service.api.get("/runs").json() == []
+    press(page, "Start")
+    config = service.submitted(page)
+    assert (config["model"], config["search"]) == ({"threshold": {"recall": 0.8}}, {"effort": "0.03"})
+    assert (config["data"]["missing"], config["data"]["encoding"]) == (["-999"], "cp1252")
+
+    page.get_by_role("link", name="Start again with changes").click()
+    expect(page.get_by_label("Share to find")).to_have_value("80%")
+    page.get_by_role("link", name="New run").click()
+    choose_clinic(page, tmp_path)
+    expect(page.get_by_label("Effort")).to_have_value("")
+
+
+def test_a_slip_is_refused_in_the_pages_own_words(page, service, tmp_path):
+    rows = clinic().assign(id=range(200), country=["NA", "DE", "FR", "US"] * 50)
+    upload(page, tmp_path / "clinic.csv", rows.to_csv(index=False), "ill")
+    expect(page.locator("#notes")).to_contain_text("“Also missing”")
+    expect(page.locator("#notes")).not_to_contain_text(re.compile(r"`|data\."))
+    page.locator("#goal").select_option("probability")
+    page.get_by_text("More settings").click()
+    slips = [
+        ("Probability", "0", "“Probability” must be above 0% and below 100%", "0.3"),
+        ("Probability", "1", "1% or 100%", "30"),
+        ("Effort", "lots", "“Effort” cannot be 'lots'", "1"),
+        ("Time budget", "soon", "“Time budget” cannot be 'soon'", ""),
+        ("Population", "5000", "“Population” is 5,000", ""),
+    ]
+    for label, slip, words, right in slips:
+        page.get_by_label(label, exact=True).fill(slip)
+        press(page, "Start")
+        expect(page.locator("#start-problem")).to_contain_text(words)
+        expect(page.get_by_label(label, exact=True)).to_have_value(slip)
+        page.get_by_label(label, exact=True).fill(right)
+    press(page, "Start")
+    assert service.submitted(page)["model"]["threshold"] == 0.3
+
+
+def test_an_answer_follows_the_coverage_and_the_id_column(page, service, trained, tmp_path):
+    page.goto(f"{service.url}/#run=clinic")
+    expect(page.locator("#ending")).to_contain_text("At a threshold of")
+    expect(page.locator("#members")).to_contain_text("%")
+    expect(page.locator("#model-plots")).to_contain_text("größe")
+    expect(page.locator("#trials thead")).to_contain_text("seconds")
+    page.locator("#trials").get_by_role("button", name="fitness").click()
+    expect(page.locator("#trials th[aria-sort=descending]")).to_have_text("fitness")
+
+    give(page, tmp_path / "new.csv", clinic())
+    press(page, "With uncertainty")
+    page.get_by_label("ID column").select_option("patient")
+    expect(page.locator("#preview")).to_contain_text("P-0")
+    for typed, coverage in (("0.6", 0.6), ("97", 0.97)):
+        page.get_by_label("Coverage").fill(typed)
+        page.get_by_label("Coverage").press("Enter")
+        expect(page.get_by_label("Coverage")).to_have_value(f"{coverage:.0%}")
+        found, sets = answer(page, tmp_path), evo.load_model(trained).predict_set(clinic(), coverage)
+        assert found[sets.columns].equals(sets)
+        assert all(row[f"in_{row['ill']}"] for _, row in found.iterrows())
+    page.get_by_label("Coverage").fill("100")
+    page.get_by_label("Coverage").press("Enter")
+    expect(page.locator("#use-problem")).to_contain_text("“Coverage” must be above 0% and below 100%")
+    expect(page.locator("#answer")).to_be_hidden()
+    press(page, "Evaluate")
+    expect(page.locator("#evaluated")).to_contain_text("Baseline")
+    expect(page.locator("#remarks")).to_contain_text("the file that the model learned from")
+
+
+def test_fill_agrees_with_predict_and_keeps_the_files_notation(page, service, trained, tmp_path):
+    page.goto(f"{service.url}/#run=clinic")
+    rows = clinic().assign(ill=None, weight=clinic()["weight"].str.replace(".", ","))
+    rows.loc[:9, "größe"] = None
+    give(page, tmp_path / "new.csv", rows, sep=";", decimal=",")
+    press(page, "Predict")
+    predicted = answer(page, tmp_path, sep=None, engine="python")["ill"]
+    press(page, "Fill missing values")
+    expect(page.locator("#preview th")).to_have_text(list(rows.columns))
+    filled = answer(page, tmp_path, sep=";", decimal=",")
+    assert filled["ill"].equals(predicted)
+    assert filled["größe"].notna().all() and filled["größe"][10:].equals(rows["größe"][10:])
+
+
+def test_drift_reasons_and_onnx_inputs_are_shown(page, service, trained, tmp_path):
+    page.goto(f"{service.url}/#run=clinic")
+    give(page, tmp_path / "moved.csv", clinic().assign(größe=clinic()["größe"] + 3))
+    expect(page.locator("#drift b")).to_have_text(["größe"])
+    give(page, tmp_path / "same.csv", rows := clinic()[:40])
+    expect(page.locator("#drift")).to_contain_text("No column")
+
+    press(page, "Explain")
+    page.get_by_label("From row").fill("40")
+    page.get_by_label("From row").press("Enter")
+    model, reason = evo.load_model(trained), page.locator(".reason")
+    expect(reason).to_have_count(1)
+    expect(reason).to_contain_text(
+        f"Row 40: the probability of 'ja' is {model.predict(rows)['p_ja'][39]:.3g}"
+    )
+    rise = model.explain(rows[39:])["größe"].item()
+    expect(reason.locator("li", has_text="größe").locator("i")).to_have_class(
+        "raises" if rise > 0 else "lowers"
+    )
+    page.get_by_label("ID column").select_option("größe")
+    press(page, "Every column's contribution, as CSV")
+    expect(page.locator("#preview th")).to_have_text(["größe (given)", "größe", "weight", "base_value"])
+
+    with page.expect_download() as arriving:
+        press(page, "Download as ONNX")
+    assert arriving.value.suggested_filename == "clinic-model.onnx"
+    expect(page.locator("#input-list tr", has_text="weight")).to_contain_text("kg")
+
+
+@pytest.fixture
+def rivals(trained, service):
+    """Beside `clinic`, its copies with other results. `better` also has a score for new entities."""
+
+    def copy(name, auc, **details):
+        def change(result):
+            result["test"]["auc"] = auc
+            result["details"] |= details
+
+        edit_result(shutil.copytree(trained, service.runs / name), change)
+
+    holdout = {"kind": "entities", "column": "ward", "rows": 30, "test": {"auc": 0.4321}, "baseline": {}}
+    copy("better", 0.9876, holdouts=[holdout], features=[{"formula": "größe / weight", "gain": 0.02}])
+    copy("worse", 0.1234, decision={"positive": "nein", "found": 1, "missed": 1, "false_alarms": 0})
+
+
+def test_the_list_marks_the_best_and_compares_only_what_is_seen(page, service, rivals, plain):
+    page.get_by_role("link", name="Runs", exact=True).click()
+    press(page, "Score")
+    expect(page.locator("#list a")).to_have_text(["better", "clinic", "worse", "plain"])
+    best = page.locator("#list tr", has=page.locator(".best"))
+    expect(best).to_contain_text(re.compile("better.*AUC 0.9876.*new values of ward: 0.4321higher is better"))
+    for name in ("plain", "better", "worse"):
+        page.get_by_label(f"Compare {name}").check()
+    page.get_by_label("Filter").fill("clinic.csv")
+    press(page, "Compare the ticked")
+    expect(page.locator("#sides a")).to_have_text(["1. better", "2. worse"])
+    expect(page.locator("#cautions")).to_have_text(re.compile("^They score different.*'ja'.*'nein'"))
+    expect(page.locator("#sides")).to_contain_text("AUC on new values of ward")
+    expect(page.locator("#sides .best")).to_have_count(0)
+    page.go_back()
+    expect(page.get_by_label("Compare better")).not_to_be_checked()
+    page.goto(f"{service.url}/#compare=clinic&compare=plain")
+    expect(page.locator("#cautions")).to_contain_text("test rows differ")
+
+
+def test_a_stopped_extension_leaves_the_finished_scores(page, service, trained):
+    page.goto(f"{service.url}/#run=clinic")
+    score = page.locator("#figures div").first.inner_text()
+    config = evo.RunConfig.load(trained / "config.yaml")
+    longer = f"generations: {config.search.generations + 9}"
+    (trained / "config.yaml").write_text(
+        re.sub(r"generations: \d+", longer, (trained / "config.yaml").read_text())
+    )
+    page.reload()
+    expect(page.locator("#state")).to_have_text("stopped")
+    expect(page.locator("#figures div").first).to_have_text(score, use_inner_text=True)
+    expect(page.locator("#measures")).to_contain_text("AUC")
+    assert "evo resume" not in service.api.get("/runs/clinic/report").text
+    [run] = service.api.get("/runs").json()
+    assert (run["state"], run["score"]["measure"]) == ("stopped", "auc")
+
+
+# The elements that match, and reach past the screen or are cut by a box around them.
+CUT = """(selector) => [...document.querySelectorAll(selector)].filter((element) => {
+  const text = document.createRange();
+  text.selectNodeContents(element);
+  for (let box = element; box; box = box.parentElement) {
+    const edge = Math.min(innerWidth, box.getBoundingClientRect().right);
+    if (text.getBoundingClientRect().right > edge + 1) return true;
+  }
+}).map((element) => element.textContent)"""
+
+
+def test_a_phone_shows_every_score_whole(page, service, rivals):
+    page.set_viewport_size({"width": 360, "height": 740})
+    views = {
+        "runs": "#list .score b",
+        "compare=better&compare=worse": "#sides td",
+        "run=better": "dd, #measures td",
+    }
+    for view, scores in views.items():
+        page.goto(f"{service.url}/#{view}")
+        expect(page.locator(scores).filter(has_text="0.4321").first).to_be_visible()
+        assert page.evaluate(CUT, scores) == []
+    expect(page.locator("#constructed")).to_contain_text("größe / weight")
+
+
+def test_text_and_ids_are_listed_as_such_and_can_be_overruled(page, service, tmp_path):
+    remarks = [f"came in on day {at} and seemed to be rather tired" for at in range(200)]
+    upload(page, tmp_path / "clinic.csv", clinic().assign(remark=remarks).to_csv(index=False), "ill")
+    expect(column(page, "patient").locator("td").nth(4)).to_contain_text(re.compile("left out: .* ID$"))
+    expect(column(page, "remark").locator("td").nth(4)).to_have_text("text")
+    for name, kind, shown in (("patient", "text", "text"), ("remark", "categorical", "ID|categories")):
+        page.get_by_label(f"Type of {name}").select_option(kind)
+        expect(column(page, name).locator("td").nth(4)).to_have_text(re.compile(shown))
+    press(page, "Start")
+    assert service.submitted(page)["data"]["types"] == {"patient": "text", "remark": "categorical"}

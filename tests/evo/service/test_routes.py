@@ -6,9 +6,11 @@ from pathlib import Path
 from urllib.parse import quote
 
 import openpyxl
+import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
+import evo
 from evo.cli import app
 from evo.service import folders, limits
 from tests.evo.service.helpers import MARKUP, awkward_table, tiny
@@ -24,7 +26,7 @@ def test_an_upload_is_read_and_its_name_is_no_path(api, runs):
     found = api.post("/api/columns", json={"source": source, "target": "label", "drop": "größe"}).json()
     assert (found["rows"], found["target"]) == (60, ["label"])
     first, dropped, target = found["columns"]
-    assert first == {"name": MARKUP, "understood_as": "numeric", "examples": ["0", "10", "2"]}
+    assert (first["name"], first["understood_as"], first["examples"]) == (MARKUP, "numeric", ["0", "10", "2"])
     assert dropped["understood_as"] is None
     assert target["understood_as"].startswith("target, 2 classes")
 
@@ -163,3 +165,55 @@ def test_a_deleted_run_is_restored_whole_until_it_expires(api, runs, finished, m
     api.delete(f"/api/runs/{other}")
     folders.Folders(runs).trash.erase_expired()
     assert not list(runs.rglob("*.*/*"))
+
+
+def test_json_records_are_answered_as_their_table_is(api, finished):
+    rows = pd.read_csv(io.BytesIO(awkward_table(3))).astype({"größe": object})
+    rows.loc[1, "größe"] = None
+    records = rows.to_dict("records")
+    expected = evo.load_model(finished).predict(rows).to_dict("records")
+    assert api.post("/api/runs/plain/predictions", json=records).json() == expected
+    [one] = api.post("/api/runs/plain/predictions?id=label", json=records[0]).json()
+    assert one == pytest.approx({"label (given)": MARKUP, **expected[0]})
+    as_file = api.post("/api/runs/plain/predictions?filename=rows.json", json=records)
+    assert as_file.headers["content-type"].startswith("text/csv")
+
+
+@pytest.mark.parametrize(
+    ("route", "body", "words"),
+    [
+        ("predictions", "[{", "not valid JSON"),
+        ("predictions", "[]", "one record or a list"),
+        ("predictions", "[1, 2]", "one record or a list"),
+        ("predictions", '{"a": 1}', "lacks"),
+        ("predictions?decimal=,", '{"a": 1}', "describes a file"),
+        ("intervals?coverage=100", '{"a": 1}', "`coverage` cannot be '100': it should be less than 1."),
+        (
+            "resume",
+            '{"generations": 0}',
+            "`generations` cannot be '0': it should be greater than or equal to 1.",
+        ),
+    ],
+)
+def test_a_bad_request_is_refused_in_plain_words(api, finished, route, body, words):
+    answer = api.post(f"/api/runs/plain/{route}", content=body, headers={"Content-Type": "application/json"})
+    assert answer.status_code == 422 and words in answer.json()["detail"]
+
+
+def test_a_name_cannot_be_blank(api, finished):
+    assert (
+        api.patch("/api/runs/plain", json={"name": " "}).json()["detail"] == "A run's name cannot be blank."
+    )
+
+
+def test_the_list_tells_at_a_glance_what_each_runs_own_route_does(api, runs, finished, monkeypatch):
+    shutil.copytree(Path(__file__).parents[1] / "fixtures/format-2", runs, dirs_exist_ok=True)
+    config = shutil.copytree(finished, runs / "longer") / "config.yaml"
+    config.write_text(config.read_text().replace("generations: 2", "generations: 3"))
+    checked = []
+    monkeypatch.setattr(
+        folders, "status", lambda path, check=folders.status: checked.append(path.name) or check(path)
+    )
+    listed = api.get("/api/runs").json()
+    assert checked and sorted(checked) == sorted(run["id"] for run in listed if run["state"] != "finished")
+    assert listed == [api.get(f"/api/runs/{run['id']}").json() for run in listed]
