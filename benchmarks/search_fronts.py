@@ -1,6 +1,7 @@
 """The calls that `evo.minimize` needs to reach NSGA-II's hypervolume on two objectives. It needs `pymoo`."""
 
 from itertools import product
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,7 +24,7 @@ PROBLEMS = {
 POPULATIONS = (12, 24, 48)  # NSGA-II counts with whichever does best
 
 
-def ours(problem, calls: int, seed: int) -> np.ndarray:  # type: ignore[no-untyped-def]
+def ours(problem: Any, calls: int, seed: int) -> np.ndarray:
     """The scores of every call, infinite where it breaks a constraint."""
     found = []
 
@@ -40,7 +41,7 @@ def ours(problem, calls: int, seed: int) -> np.ndarray:  # type: ignore[no-untyp
     return np.array(found)
 
 
-def nsga2(problem, calls: int, seed: int, population: int) -> np.ndarray:  # type: ignore[no-untyped-def]
+def nsga2(problem: Any, calls: int, seed: int, population: int) -> np.ndarray:
     from pymoo.algorithms.moo.nsga2 import NSGA2
 
     algorithm, found = NSGA2(population).setup(problem, seed=seed, termination=("n_eval", calls)), []

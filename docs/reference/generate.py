@@ -12,7 +12,8 @@ from pydantic_core import to_jsonable_python
 
 import evo
 import evo.family
-from evo.config.settings import SearchSettings
+from evo.search.settings import SearchSettings
+from evo.search.strategies import STRATEGIES, strategy_class
 from evo.sweep.config import SweepConfig
 from evo_core.families.registry import BUILT_IN, find_family
 
@@ -120,11 +121,16 @@ def settings() -> Iterator[tuple[str, list[Setting]]]:
     common = [each for each in _settings_of(evo.RunConfig, "", {}) if each.key.split(".")[0] not in of_family]
     yield "Every run", common
     usual = {each.key: each.default for each in common}
+    for method in STRATEGIES:
+        if own := list(_settings_of(strategy_class(method), "search.", {})):
+            usual |= {each.key: each.default for each in own}
+            yield f"Method `{method}`", own
     shown: list[object] = []
     for family in BUILT_IN:
         for name, preset in find_family(family).presets.items():
             config = evo.RunConfig(family=family, preset=name).model_dump(mode="json")
-            search = _settings_of(SearchSettings, "search.", config["search"])
+            records = SearchSettings, strategy_class(config["search"]["method"])
+            search = [each for kind in records for each in _settings_of(kind, "search.", config["search"])]
             own = [each for each in search if each.default != usual[each.key]]
             for section, record in zip(of_family, (preset.data, preset.split, preset.settings), strict=True):
                 if (table := (family, record, config[section])) not in shown:

@@ -14,6 +14,8 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from importlib.machinery import ModuleSpec
+from importlib.util import find_spec
 from numbers import Number
 from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any
@@ -209,10 +211,13 @@ class _Walk:
 
     def _globals(self, function: FunctionType) -> Iterator[tuple[str, object]]:
         steps = list(_steps(function.__code__))
-        used = dict.fromkeys(s.argval for s in steps if s.opname in ("LOAD_ATTR", "LOAD_METHOD"))
+        used = dict.fromkeys(
+            s.argval for s in steps if s.opname in ("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM")
+        )
         loaded = dict.fromkeys(step.argval for step in steps if step.opname == "LOAD_GLOBAL")
         found = deque((name, function.__globals__[name]) for name in loaded if name in function.__globals__)
         found.extend(each for each in _enclosed(function) if isinstance(each[1], ModuleType))
+        found.extend(self._imported(function, steps))
         modules = set()
         while found:
             name, value = found.popleft()
@@ -220,6 +225,24 @@ class _Walk:
             if isinstance(value, ModuleType) and self.is_own(value) and value not in modules:
                 modules.add(value)
                 found.extend((f"{name}.{each}", vars(value)[each]) for each in used if each in vars(value))
+
+    def _imported(self, function: FunctionType, steps: list[dis.Instruction]) -> Iterator[tuple[str, object]]:
+        """The user's modules that a function imports in its body. No library is imported for this."""
+        for at, step in enumerate(steps):
+            if step.opname == "IMPORT_NAME":
+                level, members = steps[at - 2].argval, steps[at - 1].argval
+                with suppress(Exception):  # the function may never get to an import that fails here
+                    top = None if level else find_spec(step.argval.partition(".")[0])
+                    if level or (top and top.name not in OURS and not _is_library(top)):
+                        module = __import__(
+                            step.argval, function.__globals__, None, members or ["__name__"], level
+                        )
+                        yield module.__name__, module
+
+
+def _is_library(spec: ModuleSpec) -> bool:
+    places = [spec.origin or "", *(spec.submodule_search_locations or ())]
+    return spec.name in sys.stdlib_module_names or any(place.startswith(LIBRARIES) for place in places)
 
 
 def _is_output(stream: io.IOBase) -> bool:
@@ -234,7 +257,8 @@ def _enclosed(function: FunctionType) -> Iterator[tuple[str, object]]:
 
 def _steps(code: CodeType) -> Iterator[dis.Instruction]:
     for step in dis.get_instructions(code):
-        yield from _steps(step.argval) if isinstance(step.argval, CodeType) else [step]
+        if step.opname != "EXTENDED_ARG":
+            yield from _steps(step.argval) if isinstance(step.argval, CodeType) else [step]
 
 
 def _members(kind: type) -> Iterator[tuple[str, object]]:

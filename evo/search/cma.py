@@ -121,9 +121,10 @@ class Distribution:
     @classmethod
     def load(cls, stored: dict[str, Any]) -> Self:
         """Return what `dump` wrote."""
-        arrays = {name: np.array(stored[name]) for name in ("row", "covariance", "paths")}
+        arrays: dict[str, Any] = {name: np.array(stored[name]) for name in ("row", "covariance", "paths")}
         waiting = [(point, tuple(rank)) for point, rank in stored["waiting"]]
-        return cls(**stored | arrays | {"best": tuple(stored["best"]), "waiting": waiting})
+        fields: dict[str, Any] = {**stored, **arrays, "best": tuple(stored["best"]), "waiting": waiting}
+        return cls(**fields)
 
     def _lengths(self, steps: Floats) -> Floats:
         """Mahalanobis lengths, where 1 is the most that a draw plausibly has."""

@@ -75,7 +75,7 @@ def _loneliest_first(layer: Sequence[Trial]) -> list[Trial]:
         order = np.argsort(scores, kind="stable")
         crowding[order[1:-1]] += (scores[order[2:]] - scores[order[:-2]]) / (np.ptp(scores) or 1)
         crowding[order[[0, -1]]] = np.inf
-    return [layer[at] for at in np.lexsort(([_lot(trial) for trial in layer], -crowding))]
+    return [layer[at] for at in np.lexsort((np.array([_lot(trial) for trial in layer]), -crowding))]
 
 
 def _lot(trial: Trial) -> int:

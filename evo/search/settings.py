@@ -55,8 +55,8 @@ class SearchSettings(Record):
     method: Annotated[str, BeforeValidator(_method)] = Field(
         default="evolution",
         description="The strategy: `evolution` (or `genetic`) is the genetic algorithm, `guided` lets a "
-        "model of the past trials choose among many children, `random` samples, and `none` trains one "
-        "plain genome.",
+        "model of the past trials choose among many children, `pbt` is population-based training, "
+        "`random` samples, and `none` trains one plain genome.",
     )
     effort: float = Field(
         default=1.0,

@@ -130,3 +130,18 @@ def test_a_value_that_the_objective_changes_is_still_watched(tmp_path):
     search(4, {"shift": 1})
     with pytest.raises(evo.UserError, match=r"has changed.*parameters"):
         search(5, {"shift": 2})
+
+
+def test_a_module_that_the_objective_imports_in_its_body_is_watched(tmp_path, monkeypatch):
+    def objective(genome):
+        from own_training import train
+
+        return train(genome)
+
+    monkeypatch.syspath_prepend(tmp_path)
+    digests = []
+    for epochs in (1, 20):
+        (tmp_path / "own_training.py").write_text(f"def train(genome):\n    return {epochs}")
+        digests.append(fingerprint(ObjectiveFamily(objective, family().genome)))
+        del sys.modules["own_training"]
+    assert changed(*digests) == ["train()"]

@@ -125,7 +125,7 @@ class Blueprint:
             return Items(path, tuple, self._items(arguments, limits, path, default))
         if origin in SEQUENCES and arguments:
             return self._list(SEQUENCES[origin], arguments[0], limits, path, default)
-        if origin in SETS and arguments and (choices := self._members(arguments[0], path)):
+        if origin in SETS and arguments and (choices := tuple(self._members(arguments[0], path))):
             return self._set(SETS[origin], choices, limits, path)
         raise self._unsearchable(
             path,

@@ -103,7 +103,7 @@ class Translation:
             ]
             self._has_gaps |= len(fitting) > 1
             member = next(iter(fitting), None)
-        if member not in part.members:
+        if member is None or member not in part.members:
             self._has_gaps = True
             return
         self.values[part.path] = member

@@ -183,7 +183,7 @@ class Guided(Strategy[Memory]):
         targets = loss_targets(genomes, self.space)
         rows = np.vstack([state.rows, self._rows([genome[0] for genome in genomes[len(state.genomes) :]])])
         if targets.shape[1] == 1:
-            violations = [g[-1].violation if g[-1].is_finite else np.inf for g in genomes]
+            violations = np.array([g[-1].violation if g[-1].is_finite else np.inf for g in genomes])
             order = np.lexsort((targets[:, 0], violations)).tolist()
         else:
             places = {text: at for at, text in enumerate(by_text)}
