@@ -29,23 +29,40 @@ def forward(weights, rows):
     return layers, softmax(layers[-1] @ weights[-1], axis=1)
 
 
+def train_epoch(weights, network, rng):
+    """Change the weights in place, and return their average over the epoch, which predicts better."""
+    batches = rng.permutation(TRAINING).reshape(-1, 50)
+    average = [np.zeros_like(matrix) for matrix in weights]
+    for batch in batches:
+        layers, error = forward(weights, X[batch] + network.noise * rng.standard_normal((50, 64), np.float32))
+        error[range(50), Y[batch]] -= 1
+        for matrix, inputs, mean in zip(weights[::-1], layers[::-1], average[::-1], strict=True):
+            gradient, error = inputs.T @ error / 50, error @ matrix.T * (inputs > 0)
+            matrix -= network.rate * (gradient + network.decay * matrix)
+            mean += matrix / len(batches)
+    return average
+
+
 @np.errstate(all="ignore")  # a network that diverges is a failed trial
-def validation_loss(network: Network, budget: int) -> float:
-    """Train for `budget` steps of gradient descent."""
-    rng, shapes = np.random.default_rng(0), pairwise([64, *network.widths, 10])
-    weights = [rng.standard_normal((m, n), np.float32) * (2 / m) ** 0.5 for m, n in shapes]
-    for step in range(budget):
-        batch, rate = rng.integers(TRAINING, size=32), network.rate * (1 - step / budget)
-        layers, error = forward(weights, X[batch] + network.noise * rng.standard_normal((32, 64), np.float32))
-        error[range(32), Y[batch]] -= 1
-        for matrix, inputs in zip(weights[::-1], layers[::-1], strict=True):
-            gradient, error = inputs.T @ error / 32, error @ matrix.T * (inputs > 0)
-            matrix -= rate * (gradient + network.decay * matrix)
-    chances = forward(weights, X[TRAINING:])[1]
-    return -np.log(chances[range(len(chances)), Y[TRAINING:]]).mean()
+def validation_loss(network: Network, trial: evo.RunningTrial) -> float:
+    """Train from epoch `trial.start` to epoch `trial.budget`."""
+    if trial.start:
+        weights = list(np.load(trial.folder / "checkpoint.npz").values())
+    else:
+        rng, shapes = np.random.default_rng(trial.seed), pairwise([64, *network.widths, 10])
+        weights = [rng.standard_normal((m, n), np.float32) * (2 / m) ** 0.5 for m, n in shapes]
+    for epoch in range(trial.start, trial.budget):
+        model = train_epoch(weights, network, np.random.default_rng([trial.seed, epoch]))
+    np.savez(trial.folder / "checkpoint.npz", *weights)
+    np.savez(trial.folder / "model.npz", *model)
+
+    chances, truth = forward(model, X[TRAINING:])[1], Y[TRAINING:]
+    trial.log(accuracy=np.mean(chances.argmax(axis=1) == truth), epochs=trial.budget - trial.start)
+    return -np.log(chances[range(len(truth)), truth]).mean()
 
 
 if __name__ == "__main__":
-    result = evo.minimize(validation_loss, Network, evaluations=51, max_budget=900)
+    result = evo.minimize(validation_loss, Network, evaluations=51, max_budget=27)  # or method="pbt"
     print(result.trials.groupby("budget")["fitness"].agg(["size", "min"]))
-    print(result.best.genome, result.best.fitness)
+    print(result.best.genome, result.best.fitness, result.best.logged)
+    print("The weights are in", result.best.folder / "model.npz")

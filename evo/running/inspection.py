@@ -11,6 +11,7 @@ from evo.running.findings import trials_table
 from evo.running.folder import RunFolder
 from evo.search.result import InUse, StopRule
 from evo.search.state import stop_rule
+from evo.search.trials import Trial
 from evo.storage.store import Location, open_store
 from evo_core.errors import DataWarning, UserError
 from evo_core.types import Record
@@ -51,10 +52,16 @@ def load_trials(folder: Location) -> "pd.DataFrame":
         search its `repeat`, with measured constraints `feasible` and each `constraint_NAME`, what it logged,
         any `failure`, and a column for each gene. A gene that is inactive in a trial is missing there.
     """
+    return trials_table(read_trials(folder)[1])
+
+
+def read_trials(folder: Location) -> tuple[RunFolder, list[Trial]]:
+    """Return a run's folder and its trials, with a warning of any that are lost."""
     store = open_store(folder)
     if store.read("sweep.yaml") is not None:
         raise UserError(f"{store} holds a sweep. Each of its cells is a run, under cells/.")
-    return trials_table(RunFolder(store).trials(lambda loss: warnings.warn(loss, DataWarning, stacklevel=4)))
+    run = RunFolder(store)
+    return run, run.trials(lambda loss: warnings.warn(loss, DataWarning, stacklevel=5))
 
 
 def run_status(folder: RunFolder) -> RunStatus:

@@ -149,13 +149,12 @@ def minimize(
         generations, evaluations = (rungs, None) if is_stepwise else (None, EVALUATIONS)
     stop = {"evaluations": evaluations, "generations": generations, "time_budget": time_budget}
     race = {"rungs": rungs, "reduction": reduction, "lag": lag, "noisy": noisy}
+    size = {} if method == "none" else {"population": population}
     config = RunConfig(
         family=OBJECTIVE,
         seed=seed,
         model={"max_budget": max_budget},
-        search={"method": method, "population": population, "patience": patience, "catch": catch}
-        | stop
-        | race,
+        search={"method": method, "patience": patience, "catch": catch} | size | stop | race,
         execution={
             "backend": backend or ("ray" if workers or address or resources else "local"),
             "workers": workers,

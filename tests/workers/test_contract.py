@@ -2,12 +2,13 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
 from evo_core.errors import UserError
 from evo_workers import Request, Resources, TrainerError, open_evaluator
-from tests.workers.toys import ALWAYS, ask, request, undisturbed, wait_for_workers, workload
+from tests.workers.toys import ALWAYS, ask, request, undisturbed, wait_for_workers, wait_until, workload
 
 
 @pytest.fixture(scope="module", params=["local", "ray"])
@@ -27,6 +28,13 @@ def test_results_come_in_the_order_of_the_items(evaluator, count, independent):
     assert reply.error is None
     assert reply.results == undisturbed(count)
     assert len(set(reply.results)) == count
+
+
+def test_each_result_is_told_before_the_reply(evaluator):
+    told = {}
+    early = replace(request(workload(), 5, independent=True), on_result=lambda at, r, _: told.update({at: r}))
+    evaluator.submit(early)
+    assert evaluator.collect()[0].results == [told[at] for at in range(5)]
 
 
 def test_each_of_many_open_requests_is_answered_once(evaluator):
@@ -134,6 +142,15 @@ def test_only_a_threaded_workload_gets_a_thread_for_each_cpu(threaded, threads):
     with open_evaluator("local", resources=Resources(cpus=2)) as evaluator:
         [report] = ask(evaluator, workload(threaded=threaded), 1, "describe").results
     assert report["threads"] == {threads}
+
+
+def test_a_driver_without_progress_says_what_it_waits_for(tmp_path, monkeypatch):
+    monkeypatch.setattr("evo_workers.watchdog.FIRST_NOTICE", 0.05)
+    with open_evaluator("local", on_event=(events := []).append) as evaluator:
+        wait_until(lambda: events)
+        assert "The driver is in wait_until (toys.py:" in events[0].message
+        ask(evaluator, workload(tmp_path, {"1": (1.0, 1)}), 2, independent=True)
+    assert "The driver waits for Toy(operation='score', item='1')" in events[-1].message
 
 
 def test_a_request_needs_a_cost_for_each_item():

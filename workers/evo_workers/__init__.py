@@ -6,7 +6,7 @@ with open_evaluator("ray", workers=2) as evaluator:
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Literal
 
 from evo_core.errors import UserError, suggest
@@ -23,6 +23,7 @@ from evo_workers.contract import (
 )
 from evo_workers.local import LocalEvaluator
 from evo_workers.ray import open_pool
+from evo_workers.watchdog import Watchdog
 
 __all__ = [
     "ClusterLostError",
@@ -58,12 +59,18 @@ def open_evaluator(
         raise UserError(f"The number of workers must be at least 1, not {workers}.")
     if genome_timeout is not None and not genome_timeout > 0:
         raise UserError(f"genome_timeout must be a positive number of seconds, not {genome_timeout}.")
-    if backend == "local":
-        if address is not None:
-            raise UserError(f"The local backend cannot join the cluster at {address}. Use the ray backend.")
-        yield LocalEvaluator(resources.cpus)
-    elif backend == "ray":
-        with open_pool(workers, address, genome_timeout, resources, on_event) as pool:
-            yield pool
-    else:
+    if backend not in ("ray", "local"):
         raise UserError(f"There is no backend {backend!r}. {suggest(backend, ['ray', 'local'])}")
+    if backend == "local" and address is not None:
+        raise UserError(f"The local backend cannot join the cluster at {address}. Use the ray backend.")
+    with (watchdog := Watchdog(on_event)).watching():
+        if backend == "ray":
+            with open_pool(workers, address, genome_timeout, resources, on_event, watchdog) as pool:
+                yield pool
+        elif genome_timeout is None:
+            yield LocalEvaluator(resources.cpus, watchdog)
+        else:
+            from evo_workers.child import Child
+
+            with closing(Child(genome_timeout, resources.cpus, on_event)) as child:
+                yield LocalEvaluator(resources.cpus, watchdog, child)

@@ -11,8 +11,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from pydantic import BaseModel, Field
+from typer.testing import CliRunner
 
 import evo
+from evo.cli import app
+from evo.cli.verdicts import levelling, standing_out
+from evo.search.noise import Leader
 from tests.evo.search.toys import assert_same
 
 
@@ -31,6 +35,10 @@ def train(net, trial):
     file.write_text(json.dumps(epochs))
     trial.log(trained=trial.budget - trial.start)
     return float(np.mean([(rate - 1 + at / 27) ** 2 for at, (rate, *_) in enumerate(epochs)]))
+
+
+def shown(folder):
+    return CliRunner().invoke(app, ["trials", str(folder), "--top", "1"], catch_exceptions=False).stdout
 
 
 def epochs_of(trial):
@@ -180,20 +188,57 @@ def test_only_a_feasible_trial_is_best_and_logged_values_come_back_as_they_were(
     assert trials["feasible"].equals(trials["width"] <= 30) and trials["feasible"][-24:].mean() > 0.5
     assert trials["failure"].notna().equals(trials["width"] >= 95) and set(trials["log.rate"]) == {0.5}
     assert list(trials["note 0"].fillna(trials["note 1"])) == [notes[width % 6] for width in trials["width"]]
+    assert f"({trials['feasible'].sum()} feasible)" in shown(tmp_path)
+    assert f" {result.best.fitness:g} " in shown(tmp_path)
     assert ",=" not in (tmp_path / "trials.csv").read_text()
     assert_same(trials, evo.minimize(objective, Net, evaluations=60, method="genetic").trials)
 
 
-def test_a_noisy_search_reports_a_mean_and_its_standard_error():
+def test_a_noisy_search_reports_a_mean_and_its_standard_error(tmp_path):
     def objective(net, trial):
         return (net.rate - 0.5) ** 2 + np.random.default_rng(trial.seed).normal(0, 0.1)
 
-    result = evo.minimize(objective, Net, evaluations=200, noisy=True, method="genetic")
+    result = evo.minimize(objective, Net, evaluations=150, noisy=True, method="genetic", out=tmp_path)
     best, trials = result.best, result.trials
     own = trials["fitness"][(trials["rate"] == best.genome.rate) & (trials["width"] == best.genome.width)]
     assert len(own) == own.nunique() >= 4 and best.fitness == pytest.approx(own.mean())
     assert best.standard_error == pytest.approx(0.1 / len(own) ** 0.5, rel=0.4)
     assert trials["fitness"].min() < best.fitness - 0.1
+    assert f" {best.fitness:.5g} " in (text := shown(tmp_path)) and "does not stand out" in text
+
+
+@pytest.mark.parametrize(
+    ("scores", "verdict"),
+    [
+        ([3, 2, 1], "too early"),
+        ([100 / 1.2**at for at in range(60)], "still improving"),
+        ([1 + 100 / 1.5**at for at in range(60)], "levelled off"),
+        ([(at % 5, 5 - at % 5) for at in range(30)], "levelled off"),
+        ([(at % 5, 5 - at % 5 - at / 10) for at in range(30)], "still improving"),
+    ],
+)
+def test_whether_a_search_has_levelled_off(scores, verdict):
+    trials = [
+        evo.Trial(None, str(at), np.ravel(score)[0], number=at, scores=score if np.ndim(score) else ())
+        for at, score in enumerate(scores)
+    ]
+    assert verdict in levelling(trials, [])
+
+
+@pytest.mark.parametrize(("lead", "verdict"), [(1.3, "does not stand out"), (1.5, "best stands out")])
+def test_a_lead_must_exceed_two_standard_errors_of_the_difference(lead, verdict):
+    leaders = [Leader(evo.Trial(None, "", mean), scores=4, squares=3.0) for mean in (0, lead)]
+    assert verdict in standing_out(leaders)  # a deviation of 1, and so 2 * sqrt(1/4 + 1/4) = 1.41
+
+
+def test_a_timeout_fails_a_hung_call_on_the_local_backend():
+    class Local(BaseModel):
+        hangs: bool
+
+    result = evo.minimize(
+        lambda genome: time.sleep(600 * genome.hangs) or 1, Local, generations=1, timeout=1.5
+    )
+    assert not result.best.genome.hangs and "hung" in result.trials["failure"].dropna().item()
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -9,6 +9,7 @@ from contextlib import ExitStack, closing, contextmanager
 from evo_core.errors import UserError
 from evo_workers.contract import Evaluator, PoolEvent, Resources
 from evo_workers.environment import temporary_environment
+from evo_workers.watchdog import Watchdog
 
 _connection = threading.Lock()  # Ray allows a process only one
 
@@ -20,6 +21,7 @@ def open_pool(
     genome_timeout: float | None,
     resources: Resources,
     on_event: Callable[[PoolEvent], None],
+    watchdog: Watchdog,
 ) -> Iterator[Evaluator]:
     """On the program's own Ray if it has one, else on the cluster at `address`, else on a private Ray."""
     from evo_workers.ray.private import PrivateRay
@@ -41,5 +43,10 @@ def open_pool(
             from evo_workers.ray.cluster import connected
             from evo_workers.ray.pool import RayPool
 
-        cluster = stack.enter_context(connected(where))
-        yield stack.enter_context(closing(RayPool(cluster, workers, resources, genome_timeout, on_event)))
+        with watchdog.waiting_for(
+            lambda: "Ray to accept it. If that goes on, restart the node that it runs on"
+        ):
+            cluster = stack.enter_context(connected(where))
+        yield stack.enter_context(
+            closing(RayPool(cluster, workers, resources, genome_timeout, on_event, watchdog))
+        )

@@ -29,11 +29,13 @@ from evo_workers.runner import trainer_error
 from evo_workers.scheduling.backlog import Backlog, Early
 from evo_workers.scheduling.batches import Attempt, Batch, Fault, Stage
 from evo_workers.scheduling.timing import Timing, is_in_the_way
+from evo_workers.watchdog import Watchdog, position
 
 PATROL_EVERY = 0.2  # seconds between looks at the running attempts
 SURVEY_EVERY = 1.0  # and at the cluster
 # Each Ray call gives up the GIL several times, and by default a busy caller then keeps it for 5 ms.
 SWITCH_INTERVAL = 0.0002
+STUCK_AFTER = 30.0  # seconds in one round of the pool's thread
 CHEAP_TO_COPY = 8 << 20  # bytes
 NODE_LOST = Fault("was lost with its node", blameless=True)
 
@@ -48,8 +50,9 @@ class RayPool:
         resources: Resources,
         genome_timeout: float | None,
         on_event: Callable[[PoolEvent], None],
+        watchdog: Watchdog,
     ) -> None:
-        self._on_event = on_event
+        self._on_event, self._watchdog = on_event, watchdog
         self._open: Counter[Request] = Counter()
         self._error: BaseException | None = None
         self._outbox: SimpleQueue[Message] = SimpleQueue()
@@ -68,6 +71,15 @@ class RayPool:
         self._dispatcher.inbox.post(partial(self._dispatcher.add, request))
 
     def collect(self) -> list[Reply]:
+        with self._watchdog.waiting_for(self._awaited):
+            return self._collect()
+
+    def _awaited(self) -> str:
+        if time.monotonic() - self._dispatcher.active_at > STUCK_AFTER:
+            return f"Ray, which has not returned from {position(self._thread.ident)}"
+        return self._dispatcher.awaited()
+
+    def _collect(self) -> list[Reply]:
         replies: list[Reply] = []
         while True:
             must_wait = bool(self._open) and not replies
@@ -79,6 +91,8 @@ class RayPool:
                 if must_wait:
                     continue
                 return replies
+            if isinstance(message, Early | Reply):
+                self._watchdog.note_progress()
             if isinstance(message, BaseException):
                 self._error = message
             elif isinstance(message, PoolEvent):
@@ -123,12 +137,14 @@ class Dispatcher:
         self._most_tasks = 0  # the count of open tasks drops to 0 between generations; its peak does not
         self._next_patrol = self._next_survey = 0.0
         self._is_running = True
+        self.active_at = time.monotonic()
         self._checker = ThreadPoolExecutor(1)
         self.actors.resize(tasks=0)
 
     def run(self) -> None:
         try:
             while self._is_running:
+                self.active_at = time.monotonic()
                 if time.monotonic() >= self._next_survey:
                     self._survey()
                 self._dispatch()
@@ -146,6 +162,16 @@ class Dispatcher:
 
     def stop(self) -> None:
         self._is_running = False
+
+    def awaited(self) -> str:
+        """What is under way. Any thread may ask."""
+        if not (attempts := dict(self._attempts)):
+            return f"a worker, for {self._backlog.open_tasks} tasks; {len(self.actors.ready)} are ready"
+        worker = min(attempts, key=lambda worker: attempts[worker].since)
+        attempt, others = attempts[worker], f", and {len(attempts) - 1} more workers" * (len(attempts) > 1)
+        doing = f"at {attempt.batch.tasks[0]}" if attempt.stage is Stage.RUN else "setting up"
+        seconds = time.monotonic() - attempt.since
+        return f"worker {worker.identity.pid} on {worker.identity.host}, {doing} for {seconds:.0f} s{others}"
 
     def add(self, request: Request) -> None:
         self._backlog.add(request)
