@@ -24,7 +24,7 @@ from evo.sweep.summary import Section
 from evo_core.families.carving.dataset import CarvingDataset
 from evo_core.families.carving.space import CarvingSpace
 from evo_core.families.carving.trainer import CarvingTrainer
-from evo_core.families.carving.training import fit_network
+from evo_core.learners.carving.training import fit_network
 from evo_core.randomness import stream
 from evo_core.threads import one_blas_thread
 from evo_core.types import Floats, Indices

@@ -17,15 +17,15 @@ from benchmarks.tables import TABLES, config_for
 from evo.running.start import prepare
 from evo.sweep.statistics import compare
 from evo.sweep.summary import Section
-from evo_core.families.carving.carve import Rule, carve
+from evo_core.learners.carving.carve import Rule, carve
 from evo_core.families.carving.trainer import group_labels
-from evo_core.families.causal.minibatch import Wiring
-from evo_core.families.causal.networks import Networks
-from evo_core.families.causal.shallow.estimator import FeatureExpansion
+from evo_core.nn.stack_training import Wiring
+from evo_core.nn.stack import Networks
+from evo_core.learners.shallow.predictor import FeatureExpansion
 from evo_core.families.causal.shallow.family import ShallowFamily, ShallowTrainer
-from evo_core.families.causal.shallow.settings import ShallowGenome
+from evo_core.learners.shallow.genes import ShallowGenome
 from evo_core.families.causal.shallow.space import ShallowSpace
-from evo_core.families.causal.shallow.training import TrainingSet, train
+from evo_core.learners.shallow.training import TrainingSet, train
 from evo_core.randomness import stream
 from evo_core.threads import one_blas_thread
 
@@ -63,7 +63,7 @@ def losses(folder: Path, table: str, seed: int) -> dict[str, float]:
     trainer = ShallowTrainer(dataset)
     best = {"random": min(trainer.score(genomes))}
     for start in STARTS:
-        with patch("evo_core.families.causal.shallow.training.train", partial(carve_and_train, start)):
+        with patch("evo_core.learners.shallow.training.train", partial(carve_and_train, start)):
             best[start] = min(trainer.score(genomes))
     return best
 

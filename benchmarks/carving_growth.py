@@ -14,8 +14,8 @@ import numpy as np
 from benchmarks.carving_images import DATA_HELP, FILES, ROWS, TUNING_SEED, USUAL, Sample, paired
 from benchmarks.common import parser, publish
 from evo.sweep.summary import Section
-from evo_core.families.carving.settings import Genome
-from evo_core.families.carving.training import ROUNDS, fit_network
+from evo_core.learners.carving.genes import Genome
+from evo_core.learners.carving.training import ROUNDS, fit_network
 from evo_core.randomness import stream
 from evo_core.threads import one_blas_thread
 

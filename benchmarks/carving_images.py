@@ -9,10 +9,10 @@ import numpy as np
 from scipy.stats import sem, t
 
 from benchmarks.common import find
-from evo_core.families.carving.batches import TrainingSet
+from evo_core.learners.carving.batches import TrainingSet
 from evo_core.families.carving.dataset import Basis
 from evo_core.families.carving.preparation import batch_size_for
-from evo_core.families.carving.settings import Genome
+from evo_core.learners.carving.genes import Genome
 from evo_core.families.carving.space import FOR_IMAGES
 from evo_core.nn.layers import Network
 from evo_core.randomness import stream

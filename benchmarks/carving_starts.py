@@ -21,8 +21,8 @@ from benchmarks.carving_images import DATA_HELP, FILES, ROWS, TUNING_SEED, USUAL
 from benchmarks.common import parser, publish
 from evo.sweep.summary import Section
 from evo_core.families.carving.preparation import batch_size_for
-from evo_core.families.carving.settings import Genome
-from evo_core.families.carving.training import fit_network
+from evo_core.learners.carving.genes import Genome
+from evo_core.learners.carving.training import fit_network
 from evo_core.nn.layers import Layer, Network
 from evo_core.randomness import stream
 from evo_core.threads import one_blas_thread

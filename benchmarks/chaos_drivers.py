@@ -27,7 +27,7 @@ from evo_core.families.registry import FAMILIES
 
 PATIENCE = 180.0  # seconds; only a hang takes so long
 PRELOADED = (
-    "evo_core.families.causal.family evo_core.data.frames evo.cli.endings "
+    "evo_core.families.causal evo_core.data.frames evo.cli.endings "
     "evo.cli.summaries evo.running.start evo.sweep.running evo_workers.ray.pool"
 )
 

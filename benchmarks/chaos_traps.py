@@ -17,7 +17,7 @@ import numpy as np
 from evo.running import fingerprint
 from evo.storage import local, remote
 from evo_core.bundle import Bundle
-from evo_core.families.causal.family import CausalFamily
+from evo_core.families.causal import CausalFamily
 from evo_core.families.registry import FAMILIES
 
 ACTOR_ACTIONS = ("die", "hog", "freeze", "dawdle", "stall")

@@ -16,9 +16,9 @@ from benchmarks.common import publish
 from benchmarks.speed_kernels import gemm_rate, seconds
 from evo import CausalNetRegressor
 from evo.sweep.summary import Section
-from evo_core.families.causal.deep.genome import DeepNetwork
+from evo_core.learners.network.genes import DeepNetwork
 from evo_core.families.causal.deep.space import NETWORK
-from evo_core.families.causal.deep.training import TrainingSet, Wiring, train_network
+from evo_core.learners.network.training import TrainingSet, Wiring, train_network
 from evo_core.threads import one_blas_thread
 
 WIDTHS, BATCH, STEPS, ROWS = (128, 256, 256, 256, 1), 256, 400, 8192

@@ -9,12 +9,12 @@ from benchmarks.plain_network import PlainNetwork
 from benchmarks.speed_peers import BATCH, mlp
 from evo import RunConfig
 from evo.running.start import prepare
-from evo_core.families.causal.minibatch import Adam, Wiring, plain_adam, train_in_batches
-from evo_core.families.causal.networks import Networks
-from evo_core.families.causal.paper.family import PaperFamily
-from evo_core.families.causal.paper.inference import RATE, STEPS, infer
-from evo_core.families.causal.paper.online import train_online
-from evo_core.families.causal.shallow.training import initial_networks
+from evo_core.nn.stack_training import Adam, Wiring, plain_adam, train_in_batches
+from evo_core.nn.stack import Networks
+from evo_core.families.paper.family import PaperFamily
+from evo_core.families.paper.inference import RATE, STEPS, infer
+from evo_core.families.paper.online import train_online
+from evo_core.learners.shallow.training import initial_networks
 from evo_core.threads import one_blas_thread
 
 NETWORKS, HIDDEN, EPOCHS = 90, 8, 10

@@ -28,7 +28,7 @@ from evo.search.folds import FitMember
 from evo.sweep.summary import Section
 from evo_core.bundle import Bundle
 from evo_core.families.causal.deep.ensemble import DeepValidation
-from evo_core.families.causal.deep.genome import Architecture
+from evo_core.learners.network.genes import Architecture
 from evo_core.families.causal.deep.validation import Validation, heads
 from evo_core.serialisation import pack
 from evo_core.tasks import WorkerTask

@@ -26,8 +26,8 @@ LONGEST = ("test_live.py", "test_browser.py", "test_families.py", "test_sweep.py
 
 
 @pytest.fixture(autouse=True)
-def _registered_families_are_forgotten():
-    with patch.dict("evo_core.families.registry.FAMILIES"):
+def _registered_families_and_learners_are_forgotten():
+    with patch.dict("evo_core.families.registry.FAMILIES"), patch.dict("evo_core.learners.registry.LEARNERS"):
         yield
 
 

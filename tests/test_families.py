@@ -22,7 +22,9 @@ from evo.storage.store import open_store
 from evo.sweep.config import SweepConfig
 from evo_core.bundle import Bundle
 from evo_core.families.registry import BUILT_IN, find_family
+from evo_core.tabular.metrics import find_measure
 from evo_core.threads import one_blas_thread
+from tests.core.problems import scores
 
 pytestmark = pytest.mark.parametrize("name", BUILT_IN)
 
@@ -64,9 +66,8 @@ def test_scores_ignore_their_neighbours_and_what_came_before(name):
     family, search, rng = find_family(name), prepare(tiny(name)).search, np.random.default_rng(0)
     genomes = [family.space(search).sample(rng) for _ in range(6)]
     with one_blas_thread():
-        together = list(family.trainer(search).score(genomes))
-        used = family.trainer(search)
-        backwards = [used.score([genome])[0] for genome in reversed(genomes)]
+        together = scores(family, search, genomes)
+        backwards = scores(family, search, genomes[::-1])
     assert together == backwards[::-1]
     assert len(set(together)) > 1
 
@@ -103,7 +104,7 @@ def test_a_saved_model_is_the_trained_one_and_needs_no_other_file(name, finished
 def test_the_model_beats_its_baseline(name, finished):
     result = RunFolder(open_store(finished)).result()
     measure = next(iter(result.test))
-    sign = -1 if measure in find_family(name).maximised else 1
+    sign = -1 if find_measure(measure, find_family(name).maximised).is_maximised else 1
     assert sign * result.test[measure] < sign * result.baseline[measure]
 
 

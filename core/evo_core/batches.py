@@ -26,3 +26,9 @@ def column_means(rows: Floats, chosen: Indices) -> Floats:
 def shuffled(rows: Indices, count: int, rng: Generator) -> Indices:
     """`count` rows: all of them in a random order, then again in another, and so on."""
     return rng.permuted(np.tile(rows, (-(-count // len(rows)), 1)), axis=1).ravel()[:count]
+
+
+def drawn_by_weight(weights: Floats, count: int, rng: Generator) -> Indices:
+    """Rows (count,) in a random order, each as often as its weight asks, give or take one time."""
+    totals = weights.cumsum(dtype=float)
+    return rng.permutation(np.searchsorted(totals, (np.arange(count) + rng.random()) / count * totals[-1]))

@@ -122,7 +122,7 @@ def _show_model(details: Mapping[str, Any]) -> bool:
     if features := details.get("features"):
         best_first = sorted(features, key=lambda each: -(each["gain"] or 0))
         show(f"Constructed columns: {some([each['formula'] for each in best_first], 65)}")
-    if members := [each for each in details.get("ensemble", ()) if "words" in each]:
+    if members := [each for each in details.get("ensemble", ()) if "architecture" in each]:
         heaviest = max(members, key=lambda each: each["weight"])
         shares = Counter[str]()
         for each in members:
@@ -133,7 +133,7 @@ def _show_model(details: Mapping[str, Any]) -> bool:
             if members[1:]
             else "The model is"
         )
-        _show_wrapped(f"{text} {heaviest['words']}.")
+        _show_wrapped(f"{text} {heaviest['architecture']}.")
     if held := details.get("held_rows"):
         show(f"The model file holds {counted(held, 'training row')}, encoded, with their targets.")
     return bool(members)

@@ -119,9 +119,9 @@ def _drawn(model: "Model", table: "pd.DataFrame", draws: int) -> "pd.DataFrame":
     import pandas as pd
 
     from evo_core.errors import UserError
-    from evo_core.families.causal.protocol import CausalModel
+    from evo_core.tabular.imputing import ImputingModel
 
-    if not isinstance(model, CausalModel):
+    if not isinstance(model, ImputingModel):
         raise UserError("--draws takes a model of the family `causal`.")
     tables = model.impute_multiple(table, draws)
     for number, each in enumerate(tables, 1):

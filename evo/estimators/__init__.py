@@ -16,9 +16,9 @@ from evo.config.settings import Backend
 from evo.estimators.base import CausalNet, Rows
 from evo_core.data.schema import Column, LabelType
 from evo_core.errors import UserError
-from evo_core.families.causal.protocol import CausalModel
 from evo_core.io.frames import to_pandas
 from evo_core.io.limits import MAX_CLASSES
+from evo_core.tabular.imputing import ImputingModel
 from evo_core.types import Floats, Mask
 
 LABEL_TYPES: dict[str, LabelType] = {"b": "bool", "i": "int", "u": "int", "f": "float"}  # by NumPy's kind
@@ -268,7 +268,7 @@ class CausalNetImputer(OneToOneFeatureMixin, TransformerMixin, CausalNet):  # ty
         Returns:
             Tables like the one that `transform` gives.
         """
-        model = cast(CausalModel[Any], self._fitted())
+        model = cast(ImputingModel[Any], self._fitted())
         return [
             _like(X, each) for each in model.impute_multiple(self._frame(X, reset=False), draws, self._seed())
         ]

@@ -21,6 +21,7 @@ from evo.search.result import RunResult
 from evo.search.trials import Trial
 from evo.storage.formats import check_format
 from evo.storage.migrations.configs import upgrade_config
+from evo.storage.migrations.tables import upgrade_data
 from evo.storage.records import DamagedError, read_record, write_record
 from evo.storage.store import Store
 from evo_core.bundle import Bundle
@@ -129,7 +130,7 @@ class RunFolder:
         if content is None or _sha256(content) != manifest.checksums[name]:
             fate = "is missing" if content is None else "has changed"
             raise UserError(f"The run's data, {self}/data/{name}, {fate}. Restore it, or start a new run.")
-        return Bundle.from_bytes(content)
+        return upgrade_data(self.outline()[0], name, Bundle.from_bytes(content))
 
     def shelf(self, family: str, *, writable: bool) -> StoredShelf:
         """Return the kept trials' predictions or folders, and the results since the last checkpoint."""

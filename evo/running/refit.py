@@ -170,10 +170,10 @@ def _check_free(target: RunFolder, plan: Refit) -> None:
 def _fit(config: RunConfig, data: Bundle, checkpoint: Checkpoint, model: Model) -> Steps[Model]:
     search = loop_for(config, data)
     folds: Any = search.family.cross_validation(data)
-    if folds is None:  # its final fit draws folds of its own, and weighs the finalists on those
+    if (selection := folds.repeat(model)) is None:  # the finalists are validated and weighed anew
         return (yield from final_model.fit(search.scorer, checkpoint.restore(search.strategy)))
     scorer = FoldScorer(search.family, search.space, data, config.search, folds, Shelf())
-    yield from scorer.fit(selection := folds.repeat(model))
+    yield from scorer.fit(selection)
     fitted = (scorer.fitted[job] for job in selection.jobs)
     return scorer.assemble(selection, [each if isinstance(each, Bundle) else None for each in fitted])
 

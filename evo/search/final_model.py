@@ -70,7 +70,7 @@ def conclude(
             baseline=details.pop("baseline"),
             details=details,
             pareto_front=[_found(trial, scorer.space) for trial in state.front],
-            failed=[json.loads(text) for text in (*state.failed, *failed_late)],
+            failed=[json.loads(str(text)) for text in (*state.failed, *failed_late)],
         )
     except ValidationError as error:
         raise TrainerError(f"What the family's `assess` or `describe` gave is no result: {error}") from None

@@ -1,15 +1,14 @@
 """Scoring for a family that cross-validates: the unit of work is one part of a trial."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any
 
 from pydantic import JsonValue
 
 from evo.search.driver import Steps
-from evo.search.racing import by_turns
+from evo.search.racing import budgets_of, by_turns
 from evo.search.scoring import Scorer, checked, failure
 from evo.search.settings import SearchSettings
 from evo.search.shelf import Shelf
@@ -25,11 +24,13 @@ from evo_core.threads import one_blas_thread
 
 @dataclass(frozen=True)
 class Validate(WorkerTask[Host]):
-    """Train one part of a trial."""
+    """Train one part of a trial up to each of some shares in turn, perhaps from where a lower rung left it."""
 
     text: str
     budget: float
     part: int
+    shares: tuple[float, ...]
+    start: Bundle | None
 
     def __str__(self) -> str:
         return f"part {self.part} of the genome {self.text}"
@@ -42,15 +43,19 @@ class Validate(WorkerTask[Host]):
     def trial(self) -> str:
         return cache_key(self.text, self.budget)
 
+    @property
+    def key(self) -> str:
+        return f"{self.trial}.{self.part}"
+
     def run(self, host: Host) -> object:
-        return host.folds.validate(host.space.load(self.text), self.budget, self.part)
+        return host.folds.validate(host.space.load(self.text), self.part, self.shares, self.start)
 
 
 @dataclass(frozen=True)
 class FitMember(WorkerTask[Host]):
     """Fit one member of the final model."""
 
-    job: str
+    job: Any
 
     def __str__(self) -> str:
         return f"the fit of {self.job}"
@@ -76,6 +81,8 @@ class FoldScorer(Scorer):
         super().__init__(family, space, data, settings)
         self._folds, self._shelf = folds, shelf
         self._fresh: dict[str, Bundle] = {}  # of the generations under way
+        self._budgets = budgets_of(settings)
+        self._reached: dict[str, dict[int, tuple[float, Bundle]]] = {}  # their parts' shares and results
         self._whole: set[str] = set()  # what the shelf is known to have
         self._selected: tuple[list[str], Selection] | None = None
 
@@ -102,25 +109,40 @@ class FoldScorer(Scorer):
         return [by_key.get(key_of(trial), trial.fitness) for trial in trials]
 
     def score(self, candidates: Sequence[Candidate], budget: float) -> Steps[list[Cached]]:
-        parts = [self._folds.parts(candidate.genome, budget) for candidate in candidates]
-        tasks = [
-            Validate(candidate.text, budget, part)
-            for candidate, own in zip(candidates, parts, strict=True)
-            for part in range(len(own))
-        ]
-        costs = [cost for own in parts for cost in own]
-        results = iter((yield from self.ask(tasks, costs)))
-        return [
-            self._combine(
-                candidate, budget, [checked("validate", part) for part in islice(results, len(own))]
-            )
-            for candidate, own in zip(candidates, parts, strict=True)
-        ]
+        due = [pair for candidate in candidates for pair in self._due(candidate, budget)]
+        results = yield from self.ask([task for task, _ in due], [cost for _, cost in due])
+        new = {
+            (task.text, task.part): checked("validate", r) for (task, _), r in zip(due, results, strict=True)
+        }
+        scores = []
+        for genome, text, *_ in candidates:
+            parts, reached = self._folds.parts(genome, budget), self._reached.get(text, {})
+            found: list[Any] = [
+                new[text, at] if (text, at) in new else reached[at][1] for at in range(len(parts))
+            ]
+            scores.append(self._combine(genome, text, budget, found))
+            if budget < 1 and scores[-1].failure is None:
+                self._reached[text] = {at: (part.share, found[at]) for at, part in enumerate(parts)}
+        return scores
+
+    def _due(self, candidate: Candidate, budget: float) -> Iterator[tuple[Validate, float]]:
+        """A part always passes through each lower rung's share, so what is at hand changes only the work."""
+        budgets = [*(lower for lower in self._budgets if lower < budget), budget]
+        rungs = [self._folds.parts(candidate.genome, each) for each in budgets]
+        for at, (share, cost) in enumerate(rungs[-1]):
+            shares = sorted({parts[at].share for parts in rungs if at < len(parts)})
+            done, start = self._reached.get(candidate.text, {}).get(at, (0.0, None))
+            done, start = (done, start) if done in shares else (0.0, None)
+            if done < share:
+                left = tuple(each for each in shares if each > done)
+                yield Validate(candidate.text, budget, at, left, start), cost * (1 - done / share)
 
     def keep(self, kept: Sequence[Trial], trials: Sequence[Trial]) -> tuple[Trial, ...]:
         ranked = sorted(distinct(trial for trial in (*kept, *trials) if trial.is_finite), key=rank)
         chosen = sorted(by_turns(ranked, self.kind)[: self._folds.kept], key=rank)
         new = set(map(key_of, chosen)) - set(map(key_of, kept))
+        for trial in trials:
+            self._reached.pop(trial.text, None)
         for key in map(key_of, trials):
             if (bundle := self._fresh.pop(key, None)) and key in new:
                 self._shelf.put(key, bundle)
@@ -147,20 +169,20 @@ class FoldScorer(Scorer):
         with one_blas_thread():
             return self._folds.assemble(selection, fitted)
 
-    def _combine(self, candidate: Candidate, budget: float, parts: Sequence[Any]) -> Cached:
+    def _combine(self, genome: Any, text: str, budget: float, parts: Sequence[Any]) -> Cached:
         for part in parts:
             if not isinstance(part, Bundle):
                 return failure(part)
         with one_blas_thread():
-            fitness, bundle = self._folds.combine(candidate.genome, budget, parts)
+            fitness, bundle = self._folds.combine(genome, budget, parts)
         if not math.isfinite(fitness):
             return failure(None)
-        self._fresh[cache_key(candidate.text, budget)] = bundle
+        self._fresh[cache_key(text, budget)] = bundle
         return Cached(float(fitness))
 
     def _validated(self, trial: Trial) -> Validated[Any] | None:
         bundle = self._shelf.get(key_of(trial)) or self._fresh.get(key_of(trial))
-        return bundle and Validated(trial.genome, trial.budget, trial.fitness, bundle)
+        return Validated(trial.genome, trial.budget, trial.fitness, bundle) if bundle else None
 
     def _standing(self, state: State) -> Standing[Any]:
         def kept() -> list[Validated[Any]]:

@@ -41,7 +41,7 @@ from evo_workers import TrainerError
 
 LEAST_CACHE = 1024  # the cache is bounded, so that memory and checkpoints stay flat over a long run
 FAILURES_KEPT = 100
-WORDS = ("learner", "words")  # of what a space says of a genome, these go into the table of trials
+WORDS = ("learner", "architecture")  # of what a space says of a genome, these go into the table of trials
 
 
 @dataclass(frozen=True)
@@ -192,8 +192,8 @@ class Loop:
         rng = stream(self._seed, "caution", generation)
         candidates, probes = caution.cautious(candidates, fixed, state.verdicts, self.space, rng)
         opening = [at for at, candidate in enumerate(candidates) if candidate.text in {*given, *probes}]
-        candidates = list(self.scorer.amend(candidates, state))
-        exempt = {candidates[at].text for at in opening}
+        bred, candidates = len(candidates), list(self.scorer.amend(candidates, state))
+        exempt = {candidates[at].text for at in (*opening, *range(bred, len(candidates)))}
         for at, candidate in enumerate(candidates):
             if earlier := self._at_the_top(candidate, state):
                 candidates[at] = earlier

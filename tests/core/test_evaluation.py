@@ -12,8 +12,8 @@ from evo.running.start import prepare
 from evo_core.bundle import Bundle
 from evo_core.data.splits import Fold, SplitSettings
 from evo_core.families.carving import trainer as carving_trainer
-from evo_core.families.causal.shallow.training import TrainingSet, fit_estimators
 from evo_core.families.registry import find_family
+from evo_core.learners.shallow.training import TrainingSet, fit_estimators
 from evo_core.serialisation import pack, unpack
 from evo_core.tabular.ensemble import shortlist
 from evo_core.tabular.validation import draw_folds, fold_stream

@@ -5,9 +5,9 @@ import pytest
 from scipy.spatial import KDTree
 from sklearn.tree import DecisionTreeRegressor
 
+from evo_core.learners.trees.boosting import Growth, StepUnits, grow
 from evo_core.nn.neighbours import NEIGHBOURS, Neighbours
 from evo_core.nn.optimiser import Optimiser, Schedule, Soap
-from evo_core.nn.step_units import Growth, StepUnits, grow
 
 
 def growth(**changes):

@@ -19,7 +19,7 @@ from evo.cli.columns import show_columns
 from evo.config.documents import parse_yaml
 from evo.running.unseen import learned
 from evo_core.bundle import Bundle
-from tests.core.causal.problems import patients
+from tests.core.problems import patients
 
 QUICK = ["--backend", "local", "--population", "4", "--generations", "2", "--set", "model.steps=64"]
 LABELS = ("01", "<=50K [b]")

@@ -8,7 +8,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, parametrize_with_checks
 
 from evo import CausalNetClassifier, CausalNetImputer, CausalNetRegressor, DataWarning, UserError
-from tests.core.causal.problems import curves, patients
+from tests.core.problems import curves, patients
 
 QUICK = {
     "generations": 1,

@@ -11,7 +11,7 @@ from evo.sweep.config import SweepConfig
 from evo.sweep.costs import cost_of
 from evo.sweep.folder import SweepFolder
 from evo_core.bundle import Bundle
-from tests.core.causal.problems import curves, patients
+from tests.core.problems import curves, patients
 from tests.evo.test_cli import command
 
 BASE = {"preset": "paper", "model": {"epochs": 2}, "search": {"population": 4, "generations": 2}}

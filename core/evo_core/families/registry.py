@@ -8,7 +8,7 @@ from evo_core.families.interface import Family
 from evo_core.families.objective import ObjectiveFamily
 
 BUILT_IN = {
-    "causal": "evo_core.families.causal.family:CausalFamily",
+    "causal": "evo_core.families.causal:CausalFamily",
     "interventions": "evo_core.families.interventions.family:InterventionsFamily",
     "carving": "evo_core.families.carving.family:CarvingFamily",
     "crf": "evo_core.families.crf.family:CrfFamily",

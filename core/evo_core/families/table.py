@@ -18,13 +18,15 @@ from pydantic import JsonValue
 from evo_core.bundle import Bundle
 from evo_core.data.encoded_schema import EncodedSchema
 from evo_core.data.encoding import Encoder
+from evo_core.data.schema import Table
 from evo_core.data.splits import Fold
 from evo_core.errors import UserError
-from evo_core.families.interface import Family, Findings, Fitness, Model, Prepared, Preset, TableTask
+from evo_core.families.interface import Findings, Fitness, Model, Preset, TableTask
+from evo_core.families.tabular.base import FamilyOfTables
 from evo_core.serialisation import pack, unpack
 from evo_core.tabular.assessment import assess
 from evo_core.tabular.calibration import logarithm
-from evo_core.tabular.dataset import Dataset, bundle_test_rows
+from evo_core.tabular.dataset import Dataset
 from evo_core.tabular.decision import AT_BEST_THRESHOLD, choose_threshold
 from evo_core.tabular.metrics import Decision
 from evo_core.tabular.model import TableModel
@@ -74,7 +76,7 @@ class Rows:
         return replace(self, values=self.values[rows], y=self.y[rows], weights=weights)
 
 
-class TableFamily(Family):
+class TableFamily(FamilyOfTables):
     """A family that predicts a table's targets. A subclass needs `space`, `train` and `predict`."""
 
     presets: Mapping[str, Preset] = {"default": Preset(ValidationSettings)}
@@ -93,40 +95,32 @@ class TableFamily(Family):
 
     def rows(self, search: Bundle) -> Rows:
         """Return all the rows of a search, which leave out the test rows."""
-        encoded, values = unpack(EncodedSchema, search), search.arrays["parsed"]
+        encoded, values = unpack(EncodedSchema, search), search.arrays["values"]
         features, targets = np.hsplit(values, [len(encoded.schema.features)])
         y = targets[:, 0].astype(np.intp) if encoded.classes else targets
-        dataset, weights = _dataset(search), search.arrays.get("given")
+        dataset = _dataset(search)
+        weights = dataset.row_weights if len(dataset.row_weights) else None
         if dataset.settings.class_weight:
             by_class = dataset.settings.class_weights(encoded.schema.targets[0].categories, dataset.usual)
             weights = by_class[y.astype(np.intp)] * (1 if weights is None else weights)
         settings = {**search.meta["own"], "metric": dataset.settings.metric}
         return Rows(encoded, settings, dataset.seed, features, y, weights, dataset.positive)
 
-    def prepare(self, task: TableTask, given: object = None) -> Prepared:
-        from evo_core.data.inference import describe
-        from evo_core.data.preparation import split_keys, split_table, too_few
-        from evo_core.io.limits import check_coded_size
+    def settings_type(self, search: Bundle) -> type[ValidationSettings]:
+        return ValidationSettings
 
-        if task.data.task == "completion":
+    def learn_encoder(self, task: TableTask, table: Table, searched: Indices, keys: Indices) -> Encoder:
+        if not table.schema.targets:
             raise UserError(
                 "This family predicts a target. Filling missing values takes the family `causal`."
             )
-        table, parts = split_table(task, given)
-        all_keys = split_keys(table, task)
-        schema, values, keys = table.schema, table.values[parts.train], all_keys[parts.train]
-        if (task.split.group or task.split.time) and keys.min() == keys.max():
-            raise UserError(too_few(task))
-        settings = ValidationSettings(**task.model.model_dump(include=set(ValidationSettings.model_fields)))
-        settings = settings.with_defaults(len(keys), schema.task)
-        encoded = EncodedSchema(schema, Encoder.learn(schema, values, np.arange(len(values)), "standard"))
-        check_coded_size(len(values), len(encoded.owners))
-        dataset = Dataset(settings, task.split, task.seed, encoded, encoded.encoder.encode(values), keys)
-        dataset = dataset.weighted(table, parts.train, task.data.weight)
-        search = dataset.to_bundle(own=task.model.model_dump(mode="json"))
-        own = {"parsed": values} | ({} if table.weights is None else {"given": table.weights[parts.train]})
-        test = bundle_test_rows(table, parts.validation, all_keys)
-        return Prepared(Bundle(search.meta, {**search.arrays, **own}), test, describe(schema), schema.notes)
+        return Encoder.learn(table.schema, table.values, searched, "standard", table.weights)
+
+    def stored(self, dataset: Dataset[Any]) -> Bundle:
+        own = dataset.settings
+        settings = ValidationSettings(**own.model_dump(include=set(ValidationSettings.model_fields)))
+        settings = settings.with_defaults(len(dataset), dataset.encoded.schema.task)
+        return replace(dataset, settings=settings).to_bundle(own=own.model_dump(mode="json"))
 
     def trainer(self, search: Bundle) -> TableTrainer:
         return TableTrainer(self, search)

@@ -9,7 +9,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Protocol, TypeVar
 
 from pydantic import BaseModel, JsonValue
 
@@ -60,17 +60,24 @@ class Standing(Generic[Genome]):
     kept: Callable[[], Sequence[Validated[Genome]]]  # reads the kept trials, the best first
 
 
+class Part(NamedTuple):
+    """An independent piece of a trial, such as a fold."""
+
+    share: float  # of its full training. A part that a lower rung has taken as far is not trained again.
+    cost: float
+
+
 @dataclass(frozen=True)
 class Selection:
     """The plan of a final model.
 
     Args:
-        jobs: What to fit, each as JSON.
+        jobs: What to fit. Each is JSON, or gives JSON as its `str`.
         costs: The work of each job, in the units of `CrossValidation.parts`.
         summary: Whatever else `CrossValidation.assemble` needs, such as weights.
     """
 
-    jobs: Sequence[str]
+    jobs: Sequence[Any]
     costs: Sequence[float]
     summary: Bundle
 
@@ -101,12 +108,17 @@ class CrossValidation(Protocol[Genome]):
         return [trial.fitness for trial in trials]
 
     @abstractmethod
-    def parts(self, genome: Genome, budget: float) -> Sequence[float]:
-        """Return the cost of each independent part of a trial, such as a fold. There is at least one."""
+    def parts(self, genome: Genome, budget: float) -> Sequence[Part]:
+        """Return the parts of a trial: at least one, and at a higher budget no fewer."""
 
     @abstractmethod
-    def validate(self, genome: Genome, budget: float, part: int) -> Bundle | None:
-        """On a worker, train one part. Return its predictions, or None if it diverged."""
+    def validate(
+        self, genome: Genome, part: int, shares: Sequence[float], start: Bundle | None
+    ) -> Bundle | None:
+        """On a worker, train a part up to each share in turn. Return its predictions, or None if it diverged.
+
+        `start` is what an earlier call gave, if the part goes on from one.
+        """
 
     @abstractmethod
     def combine(self, genome: Genome, budget: float, parts: Sequence[Bundle]) -> tuple[Fitness, Bundle]:
@@ -117,7 +129,7 @@ class CrossValidation(Protocol[Genome]):
         """On the driver, return the plan of the final model. Under a time budget it is asked often."""
 
     @abstractmethod
-    def fit(self, job: str) -> Bundle | None:
+    def fit(self, job: Any) -> Bundle | None:
         """On a worker, return one fitted member of the final model, or None if it diverged."""
 
     @abstractmethod

@@ -1,6 +1,6 @@
 """A multi-layer perceptron. Its last layer is linear: class scores, or the predicted values."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -94,8 +94,20 @@ class Network:
         blocks = row_blocks(max(1, len(x)), max(self.widths))
         return np.vstack([self.layers[-1].drive(self.hidden(x[b], len(self.widths))) for b in blocks])
 
+    def arrays(self) -> dict[str, Floats]:
+        """The stored form of the layers, which `layers_in` reads."""
+        named = (
+            (f"{name}{at}", a) for at, layer in enumerate(self.layers) for name, a in layer._asdict().items()
+        )
+        return {name: np.ascontiguousarray(array) for name, array in named}
+
     def flattened(self) -> tuple[Floats, Self]:
         """All the weights and then all the biases in one new array, and the network that lives in it."""
         flat, views = packed([*(each.weights for each in self.layers), *(each.bias for each in self.layers)])
         count = len(self.layers)
         return flat, replace(self, layers=list(map(Layer, views[:count], views[count:])))
+
+
+def layers_in(arrays: Mapping[str, Floats]) -> list[Layer]:
+    count = sum(name.startswith("bias") for name in arrays)
+    return [Layer(arrays[f"weights{at}"], arrays[f"bias{at}"]) for at in range(count)]

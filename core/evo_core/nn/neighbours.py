@@ -1,37 +1,49 @@
-"""A head that corrects a network's answer with those of the nearest training rows (Shepard, 1968)."""
+"""A head that corrects a network's answer with those of the nearest prototypes (Shepard, 1968)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from evo_core.batches import row_blocks
+from evo_core.nn.prototypes import LEAST_ROWS, groups_of
 from evo_core.types import Floats, Indices
 
 NEIGHBOURS = 12
 DIMENSIONS = 24  # wider keys are cut to their principal components, which makes a look-up cheap
+ANSWER_WEIGHT = 1.0  # of the answers beside the keys, when rows are grouped
 GROUP = 16  # keys, of which only the nearest competes in the first round of a look-up
 NEAREST = 0.02  # times the usual distance: even a copy of a row has no infinite weight
+LEAST_WEIGHT = 1e-3  # a lighter row is left out, and so cannot fill up a prototype
 
 
 @dataclass(frozen=True)
 class Neighbours:
     centre: Floats  # (width,)
     axes: Floats  # (width, dimensions), scaled so that a row's nearest other row is about 1 away
-    keys: Floats  # (rows, dimensions)
-    answers: Floats  # (rows, outputs)
+    keys: Floats  # (prototypes, dimensions)
+    answers: Floats  # (prototypes, outputs)
+    masses: Floats = field(default_factory=lambda: np.empty(0))  # (prototypes,) empty if all weigh alike
+    pooled: bool = False  # if not, each prototype is one training row
 
     @classmethod
-    def of(cls, points: Floats, answers: Floats) -> Self:
+    def of(cls, points: Floats, answers: Floats, weights: Floats | None, pooled: bool) -> Self | None:
+        """None if there are too few rows."""
+        if weights is not None:
+            points, answers, weights = (each[weights >= LEAST_WEIGHT] for each in (points, answers, weights))
+        if len(points) < 4 * LEAST_ROWS:
+            return None
         centre = points.mean(axis=0)
         sample = (points[:: -(-len(points) // 4096)] - centre).astype(float)
         axes = np.linalg.eigh(sample.T @ sample)[1][:, -DIMENSIONS:].astype(np.float32)
-        unscaled = cls(centre, axes, (points - centre) @ axes, answers)
-        _, squares = unscaled.nearest(points[:: -(-len(points) // 256)])
+        keys, masses = (points - centre) @ axes, np.empty(0, np.float32) if weights is None else weights
+        if pooled:
+            keys, answers, masses = _prototypes(keys, answers, weights)
+        _, squares = cls(centre, axes, keys, answers).nearest(points[:: -(-len(points) // 256)])
         others = squares[squares > 1e-6 * squares.mean()]
         usual = np.float32(np.sqrt(np.quantile(others, 0.2))) if others.size else np.float32(1)
-        return cls(centre, axes / usual, unscaled.keys / usual, answers)
+        return cls(centre, axes / usual, keys / usual, answers, masses, pooled)
 
     @cached_property
     def _padded(self) -> Floats:
@@ -69,7 +81,22 @@ class Neighbours:
         """
         weights = (squares + NEAREST**2) ** (-power / 2)
         weights -= weights.min(axis=1, keepdims=True)
+        if len(self.masses):
+            weights *= self.masses[found]
         return np.einsum("pn,pno->po", weights, self.answers[found]), weights.sum(axis=1, keepdims=True)
+
+
+def _prototypes(keys: Floats, answers: Floats, weights: Floats | None) -> tuple[Floats, Floats, Floats]:
+    """Each group's mean key, mean answer and weight. Rows that are near, and answer alike, go together."""
+    spread = np.sqrt(keys.var(axis=0).sum() / max(answers.var(axis=0).sum(), 1e-12))
+    order, starts = groups_of(np.hstack([keys, ANSWER_WEIGHT * spread * answers]))
+    each = np.ones((len(keys), 1), np.float32) if weights is None else weights[order, None]
+    sizes, totals = np.diff(starts, append=len(keys))[:, None], np.add.reduceat(each, starts)
+    means = (
+        np.add.reduceat(keys[order], starts) / sizes,
+        np.add.reduceat(answers[order] * each, starts) / totals,
+    )
+    return means[0].astype(np.float32), means[1].astype(np.float32), (totals / sizes)[:, 0].astype(np.float32)
 
 
 def _smallest(values: Floats, count: int) -> Indices:

@@ -44,7 +44,7 @@ def assess(model: TableModel[Any], dataset: Dataset[Any], test: Bundle) -> dict[
         )
     if len(model.record.importances):
         sections["importances"] = model.importances().to_dict()
-    return sections | {"rows": {"search": len(dataset.rows), "test": len(values)}}
+    return sections | {"rows": {"search": len(dataset), "test": len(values)}}
 
 
 def features_and_truth(model: TableModel[Any], values: Floats) -> tuple[Floats, Any]:

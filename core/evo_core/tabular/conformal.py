@@ -16,10 +16,10 @@ import numpy as np
 from numpy.random import Generator
 
 from evo_core.data.privacy import LEAST_ROWS
+from evo_core.data.summaries import group_means, quantiles
 from evo_core.errors import UserError
-from evo_core.nn.step_units import CODES, Growth, grow
+from evo_core.learners.trees.boosting import CODES, Growth, grow
 from evo_core.tabular.metrics import Decision, true_probability
-from evo_core.tabular.summaries import group_means, quantiles
 from evo_core.types import Floats, Indices, Mask, Record
 
 MOST_ROWS = 5000

@@ -16,9 +16,9 @@ from numpy.random import Generator
 
 from evo_core.data.privacy import LEAST_ROWS
 from evo_core.data.schema import Column
+from evo_core.data.summaries import quantiles
 from evo_core.data.texts import Texts
 from evo_core.errors import quoted
-from evo_core.tabular.summaries import quantiles
 from evo_core.types import Floats, Indices, Record
 
 FALSE_ALARMS = 0.01  # the chance that any column of an unchanged table is beyond chance

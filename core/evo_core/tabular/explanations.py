@@ -10,10 +10,10 @@ from numpy.random import Generator
 from evo_core.batches import row_blocks
 from evo_core.data.privacy import LEAST_ROWS
 from evo_core.data.schema import Column
+from evo_core.data.summaries import quantiles
 from evo_core.data.texts import Texts
 from evo_core.randomness import stream
 from evo_core.tabular.calibration import logarithm
-from evo_core.tabular.summaries import quantiles
 from evo_core.types import Floats, Indices
 
 Predict = Callable[[Floats], Floats]  # rows -> probabilities, or values in the table's units: (outputs, rows)

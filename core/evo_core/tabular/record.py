@@ -8,7 +8,7 @@ import numpy as np
 
 from evo_core.data.encoding import NO_WEIGHT
 from evo_core.data.privacy import LEAST_ROWS
-from evo_core.data.texts import Texts
+from evo_core.data.summaries import quantiles
 from evo_core.randomness import stream
 from evo_core.tabular.conformal import MOST_ROWS, Conformal, Shift, class_scores
 from evo_core.tabular.dataset import Dataset
@@ -16,7 +16,6 @@ from evo_core.tabular.decision import AT_BEST_THRESHOLD, choose_threshold
 from evo_core.tabular.drift import ColumnSummary, summarise
 from evo_core.tabular.explanations import made_up_rows
 from evo_core.tabular.metrics import Decision
-from evo_core.tabular.summaries import quantiles
 from evo_core.types import Floats, Indices
 
 BACKGROUND_SAMPLE = 2048  # rows that the background is made from
@@ -94,10 +93,7 @@ def _sample(dataset: Dataset[Any], rows: Indices, most: int) -> Indices:
 
 
 def _features(dataset: Dataset[Any], rows: Indices) -> Floats:
-    encoded, units = dataset.encoded, dataset.rows[rows]
-    values = np.where(np.isnan(units[:, encoded.is_first]), np.nan, encoded.encoder.decode(units))
-    values = values[:, : len(encoded.schema.features)]
-    return np.where([column.whole for column in encoded.schema.features], values.round(), values)
+    return dataset.parsed(rows)[:, : len(dataset.encoded.schema.features)]
 
 
 def _units(dataset: Dataset[Any], rows: Indices) -> Floats:
@@ -139,7 +135,7 @@ def _with_shift(
 
 
 def _background(dataset: Dataset[Any]) -> Floats:
-    some = _sample(dataset, np.arange(len(dataset.keys)), BACKGROUND_SAMPLE)
+    some = _sample(dataset, np.arange(len(dataset)), BACKGROUND_SAMPLE)
     by_target = some[np.argsort(np.atleast_2d(dataset.answers)[0, some], kind="stable")]
     columns, rng = dataset.encoded.schema.features, stream(dataset.seed, "background")
     return made_up_rows(_features(dataset, by_target), columns, rng)
@@ -147,9 +143,11 @@ def _background(dataset: Dataset[Any]) -> Floats:
 
 def _summaries(dataset: Dataset[Any]) -> tuple[ColumnSummary, ...]:
     columns, weights = dataset.encoded.schema.features, dataset.row_weights
-    rows = _sample(dataset, np.arange(len(dataset.keys)), len(dataset.keys))
+    rows = _sample(dataset, np.arange(len(dataset)), len(dataset))
     if len(weights) and not dataset.weight_column and not (weights % 1).any():  # an estimator merges copies
         rows = (
             rows.repeat(weights[rows].astype(np.intp)) if weights.sum() * len(columns) < DRIFT_CELLS else rows
         )
-    return summarise(columns, _features(dataset, rows), Texts(), stream(dataset.seed, "drift"))
+    return summarise(
+        columns, _features(dataset, rows), dataset.texts.only(rows), stream(dataset.seed, "drift")
+    )

@@ -9,7 +9,7 @@ from numpy.random import Generator
 from pydantic import Field
 
 from evo_core.data.encoded_schema import EncodedSchema
-from evo_core.data.splits import Fold, SplitSettings, folds, hold_out, positions
+from evo_core.data.splits import Fold, SplitSettings, apart, folds, hold_out, positions
 from evo_core.randomness import stream
 from evo_core.tabular.calibration import fit_inverse_temperature, softmax
 from evo_core.tabular.decision import DecisionSettings, loss
@@ -88,6 +88,7 @@ def draw_folds(
             position = 1 - (1 - position) / (2 * (1 - FINAL_TIME_ORIGIN))
         parts = folds(position, max(count, LEAST_FINAL_FOLDS) if final else count, in_time)
     everything = np.arange(len(keys))
+    parts = [apart(part, keys, split) for part in parts]
     usable = [part for part in parts if len(part.train) and len(part.validation)]
     return usable or [Fold(everything, everything)]
 

@@ -1,12 +1,19 @@
-"""The state in a checkpoint of an older format. That of format 2 only lacks fields that have defaults."""
+"""The state in a checkpoint of an older format."""
 
+import json
 import math
 from typing import Any
+
+from evo.storage.migrations.tables import upgrade_genes
 
 
 def migrated(state: dict[str, Any], version: int) -> dict[str, Any]:
     """Return a checkpoint's state in today's format."""
-    return _from_format_1(state) if version == 1 else state
+    if version >= 3:
+        return state
+    state = _from_format_1(state) if version == 1 else json.loads(upgrade_genes(json.dumps(state)))
+    # Only the default preset kept predictions. The others' are computed when they are needed.
+    return state | {"kept": state.get("kept") or state["finalists"]}
 
 
 def _from_format_1(state: dict[str, Any]) -> dict[str, Any]:

@@ -14,6 +14,7 @@ import evo
 from evo.cli import app
 from evo.running.start import prepare, run_in_memory
 from evo_core.families.carving.family import CarvingFamily
+from tests.core.problems import scores
 
 DIGITS = load_digits()
 IMAGES, LABELS = DIGITS.images[:400].astype(np.uint8), DIGITS.target[:400]
@@ -80,7 +81,7 @@ def test_carving_starts_faster_than_random_weights(digits):
     search = prepare(config({"source": digits}, steps=15, activation="sigmoid", noise=0.0, gain=2.0)).search
     carved = CarvingFamily().space(search).plain()
     random = carved.model_copy(update={"start": "random"})
-    carved_loss, random_loss = CarvingFamily().trainer(search).score([carved, random])
+    carved_loss, random_loss = scores(CarvingFamily(), search, [carved, random])
     assert carved_loss < random_loss
 
 

@@ -3,7 +3,7 @@
 import os
 import signal
 
-from evo_core.families.causal.family import CausalFamily
+from evo_core.families.causal import CausalFamily
 from evo_workers.scheduling import backlog
 
 

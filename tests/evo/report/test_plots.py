@@ -13,7 +13,7 @@ from evo.report.plotting.style import numbers
 from evo.report.search import progress
 from evo.search.result import Found
 from evo.search.trials import Trial
-from evo_core.families.causal.family import CausalFamily
+from evo_core.families.causal import CausalFamily
 from evo_core.plots import Axis, Chart, Edge, Graph, Heatmap, Images, Node, Series, Topic
 from evo_core.tabular.metrics import Decision
 from evo_core.tabular.prediction_plots import of_classes, of_values

@@ -268,7 +268,7 @@ def test_a_folder_without_a_run_is_refused(tmp_path):
 
 
 def test_workers_and_the_command_line_import_no_drawing_code():
-    code = "import sys, evo.cli, evo_core.families.causal.family, evo_workers.runner; print(*sys.modules)"
+    code = "import sys, evo.cli, evo_core.families.causal, evo_workers.runner; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert "evo_core.families.causal.family" in loaded
+    assert "evo_core.families.causal" in loaded
     assert not [word for word in ("jinja2", "evo.report", "plots") if word in loaded]

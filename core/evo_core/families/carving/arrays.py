@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from evo_core.data.schema import Column, Schema, Table
 from evo_core.errors import DataWarning, Fix, UserError, counted, listed
 from evo_core.families.carving.archive import Archive, usual_name
-from evo_core.families.carving.settings import MAX_INPUTS, CarvingData
+from evo_core.families.carving.settings import CarvingData
 from evo_core.io.limits import FEW_VALUES, MIN_ROWS
+from evo_core.learners.carving.genes import MAX_INPUTS
 from evo_core.types import Floats, Indices
 
 PARTS = ("train", "val", "test")

@@ -46,8 +46,7 @@ class Study:
 
     @classmethod
     def from_bundle(cls, bundle: Bundle) -> Self:
-        final_fold = bundle.arrays.get("final_fold", bundle.arrays["fold"])  # format 1 has none
-        return unpack(cls, bundle, rows=Rows.from_arrays(bundle.arrays), final_fold=final_fold)
+        return unpack(cls, bundle, rows=Rows.from_arrays(bundle.arrays))
 
 
 SINGLE_FOLD_PARTS = 5

@@ -28,7 +28,6 @@ from evo_core.families.interventions.settings import (
 )
 from evo_core.space.kinds import Gene, Pick, Scale
 from evo_core.space.space import GeneSpace
-from evo_core.tabular.ensemble import best_of_each
 from evo_core.types import Floats
 
 if TYPE_CHECKING:
@@ -82,7 +81,8 @@ class InterventionsSpace(GeneSpace[Genome]):
 
     def shortlist(self, ranked: Sequence[Genome]) -> Sequence[int]:
         """For a diverse ensemble, only the best genome of each model and pooling."""
-        firsts = best_of_each(ranked, lambda genome: (genome.kind, genome.pooling))
+        kinds = [(genome.kind, genome.pooling) for genome in ranked]
+        firsts = [kinds.index(kind) for kind in dict.fromkeys(kinds)]
         leaders = [ranked[at] for at in firsts]
         is_needed, source = candidates(leaders, self._ensemble).max(axis=0), graph_source(leaders)
         return [at for at, needed in zip(firsts, is_needed, strict=True) if needed or ranked[at] == source]

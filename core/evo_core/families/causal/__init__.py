@@ -1,1 +1,0 @@
-"""Causal neural networks (Marco Wiering, "Evolving Causal Neural Networks", 2002)."""

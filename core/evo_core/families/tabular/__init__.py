@@ -1,0 +1,1 @@
+"""The table pipeline behind the family interface."""

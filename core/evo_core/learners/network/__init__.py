@@ -1,0 +1,1 @@
+"""The learner `deep`: networks of several layers, on embedded features."""
