@@ -75,28 +75,30 @@ def parse_records(records: Records, columns: Sequence[Column]) -> tuple[Floats, 
     if (few := record_cells(records, columns)) is None:
         return parse_rows(records_frame(records), columns)
     plan, notes = _plan(Same(tuple(columns))), list[str]()
-    values = np.empty((len(records), len(columns)))
-    for index, (column, cells, is_bare) in enumerate(zip(columns, few, plan.is_bare.tolist(), strict=True)):
-        if is_bare and all(
-            type(cell) is float or (type(cell) is int and abs(cell) < 2**63) for cell in cells
-        ):
-            values[:, index] = np.array(cells, float)
+    values: list[Sequence[object]] = []
+    for column, cells, is_bare in zip(columns, few, plan.is_bare.tolist(), strict=True):
+        if is_bare and all(map(_is_number, cells)):
+            values.append(cells)
         elif (read := _read_few(cells, column, _NO_FILE, notes)) is not None:
-            values[:, index] = read
-        elif not column.constant:
+            values.append(read)
+        else:
             return parse_rows(records_frame(records), columns)
-    return plan.finished(values, notes)
+    return plan.finished(np.array(values, float).T.copy(), notes)
 
 
-def record_cells(records: Records, columns: Sequence[Column]) -> list[list[object]] | None:
+def _is_number(cell: object) -> bool:
+    return isinstance(cell, float) or (type(cell) is int and abs(cell) < 2**63)
+
+
+def record_cells(records: Records, columns: Sequence[Column]) -> list[tuple[object, ...]] | None:
     """Each column's cells, NaN where missing, if the records are few, flat and alike; else None."""
     if not 0 < len(records) <= FEW_ROWS or any(record.keys() != records[0].keys() for record in records):
         return None
-    if any(isinstance(cell, Mapping) for record in records for cell in record.values()):
+    if any(issubclass(kind, Mapping) for record in records for kind in set(map(type, record.values()))):
         return None
     labels = list(records[0])
     wanted = [labels[position] for position in _plan(Same(tuple(columns))).named(labels).tolist()]
-    return [[_plain(record[label]) for record in records] for label in wanted]
+    return list(zip(*([_plain(record[label]) for label in wanted] for record in records), strict=True))
 
 
 def _plain(cell: object) -> object:
@@ -181,7 +183,9 @@ def _origin(frame: pd.DataFrame, columns: Sequence[Column]) -> Origin:
     return origin.model_copy(update={"decimal_is_sure": marks == {origin.decimal}})
 
 
-def _read_few(cells: list[object], column: Column, origin: Origin, notes: list[str]) -> list[float] | None:
+def _read_few(
+    cells: Sequence[object], column: Column, origin: Origin, notes: list[str]
+) -> list[float] | None:
     """None leaves the column to `read_column`, which has the words for what is wrong."""
     cells = ["" if isinstance(cell, float) and math.isnan(cell) else cell for cell in cells]
     texts, is_text = [spell(cell).strip() for cell in cells], all(isinstance(cell, str) for cell in cells)
