@@ -34,7 +34,7 @@ class NetworkSettings(Record):
     )
     activation: Choices[Activation] | None = Field(
         None,
-        description="The hidden units' function. By default relu or squareplus, and silu too in a deep network.",
+        description="The hidden units' function. By default relu or squareplus; in a deep network silu too.",
     )
     batch_size: int | None = Field(
         None, ge=2, le=4096, description="Rows in a network's batch. By default it suits the table's size."

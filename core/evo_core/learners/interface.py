@@ -99,7 +99,7 @@ class Course(NamedTuple):
 
 
 class Predictor(ABC):
-    """A fitted model. It needs `scores`, and `to_bundle` unless it is a dataclass of arrays and JSON values."""
+    """A fitted model. It needs `scores`, and `to_bundle` unless it is a dataclass of arrays and numbers."""
 
     @abstractmethod
     def scores(self, rows: FeatureRows) -> Floats:
@@ -202,11 +202,11 @@ class Learner(ABC, Generic[Genes]):
         return [self.fit(genes, *each) for each in zip(sets, courses, rng.spawn(len(sets)), strict=True)]
 
     def ranges(self) -> Mapping[str, Any]:
-        """Return how genes vary on this problem, where their fields do not say: see `genes=` of `ModelSpace`."""
+        """Return how genes vary, where their fields do not say: see `genes=` of `ModelSpace`."""
         return {}
 
     def starts(self) -> Sequence[Mapping[str, Any]]:
-        """Return the genes to try first, the likeliest to do well first. Those left out take their middles."""
+        """Return the genes to try first, the most promising first. Those left out take their middles."""
         return [{}]
 
     def share(self) -> float:

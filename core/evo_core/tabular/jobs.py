@@ -94,7 +94,7 @@ class FitMember(Job):
         return member.to_bundle()
 
     def _until_it_levels_off(self, training: Training, data: TrainingSet) -> Member:
-        """Longer and longer rounds while a few held-out rows gain, and then a short one with those rows too."""
+        """Longer and longer rounds while a few held-out rows gain, then a short one with those rows too."""
         recipe, architecture = self.recipe, self.recipe.architecture
         is_held = data.positions >= 1 - min(STOPPING_SHARE, MOST_STOPPING_ROWS / len(data))
         held, most = np.flatnonzero(is_held), data.only(np.flatnonzero(~is_held))

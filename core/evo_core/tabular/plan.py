@@ -152,7 +152,7 @@ class Plan:
         )
 
     def growth(self, architecture: Architecture) -> float:
-        """What constructed columns multiply an allowance by. They may take a part of the time that they add."""
+        """What constructed columns multiply an allowance by. The learner makes up for the rest."""
         return float((len(self.shape(architecture).levels) / len(self.layout.levels)) ** 0.3)
 
     def seconds(self, architecture: Architecture, rows: int | None = None) -> float:

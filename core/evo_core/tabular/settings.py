@@ -55,7 +55,7 @@ PIPELINE_KEYS = set(PipelineSettings.model_fields)
 
 
 class DefaultPreset(DeepSettings, ShallowSettings, PipelineSettings):
-    """Networks, boosted trees and linear models. A range or a list is searched, and one value fixes a gene."""
+    """Networks, trees and linear models. A range or a list is searched, and one value fixes a gene."""
 
     folds: int | None = Field(
         None,

@@ -1,4 +1,4 @@
-"""The genomes of a table's search: a learner with its genes, the columns' roles, and the target's transform."""
+"""The genomes of a table's search: a learner with its genes, the roles, and the target's transform."""
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
@@ -172,7 +172,7 @@ class TableSpace(ModelSpace[Genome]):
         return list({self.dump(genome): genome for genome in genomes}.values())
 
     def start(self, learner: str, wishes: Mapping[str, Any], transform: str = "none") -> Genome:
-        """The affordable genome that is nearest to a learner's wishes. They may name a side for the targets."""
+        """The affordable genome that is nearest to a learner's wishes. They may name the targets' side."""
         (roles, sides), genes = self._plain, {name: wishes[name] for name in wishes if name != "sides"}
         if wishes.get("sides") in set(self._sides):
             sides = wishes["sides"] * len(sides)

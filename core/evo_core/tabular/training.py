@@ -106,7 +106,7 @@ class Training:
         count: int = 0,
         formulas: Sequence[str] | None = None,
     ) -> TrainingSet:
-        """On a sample of `count` rows, or all. `formulas` may add the columns of an ensemble's other members."""
+        """On a sample of `count` rows, or all. `formulas` may add the columns of the other members."""
         formulas = tuple(architecture.formulas if formulas is None else formulas)
         (rows, memo), chosen = (
             self._features(formulas, name, count),

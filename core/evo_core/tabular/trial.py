@@ -1,4 +1,4 @@
-"""A trial: training a genome on its folds, rung after rung, and settling its head on their validation rows."""
+"""A trial: training a genome on its folds, rung after rung, and settling its head on held-out rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -125,7 +125,7 @@ def calibration(training: Training, architecture: Architecture, scores: Floats, 
 
 
 def row_losses(training: Training, predicted: Floats, rows: Indices) -> Floats:
-    """Each row's weighted log loss, or squared error in standard deviations. `predicted` is (rows, outputs)."""
+    """Each row's weighted log loss, or standardised squared error. `predicted` is (rows, outputs)."""
     truth, weights = training.dataset.answers[..., rows], training.dataset.weights_of(rows)
     if truth.ndim == 1:
         losses = -logarithm(predicted[np.arange(len(rows)), truth.astype(np.intp)])

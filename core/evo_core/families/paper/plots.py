@@ -31,7 +31,7 @@ class Connections:
 
 
 def network_plots(schema: Schema, genome: Genome, trained: tuple[Networks, Indices] | None) -> list[Plot]:
-    """Return a drawing of the best network, and a table of its roles. `trained` has each unit's column too."""
+    """Return a drawing of the best network, and a table of its roles. `trained` has the units' columns."""
     if trained:
         connections, caption = _connections(schema, *trained), "A heavier line stands for larger weights."
     else:

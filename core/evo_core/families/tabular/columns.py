@@ -1,7 +1,7 @@
 """The evolution of constructed columns, which goes on between the generations of learners.
 
 A round breeds candidate formulas, screens them in shards against the errors of a quick model, and keeps the
-best few if that model then does better on held-out rows. The screening follows OpenFE (Zhang and others, 2023).
+best few if that model then does better on held-out rows. Screening follows OpenFE (Zhang and others, 2023).
 """
 
 from collections.abc import Sequence

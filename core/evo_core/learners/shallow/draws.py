@@ -1,6 +1,6 @@
 """Multiple imputation: several completions of a table, which differ as much as its cells are unsure.
 
-Each completion has an imputer of its own, trained on a bootstrap sample of the table. The missing cells are then
+Each completion has an imputer of its own, trained on a bootstrap sample. The missing cells are then
 drawn by chained equations (van Buuren and Groothuis-Oudshoorn, 2011) with predictive mean matching (Little,
 1988): a cell copies one of the known cells for which the imputer predicts nearly the same.
 """
@@ -52,7 +52,7 @@ def _sweep(imputer: Imputer, values: Floats, is_missing: Mask, is_unseen: Mask, 
     rows = encoded.encoder.encode(values)
     for column in np.tile(np.flatnonzero(is_missing.any(axis=0) & ~is_missing.all(axis=0)), SWEEPS):
         units, gaps = np.flatnonzero(encoded.owners == column), is_missing[:, column]
-        # The imputer's errors on its own training rows are too small, so the others give, if there are enough.
+        # Its errors on its own training rows are too small, so the others give, if there are enough.
         givers = ~gaps & is_unseen
         donors = rng.permutation(np.flatnonzero(givers if givers.sum() >= 2 * DONORS else ~gaps))
         network = imputer[np.flatnonzero(imputer.networks.is_output[:, units[0]])]
