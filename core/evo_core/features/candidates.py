@@ -1,7 +1,7 @@
 """Which formulas to try: the obvious ones, then mutants of good ones among fresh ones."""
 
 from collections.abc import Collection, Sequence
-from itertools import combinations
+from itertools import combinations, product
 from typing import TypeVar, get_args
 
 import numpy as np
@@ -22,17 +22,17 @@ from evo_core.features.formulas import (
     Target,
     Text,
 )
-from evo_core.features.profile import Profile
+from evo_core.features.profile import FEW_LEVELS, Profile
 from evo_core.features.screening import SURE, Residuals
 from evo_core.features.source import Source
 
 Item = TypeVar("Item")
 
-FEW_LEVELS = 32  # learners cope with so many categories on their own
 MOST_IDS, MOST_CROSSED = 16, 9
-LEAST_SEEN_CROSS = 0.5
+LEAST_SEEN_CROSS = 0.25
+MOST_PAIR_CELLS = 1_500_000  # rows times pairs; with more rows, screening finds the pairs that matter
 MOST_TEXT_SECONDS = 30  # nominal; a text that would cost more is read by its words alone
-MOST_EFFECT_CELLS = 5_000_000  # rows times keys; crosses are left out beyond
+MOST_EFFECTS, MOST_EFFECT_CELLS = 80, 4_000_000  # keys, and rows times keys; crosses are left out beyond
 _FRESH: dict[Kind, float] = {"target": 0.55, "count": 0.05, "group": 0.2, "arithmetic": 0.2}
 
 
@@ -48,11 +48,10 @@ def obvious(source: Source, kinds: Collection[Kind] = KINDS) -> list[Formula]:
         part for ways in profile.parts.values() for part in ways if part.how in ("month", "weekday", "hour")
     ]
     keys: list[tuple[Part, ...]] = [(part,) for part in ids + cycles]
-    keys += [
-        pair
-        for pair in combinations(ids[:MOST_CROSSED], 2)
-        if profile.seen(*pair) >= LEAST_SEEN_CROSS and profile.levels(*pair) > 1.05 * profile.levels(pair[0])
-    ]
+    pairs = list(combinations(ids[:MOST_CROSSED], 2))
+    for wide, narrow in pairs if len(pairs) * len(profile.sample.rows) <= MOST_PAIR_CELLS else []:
+        is_new = profile.levels(wide, narrow) > 1.05 * profile.levels(wide)
+        keys += [(wide, narrow)] * (is_new and profile.seen(wide, narrow) >= LEAST_SEEN_CROSS)
     targets = [Target(key=key) for key in keys]
     formulas += [*targets, *([joint(source, targets, kinds)] if ids else [])]
     return [formula for formula in formulas if formula.kinds <= set(kinds)]
@@ -66,10 +65,13 @@ def joint(source: Source, formulas: Sequence[Formula], kinds: Collection[Kind] =
         is_plain = not isinstance(ways[0].how, int) and profile.levels(ways[0]) <= FEW_LEVELS
         binned = [way for way in ways if way.how in (4, 16)]
         keys += [(way,) for way in (binned if binned and not is_plain else ways[:1])]
-    wanted = [formula.key for formula in formulas if isinstance(formula, Target) and formula.key not in keys]
-    return Effects(
-        keys=(*keys, *wanted[: max(MOST_IDS, MOST_EFFECT_CELLS // len(profile.sample.rows) - len(keys))])
-    )
+    wanted = [formula.key for formula in formulas if isinstance(formula, Target)]
+    ids = [key[0] for key in wanted if len(key) == 1 and profile.levels(*key) > FEW_LEVELS]
+    others = [part for part in profile.plain if all(part.column != each.column for each in ids)]
+    pairs = [*product(ids, others), *combinations(others, 2)]
+    room = min(MOST_EFFECTS, MOST_EFFECT_CELLS // len(profile.sample.rows)) - len(keys)
+    extra = wanted + pairs if len(wanted) + len(pairs) <= room else wanted[: max(MOST_IDS, room)]
+    return Effects(keys=(*keys, *extra))
 
 
 def _is_id(column: Column, profile: Profile) -> bool:
@@ -95,13 +97,17 @@ def propose(
     rng: np.random.Generator,
     kinds: Collection[Kind] = KINDS,
 ) -> list[Formula]:
-    """Up to `count` formulas that are not among `seen`. Half are mutants of `parents`, if there are any."""
+    """Up to `count` formulas that are not among `seen`. Some are mutants of `parents`, the others fresh."""
     profile = Profile.of(source, "rare" in kinds)
     parents = [parent for parent in parents if not parent.is_score]
     taken, found = {*seen, *parents}, list[Formula]()
+    ids = [f.key[0] for f in parents if isinstance(f, Target) and len(f.key) == 1]
+    plain = list(dict.fromkeys(ids + profile.plain))
     for _ in range(20 * count if profile.parts else 0):
-        is_bred = parents and rng.random() < 0.5
-        formula = _mutant(_any(parents, rng), parents, profile, rng) if is_bred else _fresh(profile, rng)
+        if (luck := rng.random()) < 0.4 and parents:
+            formula = _mutant(_any(parents, rng), parents, profile, rng)
+        else:
+            formula = _fresh(plain if luck < 0.8 else [], profile, rng)
         if formula and formula not in taken and formula.kinds <= set(kinds):
             taken.add(formula)
             found.append(formula)
@@ -110,10 +116,13 @@ def propose(
     return found
 
 
-def _fresh(profile: Profile, rng: np.random.Generator) -> Formula | None:
+def _fresh(plain: Sequence[Part], profile: Profile, rng: np.random.Generator) -> Formula | None:
+    """Of the `plain` parts, if any are given: their pairs are few enough for most to be tried."""
     kind = list(_FRESH)[rng.choice(len(_FRESH), p=list(_FRESH.values()))]
     if kind == "arithmetic":
         return _arithmetic([], profile, rng)
+    if plain and kind == "target":
+        return _keyed(kind, [_any(plain, rng), _any(plain, rng)], profile, rng)
     size = rng.choice([1, 2, 3], p=[0.6, 0.35, 0.05] if kind == "group" else [0.25, 0.55, 0.2])
     return _keyed(
         kind, [_part(_any(list(profile.parts), rng), profile, rng) for _ in range(size)], profile, rng

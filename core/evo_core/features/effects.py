@@ -19,7 +19,8 @@ from evo_core.onnx_graph import Tensor
 from evo_core.randomness import stream
 from evo_core.types import Floats, Indices
 
-ROUNDS = 4  # of the estimation of variances
+ROUNDS = 3  # of the estimation of variances
+_FIRST_VARIANCE = {True: 8.0, False: 0.5}  # of all effects together: of a logit, or a standardised number
 _OUTPUTS = 3  # on which they are estimated
 _BLOCK_CELLS = 1 << 20
 
@@ -86,7 +87,7 @@ def _variances(
     which one random probe is enough (Hutchinson, 1989).
     """
     sizes, weights = np.diff(starts, append=x.shape[1]), problem.weights[:, -1:]
-    variances, noise = np.full(len(starts), (2.0 if problem.has_classes else 0.3) / len(starts)), 1.0
+    variances, noise = np.full(len(starts), _FIRST_VARIANCE[problem.has_classes] / len(starts)), 1.0
     commonest = np.argsort(-(weights[:, 0] @ problem.y), kind="stable")[:_OUTPUTS]
 
     def scales() -> Floats:

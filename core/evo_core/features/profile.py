@@ -12,6 +12,7 @@ from evo_core.features.slots import Levels
 from evo_core.features.source import Sample, Source
 
 BINS = (4, 8, 16, 32, 64, 128)
+FEW_LEVELS = 32  # learners cope with so many categories on their own
 LEAST_SEEN = 0.1  # the share of new rows whose key must be known
 
 
@@ -54,6 +55,13 @@ class Profile:
         """The ways in which each column can be part of a key. Its own values, if they recur, come first."""
         ways = {column.name: self._ways(column) for column in self.source.schema.features}
         return {name: parts for name, parts in ways.items() if parts}
+
+    @cached_property
+    def plain(self) -> list[Part]:
+        """Each column once, as it best goes into a cross: a number of many values in a few bins."""
+        few = [next((way for way in ways if way.how == 8), ways[0]) for ways in self.parts.values()]
+        own = [ways[0] for ways in self.parts.values()]
+        return [a if self.levels(a) <= FEW_LEVELS else b for a, b in zip(own, few, strict=True)]
 
     @cached_property
     def numbers(self) -> list[str]:

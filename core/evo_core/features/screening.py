@@ -7,8 +7,9 @@ from typing import Self
 import numpy as np
 
 from evo_core.features.fitting import fit_sample
-from evo_core.features.formulas import Count, Formula, Target
-from evo_core.features.keys import Hasher
+from evo_core.features.formulas import MOST_PARTS, Count, Formula, Target
+from evo_core.features.keys import Hasher, Hashes
+from evo_core.features.profile import Profile
 from evo_core.features.slots import Levels
 from evo_core.features.source import Sample, Source
 from evo_core.features.statistics import MOST_CLASSES
@@ -16,6 +17,7 @@ from evo_core.types import Floats, Indices
 
 BINS = 16
 SMOOTHING = 20.0  # rows; what a model has left is mostly noise
+MOST_EXTENSIONS = 16
 SURE = 3.0  # standard errors
 
 
@@ -55,9 +57,12 @@ class Residuals:
             by_count, _ = self._by(Levels.of((2 * np.log2(1 + counts)).astype(np.int64)))
             steps = [by_count] if isinstance(formula, Count) else [by_key, by_count]
         else:
-            steps = [
-                self._by(_binned(each))[0] for each in fit_sample(formula, self.source, self.sample)[1].T
-            ]
+            bins = [_binned(each, BINS) for each in fit_sample(formula, self.source, self.sample)[1].T]
+            # What trees have left of a ratio or a deviation shows only beside the numbers in it.
+            for name in formula.columns[: {"arithmetic": 2, "group": 1}.get(formula.kind, 0)]:
+                operand = self.source.values[self.sample.rows, self.source.indices[name]]
+                bins.append(bins[0] + (BINS + 1) * _binned(operand, BINS // 2))
+            steps = [self._by(Levels.of(each))[0] for each in bins]
         return max(steps, key=lambda step: step.gain)
 
     def _by(self, levels: Levels) -> tuple[Step, Indices]:
@@ -81,10 +86,10 @@ class Residuals:
         return Step(change * (saved / curvature), float(gain), float(errors)), counts
 
 
-def _binned(column: Floats) -> Levels:
+def _binned(column: Floats, bins: int) -> Hashes:
     known = np.sort(column[~np.isnan(column)])
-    edges = known[np.arange(1, BINS) * len(known) // BINS] if len(known) else known
-    return Levels.of(np.where(np.isnan(column), BINS, edges.searchsorted(column)))
+    edges = known[np.arange(1, bins) * len(known) // bins] if len(known) else known
+    return np.where(np.isnan(column), bins, edges.searchsorted(column))
 
 
 def screen(
@@ -98,17 +103,25 @@ def screen(
 def choose(
     formulas: Sequence[Formula], source: Source, rows: Indices, gradients: Floats, hessians: Floats, most: int
 ) -> list[tuple[Formula, float]]:
-    """Up to `most` that surely help, with their gains. Each is judged on what those before it have left."""
-    residuals, chosen = Residuals.of(source, rows, gradients, hessians), list[tuple[Formula, float]]()
-    gains = dict.fromkeys(
-        formulas, np.inf
-    )  # as last found; they seldom grow, so only the leader is tried again
+    """Up to `most` that surely help, with their gains. Each is judged on what those before it have left.
+
+    A key that is chosen brings in its extensions by one column, so a long key can be found in one round.
+    """
+    residuals, chosen = Residuals.of(source, rows, gradients, hessians), dict[Formula, float]()
+    gains = dict.fromkeys(formulas, np.inf)  # as last found; they seldom grow, so only the leader is redone
+    tried, profile = set(formulas), Profile.of(source, may_hash_cells=False)
     while gains and len(chosen) < most:
         step = residuals.step(leader := max(gains, key=gains.__getitem__))
         del gains[leader]
-        if step.errors > SURE and step.gain >= max(gains.values(), default=0):
-            chosen.append((leader, step.gain))
-            residuals = residuals.after(step)
-        elif step.errors > SURE:
+        if step.errors <= SURE:
+            continue
+        if step.gain < max(gains.values(), default=0):
             gains[leader] = step.gain
-    return chosen
+            continue
+        chosen[leader], residuals = step.gain, residuals.after(step)
+        if isinstance(leader, Target) and len(leader.key) < MOST_PARTS and step.errors > 2 * SURE:
+            others = [part for part in profile.plain if part.column not in leader.columns][:MOST_EXTENSIONS]
+            longer = [Target(key=(*leader.key, part)) for part in others]
+            gains |= dict.fromkeys([each for each in longer if each not in tried], np.inf)
+            tried.update(longer)
+    return list(chosen.items())
