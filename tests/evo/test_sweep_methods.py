@@ -10,6 +10,7 @@ import pytest
 import yaml
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.compose import ColumnTransformer
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.feature_selection import SelectKBest, chi2
 from sklearn.impute import KNNImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression, LogisticRegressionCV
@@ -19,7 +20,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import evo
 from evo.family import Bundle, GeneSpace, Record, Scale, register
@@ -114,6 +115,21 @@ def test_the_bases_metric_leads_the_summary_and_sets_an_estimators_threshold(tab
     decision = json.loads((tmp_path / "cells/d/0/m/0/result.json").read_text())["details"]["decision"]
     assert (decision["positive"], decision["missed"]) == ("no", 0) and decision["threshold"] < 0.5
     assert (tmp_path / "summary.md").read_text().startswith("## Test f1")
+
+
+def test_an_estimator_reads_text_and_is_scored_on_later_rows_too(tmp_path):
+    rng, days = np.random.default_rng(0), pd.date_range("2020-01-01", periods=200)
+    moods = rng.choice(["good", "bad"], 200)
+    remarks = [f"visit number {at} was really quite {mood} on the whole" for at, mood in enumerate(moods)]
+    table = pd.DataFrame({"day": days, "remark": remarks, "y": np.arange(200) / 20 + 5 * (moods == "good")})
+    table.to_csv(tmp_path / "visits.csv", index=False)
+    words = CountVectorizer(vocabulary=["good"])
+    columns = ColumnTransformer([("words", words, "remark"), ("day", "passthrough", ["day"])])
+    methods = {"tree": make_pipeline(columns, DecisionTreeRegressor())}
+    data = {"source": tmp_path / "visits.csv", "target": "y"}
+    cells = evo.run_sweep({"datasets": {"d": data}, "methods": methods, **LOCAL}, tmp_path / "out")
+    assert cells["rmse"][0] < 0.3 and 0.8 < cells["later.rmse"][0] < 1.6  # a tree cannot follow the trend on
+    assert "Test rmse on later rows" in (tmp_path / "out/summary.md").read_text()
 
 
 def test_autogluon_is_fitted_once_on_raw_cells_and_starts_no_ray(tables, tmp_path, monkeypatch):
@@ -228,7 +244,7 @@ def test_a_table_family_is_paired_and_one_that_splits_for_itself_is_not(tables, 
         Bundle.from_bytes((tmp_path / f"cells/d/0.2/{method}/0/data/search.npz").read_bytes())
         for method in ("network", "ridge")
     )
-    np.testing.assert_array_equal(np.isnan(theirs.arrays["rows"]), np.isnan(ours.arrays["rows"]))
+    np.testing.assert_array_equal(np.isnan(theirs.arrays["values"]), np.isnan(ours.arrays["values"]))
     np.testing.assert_array_equal(theirs.arrays["keys"], ours.arrays["keys"])
     summary = (tmp_path / "summary.md").read_text()
     assert "| ridge | kernel | not paired |  |  |" in summary and "| network | ridge | not" not in summary

@@ -1,6 +1,5 @@
 """A table, ready for a search: what the driver and every worker share."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Generic, Self, TypeVar
@@ -15,7 +14,7 @@ from evo_core.data.splits import Fold, SplitSettings
 from evo_core.data.texts import Texts
 from evo_core.serialisation import pack, unpack
 from evo_core.tabular.decision import DecisionSettings, positive_class
-from evo_core.tabular.validation import CrossValidation, draw_folds, fold_stream
+from evo_core.tabular.validation import draw_folds, fold_stream
 from evo_core.types import Floats, Indices, Record
 
 Settings = TypeVar("Settings", bound=Record, covariant=True)
@@ -128,16 +127,6 @@ class Dataset(Generic[Settings]):
         if self.own_validation:
             return [Fold(*np.split(np.arange(len(self)), [-self.own_validation]))]
         return draw_folds(self.keys, count or 1, self.split, fold_stream(self.seed, final), final)
-
-    def truth(self, folds: Sequence[Fold]) -> Floats | Indices:
-        """The answers of the folds' validation rows in turn."""
-        return self.answers[..., np.concatenate([fold.validation for fold in folds])]
-
-    def cross_validation(self, count: int | None, final: bool = False) -> CrossValidation:
-        """Folds with their true answers."""
-        folds = self.folds(count, final)
-        rows = np.concatenate([fold.validation for fold in folds])
-        return CrossValidation(self.encoded, folds, self.truth(folds), self.weights_of(rows), self.positive)
 
     def to_bundle(self, **meta: object) -> Bundle:
         bundle = pack(self)

@@ -1,20 +1,16 @@
-"""Cross-validation: the folds of the search and of the finalists, and calibrated out-of-fold predictions."""
+"""Cross-validation: its settings, and the folds of the search and of the finalists."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 from numpy.random import Generator
 from pydantic import Field
 
-from evo_core.data.encoded_schema import EncodedSchema
 from evo_core.data.splits import Fold, SplitSettings, apart, folds, hold_out, positions
 from evo_core.randomness import stream
-from evo_core.tabular.calibration import fit_inverse_temperature, softmax
-from evo_core.tabular.decision import DecisionSettings, loss
+from evo_core.tabular.decision import DecisionSettings
 from evo_core.tabular.metrics import ClassMeasure, ValueMeasure, check_metric
-from evo_core.types import Floats, Indices
+from evo_core.types import Indices
 
 FIVE_FOLD_ROWS, THREE_FOLD_ROWS = 300, 4000  # a larger table gets one holdout set
 HOLDOUT_SHARE = 0.2
@@ -91,59 +87,3 @@ def draw_folds(
     parts = [apart(part, keys, split) for part in parts]
     usable = [part for part in parts if len(part.train) and len(part.validation)]
     return usable or [Fold(everything, everything)]
-
-
-@dataclass(frozen=True)
-class OutOfFold:
-    """What a genome's networks predict for the rows that they did not train on."""
-
-    predicted: Floats  # (classes or targets, rows): probabilities, or values in the table's own units
-    inverse_temperature: float = 1.0  # turned the class scores into those probabilities
-
-
-@dataclass(frozen=True)
-class CrossValidation:
-    """A set of folds with their true answers. `Dataset.cross_validation` makes one."""
-
-    encoded: EncodedSchema
-    folds: Sequence[Fold]
-    truth: Floats | Indices  # of the folds' validation rows in turn, as the metrics take it
-    weights: Floats | None = None  # of those rows, with the classes' weights
-    positive: int = 1  # of two classes, the one that is looked for
-
-    @property
-    def rows(self) -> Indices:
-        """The folds' validation rows in turn."""
-        return np.concatenate([fold.validation for fold in self.folds])
-
-    def predict(
-        self, scores_of: Callable[[int, Fold], Floats], log_prior: Floats | float = 0.0
-    ) -> OutOfFold | None:
-        """Collect a genome's scores over the folds, and calibrate them.
-
-        Returns:
-            The predictions, or None as soon as a network has diverged.
-        """
-        parts = []
-        with np.errstate(all="ignore"):
-            for number, fold in enumerate(self.folds):
-                parts.append(scores_of(number, fold))
-                if not np.isfinite(parts[-1]).all():
-                    return None
-        scores = np.concatenate(parts, axis=-1)
-        if not self.encoded.classes:
-            return OutOfFold(self.encoded.unscale(scores) if self.encoded.schema.targets else scores)
-        inverse_temperature = fit_inverse_temperature(
-            scores, self.truth.astype(np.intp), log_prior, self.weights
-        )
-        return OutOfFold(softmax(inverse_temperature * scores.astype(float) + log_prior), inverse_temperature)
-
-    def loss(self, out_of_fold: OutOfFold | None, metric: str | None) -> float:
-        """Measure predictions against the truth.
-
-        Returns:
-            The loss, which is infinite for a genome that diverged.
-        """
-        if out_of_fold is None:
-            return np.inf
-        return loss(metric or "", out_of_fold.predicted, self.truth, self.weights, self.positive)

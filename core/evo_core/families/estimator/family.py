@@ -16,13 +16,15 @@ import numpy as np
 from pydantic import JsonValue, create_model
 
 from evo_core.bundle import Bundle
+from evo_core.data.texts import Texts
 from evo_core.errors import UserError, suggest
 from evo_core.families.estimator.expressions import SCRIPT_CLASSES, is_estimator, read, written
 from evo_core.families.estimator.fitting import Fitted, kind_of, weight_argument
 from evo_core.families.estimator.recipe import Recipe
 from evo_core.families.estimator.settings import EXTRAS, READY, EstimatorSettings, Interval, spelt_out
 from evo_core.families.interface import Fitness, Model, Prepared, Preset, TableTask
-from evo_core.families.table import Rows, TableFamily, TableFamilyModel, TableTrainer
+from evo_core.families.table import Rows, TableFamily, TableFamilyModel, TableTrainer, Validation
+from evo_core.serialisation import pack, unpack
 from evo_core.space.kinds import Gene, Number, Pick
 from evo_core.space.space import GeneSpace
 from evo_core.types import Floats, Record
@@ -88,13 +90,21 @@ class EstimatorModel(TableFamilyModel):
 class EstimatorTrainer(TableTrainer):
     """Its `fit` gives recipes."""
 
+    @property
+    def _is_validated(self) -> bool:
+        return EstimatorSettings(**self.rows.settings).validated is not False
+
     def score(self, genomes: Sequence[Any]) -> list[Fitness]:
-        is_validated = EstimatorSettings(**self.rows.settings).validated is not False
-        return super().score(genomes) if is_validated else [0.0] * len(genomes)
+        return super().score(genomes) if self._is_validated else [0.0] * len(genomes)
 
     def fit(self, genomes: Sequence[Any]) -> list[Bundle]:
         return [
-            Bundle({"genes": genome.model_dump(), "calibration": list(self.calibration(genome))})
+            Bundle(
+                {
+                    "genes": genome.model_dump(),
+                    "validation": list(self.validation(genome, self._is_validated)),
+                }
+            )
             for genome in genomes
         ]
 
@@ -141,18 +151,26 @@ class EstimatorFamily(TableFamily):
     def predict(self, fitted: Bundle, rows: Rows) -> Floats:
         if fitted not in _FITTED:
             arrays, estimator = fitted.arrays, self._build(rows, fitted.meta["genes"])
-            training = replace(rows, values=arrays["values"], y=arrays["y"], weights=arrays.get("w"))
+            training = replace(
+                rows,
+                values=arrays["values"],
+                y=arrays["y"],
+                weights=arrays.get("w"),
+                texts=unpack(Texts, fitted),
+            )
             _FITTED[fitted] = Fitted(estimator, training)
         return _FITTED[fitted].predict(rows)
 
     def assemble(self, search: Bundle, fitted: Sequence[Bundle]) -> EstimatorModel:
         trainer, recipe = self.trainer(search), fitted[0]
-        model = trainer.model(_with_rows(recipe.meta["genes"], trainer.rows), *recipe.meta["calibration"])
+        model = trainer.model(
+            _with_rows(recipe.meta["genes"], trainer.rows), Validation(*recipe.meta["validation"])
+        )
         keeps_rows = EstimatorSettings(**trainer.rows.settings).keep_rows
         return EstimatorModel(**vars(model), stored=model.to_bundle() if keeps_rows else recipe)
 
     def load(self, model: Bundle) -> Model:
-        if "calibration" in model.meta:
+        if "validation" in model.meta:
             return Recipe(model, lambda search: self.assemble(search, [model]))
         return super().load(model)
 
@@ -179,7 +197,7 @@ class EstimatorFamily(TableFamily):
 
 def _with_rows(genes: Mapping[str, Any], rows: Rows) -> Bundle:
     arrays = {"values": rows.values, "y": rows.y} | ({} if rows.weights is None else {"w": rows.weights})
-    return Bundle({"genes": genes}, arrays)
+    return Bundle({"genes": genes}, {**arrays, **pack(rows.texts).arrays})
 
 
 def check_estimators(model: Mapping[str, Any]) -> None:

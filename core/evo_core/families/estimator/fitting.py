@@ -75,6 +75,9 @@ def _presenter(inputs: Inputs, training: Rows) -> Callable[[Rows], Any]:
                 cells[f"x{at}"] = (
                     values if codes is None else pd.Categorical.from_codes(codes, pd.Index(kept[at]))
                 )
+            elif at in rows.texts.columns:
+                texts = pd.Series(rows.texts.strings(at), dtype=object)
+                cells[column.name] = texts.mask(texts == "") if inputs == "raw" else texts
             elif at in kept:
                 codes = known[at].get_indexer(values)
                 labels = pd.Categorical.from_codes(codes, names[at])

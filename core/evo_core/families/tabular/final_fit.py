@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from evo_core.bundle import Bundle
+from evo_core.data.splits import Fold
 from evo_core.errors import UserError
 from evo_core.families.training import Selection
 from evo_core.learners.shallow.imputer import Imputer, as_features
@@ -16,10 +17,10 @@ from evo_core.tabular.calibration import tempered
 from evo_core.tabular.ensemble import calibrate
 from evo_core.tabular.ensemble_model import EnsembleModel
 from evo_core.tabular.explanations import loss_rises
-from evo_core.tabular.folds import FoldName
+from evo_core.tabular.folds import FoldName, holdout_scores
 from evo_core.tabular.jobs import FitImputer, FitMember, FitPreprocessor, HoldOut, Job, Recipe, Shuffle
 from evo_core.tabular.member import Member
-from evo_core.tabular.metrics import Decision, measure_all
+from evo_core.tabular.metrics import Decision
 from evo_core.tabular.preprocessor import Preprocessor
 from evo_core.tabular.record import ValidationRecord
 from evo_core.tabular.selection import choose, extension
@@ -209,19 +210,8 @@ class FinalFit:
         return np.concatenate(rows), self._tempered(np.hstack(averages), factor)
 
     def _holdout(self, kind: Any, rows: Indices, predicted: Floats, decision: Decision) -> dict[str, Any]:
-        dataset = self.dataset
-        truth, weights = dataset.answers[..., rows], dataset.given_weights(rows)
-        guesses = np.tile(dataset.usual_of(self.training.folds[kind, 0].train)[:, None], len(rows))
-        column = dataset.encoded.schema.features[
-            (dataset.entity if kind == "entities" else dataset.moment) or 0
-        ]
-        return {
-            "kind": kind,
-            "column": column.name,
-            "rows": len(rows),
-            "test": measure_all(predicted, truth, weights, decision),
-            "baseline": measure_all(guesses, truth, weights, Decision(decision.positive)),
-        }
+        fold = Fold(self.training.folds[kind, 0].train, rows)
+        return holdout_scores(self.dataset, kind, fold, predicted, decision)
 
     def _worth(self, done: Sequence["_Done"]) -> tuple[Floats, dict[str, float]]:
         """Each column's importance, and each formula's gain."""
