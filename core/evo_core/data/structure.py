@@ -51,7 +51,9 @@ def _rank(table: Table, rows: Indices, index: int, column: Column) -> tuple[bool
         return None
     rows = rows[~np.isnan(table.values[rows, index])]
     counts = np.bincount(pd.factorize(cells := table.values[rows, index])[0])
-    if not fewest <= len(counts) <= (1 - LEAST_REPEATS) * len(rows) or counts.max() > 0.2 * len(rows):
+    # A few equal measurements, such as the plots of terraced houses, make no entity.
+    repeated = LEAST_REPEATS if is_named or column.kind != "numeric" else 0.5
+    if not fewest <= len(counts) <= (1 - repeated) * len(rows) or counts.max() > 0.2 * len(rows):
         return None
     anyhow = _differences(table, rows, np.arange(len(rows) - 1))
     order = np.argsort(cells, kind="stable")  # a row is then followed by one with its own value or the next
