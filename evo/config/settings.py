@@ -43,7 +43,8 @@ class ExecutionSettings(Record):
     genome_timeout: Duration | None = Field(
         default=None,
         description="The time that one trial, or one fold of it, may take before its worker counts "
-        "as hung. A trial that runs over 5 times is recorded as failed, so a limit near an honest trial's "
+        "as hung. A trial is recorded as failed if it runs over 5 times on Ray, or once on the local "
+        "backend, which then works in a process of its own. So a limit near an honest trial's "
         "time changes the answer.",
     )
     keep_checkpoints: int = Field(default=3, ge=2, description="How many of the newest checkpoints to keep.")
@@ -101,8 +102,6 @@ class RunConfig(Record):
             merged({name: {} for name in ("data", "split", "model", "search", "execution")}, given)
         )
         preset = find_preset(given)
-        if preset.redirect and (name := preset.redirect(given)):
-            preset = find_preset(given := given | {"preset": name})
         if not isinstance(given["search"], Mapping):
             raise UserError(f"search cannot be {given['search']!r:.200}: it holds settings.")
         given["search"] = spelt_out(given["search"])
@@ -132,9 +131,6 @@ class RunConfig(Record):
             document = merged(document, {"execution": {"workers": None, "address": None}})
         is_switched = isinstance(search, Mapping) and not {"method", "rungs"}.isdisjoint(search)
         return cls(**(layered if is_switched else merged)(document, overrides))
-
-
-migrated = upgrade_config
 
 
 def _defaults(preset: Preset, given: Document) -> Document:

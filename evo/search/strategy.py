@@ -82,7 +82,7 @@ class Strategy(Record, ABC, Generic[S]):
         return stream(self.seed, "generation", turn.generation)
 
     def samples(self, count: int, rng: Generator) -> Iterator[Candidate]:
-        """Yield random candidates.
+        """Return random candidates, each made as it is needed.
 
         Args:
             count: How many.

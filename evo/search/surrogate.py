@@ -5,18 +5,14 @@ gene alone (Duvenaud, Nickisch and Rasmussen, 2011), which carries over to genom
 """
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import blas, cholesky, lapack
 from scipy.special import ndtri
 
 from evo_core.space.interface import Axis
-from evo_core.threads import one_blas_thread
 from evo_core.types import Floats
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 WAVES = np.arange(1, 5)  # an ordered gene's own effect is a sum of these cosines
 LEAST_NOISE = 1e-6  # as a share of the variance; it keeps the covariance positive definite
@@ -223,44 +219,3 @@ def _whitener(covariance: Floats, noise: float) -> Floats:
     factor = cholesky(covariance.T, lower=True, overwrite_a=True, check_finite=False)
     inverse: Floats = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
     return inverse
-
-
-def gene_importances(genes: "pd.DataFrame", fitness: Sequence[float]) -> "pd.Series[float]":
-    """Return each gene's share in what a surrogate makes of the trials' scores, the largest first.
-
-    A gene counts for as much as the predictions change when its values are shuffled among the trials,
-    which includes its interactions. The shares sum to 1. With under ten trials, or if their scores
-    are all equal, there are none.
-
-    Example:
-        >>> import pandas as pd
-        >>> genes = pd.DataFrame({"idle": list("ab") * 10, "rate": range(20)})
-        >>> gene_importances(genes, (genes.rate - 6) ** 2).round(1).to_dict()
-        {'rate': 1.0, 'idle': 0.0}
-    """
-    import pandas as pd
-
-    rng, losses = np.random.default_rng(0), np.where(np.isfinite(fitness), fitness, np.inf)
-    sample = rng.permutation(len(genes))[:400]  # a Gaussian process costs the cube of its trials
-    genes, losses = genes.iloc[sample], losses[sample]
-    if len(genes) < 10 or genes.columns.empty or losses.min() == losses.max():
-        return pd.Series(dtype=float)
-    axes, columns = [], []
-    for name, values in genes.infer_objects().items():
-        axes.append(Axis(str(name), ordered=values.dtype.kind in "iuf"))
-        # By rank, since a table does not say which scales are logarithmic.
-        place = values.rank(pct=True) if axes[-1].ordered else pd.factorize(values.map(repr))[0]
-        columns.append(np.asarray(place, dtype=float))
-    rows, targets = np.column_stack(columns), warped(losses)[:, None]
-    with one_blas_thread():
-        kernel = Kernel(axes, rows)
-        surrogate = Surrogate(kernel, kernel.tuned(rows, targets, kernel.prior, 30), rows, targets)
-        means, changes = surrogate.forecast(rows).means, []
-        for at in range(len(axes)):
-            shuffled, active = rows.copy(), ~np.isnan(rows[:, at])
-            shuffled[active, at] = rng.permutation(rows[active, at])
-            changes.append(np.mean((surrogate.forecast(shuffled).means - means) ** 2))
-    shares = (
-        pd.Series(changes, index=genes.columns) / sum(changes) if any(changes) else pd.Series(dtype=float)
-    )
-    return shares.sort_values(ascending=False, kind="stable")

@@ -115,3 +115,9 @@ def test_shared_settings_go_only_to_the_methods_that_use_them():
 def test_a_format_2_config_keeps_its_meaning(old, preset):
     config = RunConfig(format=2, **old)
     assert config.preset == preset and RunConfig(**config.model_dump()) == config
+
+
+def test_only_a_stored_config_has_its_preset_switched_or_its_old_defaults_dropped():
+    assert RunConfig(model={"dropout": 0.1}).preset == "default"
+    stored = RunConfig.load(Path(__file__).parent / "fixtures/format-2/default/config.yaml")
+    assert (stored.preset, stored.model["learning_rate"], stored.model["dropout"]) == ("default", None, None)

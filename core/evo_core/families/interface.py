@@ -57,8 +57,6 @@ class Preset:
         split: The class of the section `split`.
         scaled: Given the effort, returns further defaults in the shape of `config`. Without it, the
             population and the generations grow so that their product is in proportion to the effort.
-        redirect: Given a config before any default is filled in, it may name another preset of the family,
-            which the run then uses and records. It is given stored configs too.
     """
 
     settings: type[Record] = Record
@@ -66,7 +64,6 @@ class Preset:
     data: type[DataSettings] = TableSettings
     split: type[Record] = SplitSettings
     scaled: Callable[[float], Mapping[str, Any]] | None = None
-    redirect: Callable[[Mapping[str, Any]], str | None] | None = None
 
 
 @dataclass(frozen=True)

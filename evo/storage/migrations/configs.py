@@ -32,6 +32,8 @@ def upgrade_config(document: Document) -> Document:
     data, model, search = sections
     if _preset(document) == ("causal", "default") and (version == 1 or _was_redirected(data, model)):
         document["preset"] = "shallow"
+    elif _preset(document) == ("causal", "default"):
+        document["model"] = _without_old_defaults(model)
     if version == 1:
         search = {"method": "evolution", "rungs": 1, "lag": 0, **search}
         if "generations" not in search:  # a time budget did not lift the preset's
@@ -62,6 +64,17 @@ def _preset(document: Document) -> tuple[str, str]:
 def _was_redirected(data: Mapping[str, Any], model: Mapping[str, Any]) -> bool:
     asks_for_shallow = data.get("task") == "completion" or not SHALLOW_GENES.isdisjoint(model)
     return asks_for_shallow and set(model) <= SHALLOW_SETTINGS
+
+
+def _without_old_defaults(model: Mapping[str, Any]) -> Document:
+    from evo.storage.migrations.tables import OLD_DEFAULTS
+
+    def is_default(key: str, given: object) -> bool:  # YAML's scalars are read as text
+        return isinstance(given, list | tuple) and [*map(str, given)] == [
+            *map(str, OLD_DEFAULTS.get(key, "?"))
+        ]
+
+    return {key: value for key, value in model.items() if not is_default(key, value)}
 
 
 def _preset_search(document: Document) -> Document:

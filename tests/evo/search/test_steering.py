@@ -131,15 +131,13 @@ def test_work_is_in_proportion_to_effort(effort):
     assert (given.population, given.generations) == (7, search.generations)
 
 
-def test_a_preset_can_scale_itself_and_redirect(monkeypatch):
+def test_a_preset_can_scale_itself(monkeypatch):
     scaled = Preset(
         scaled=lambda effort: {"search": {"lag": round(effort), "rungs": 2}},
-        redirect=lambda given: "other" if given.get("seed") == 7 else None,
     )
-    monkeypatch.setattr(Whole, "presets", {"default": scaled, "other": Preset()})
+    monkeypatch.setattr(Whole, "presets", {"default": scaled})
     search = config("whole", effort=3, rungs=1).search
     assert (search.lag, search.rungs) == (3, 1)
-    assert evo.RunConfig(family="whole", seed=7).preset == "other"
 
 
 @pytest.fixture
