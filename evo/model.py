@@ -23,9 +23,11 @@ from evo_core.errors import UserError, advice_as, listed
 from evo_core.families import interface
 from evo_core.io.frames import as_records, to_pandas
 from evo_core.io.settings import ReadOptions, user_path
+from evo_core.tabular.ensemble_model import EnsembleModel
 from evo_core.tabular.model import TableModel
 
 Table = pd.DataFrame | NDArray[Any] | Mapping[str, object] | Sequence[Mapping[str, object]] | Location
+TABLES = ("members", "features")  # the properties
 TABLE_FAMILIES = "`causal` or `carving`"
 
 
@@ -55,7 +57,23 @@ class Model:
             } & set(self._own_methods()):
                 setattr(self, name, self.__getattr__(name))
         # `help` shows an instance's own docstring in place of its class's.
-        self.__doc__ = "\n\n".join(_help(name, getattr(self, name)) for name in dir(self) if name[0] != "_")
+        self.__doc__ = "\n\n".join(_help(self, name) for name in dir(self) if name[0] != "_")
+
+    @property
+    def members(self) -> pd.DataFrame:
+        """Heaviest first, each member's `weight`, `learner`, `architecture` in words and `genome`.
+
+        `seeds` is the number of trainings that it averages, and `neighbours` whether it has a neighbour head.
+        """
+        return pd.DataFrame(self._ensemble().member_rows())
+
+    @property
+    def features(self) -> pd.DataFrame:
+        """The constructed columns: each one's `formula` in words, and its `gain`, the largest first.
+
+        The gain is how much the held-out loss rises when that column is shuffled.
+        """
+        return pd.DataFrame(self._ensemble().feature_rows(), columns=["formula", "gain"])
 
     @advice_as("keyword")
     def predict(self, table: Table, **options: Any) -> pd.DataFrame:
@@ -272,7 +290,8 @@ class Model:
     def __dir__(self) -> list[str]:
         """Without the methods that belong to other families."""
         usable = (name for name in super().__dir__() if name.startswith("_") or hasattr(self._model, name))
-        return sorted({*usable, *self._own_methods(), "save"})
+        tables = TABLES if isinstance(self._model, EnsembleModel) else ()
+        return sorted({*usable, *self._own_methods(), "save", *tables})
 
     def __repr__(self) -> str:
         methods = ", ".join(name for name in dir(self) if not name.startswith("_"))
@@ -309,13 +328,21 @@ class Model:
             raise explain(error, ReadOptions) from None
         return self._model.read(given if isinstance(given, np.ndarray) else os.fspath(given), how)
 
+    def _ensemble(self) -> EnsembleModel:
+        if not isinstance(self._model, EnsembleModel):
+            raise AttributeError  # Python then asks `__getattr__`, for a family's own of that name
+        return self._model
+
     def _method(self, name: str, family: str = TABLE_FAMILIES) -> Any:
         if not hasattr(self._model, name):
             raise UserError(f"This model has no `{name}`. That takes a run of the family {family}.")
         return getattr(self._model, name)
 
 
-def _help(name: str, method: Callable[..., Any]) -> str:
+def _help(model: Model, name: str) -> str:
+    if name in TABLES and isinstance(model._model, EnsembleModel):
+        return f"{name}\n{textwrap.indent(inspect.getdoc(getattr(Model, name)) or '', '    ')}"
+    method = getattr(model, name)
     arguments = [
         each.replace(annotation=each.empty) for each in inspect.signature(method).parameters.values()
     ]

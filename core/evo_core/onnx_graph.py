@@ -199,7 +199,9 @@ class Graph:
         outer, block = self._builder, ir.val("block", blocks.value.dtype, [None, None])
         body = outer.subgraph(trace, [block], [ir.Value(name="result")])
         self._builder = outer
-        return blocks.op("Scan", body=body, num_scan_inputs=1)
+        results = blocks.op("Scan", body=body, num_scan_inputs=1)
+        results.value.type = body.outputs[0].type  # inference fails on a body with operators of two domains
+        return results
 
     def to_bytes(self, outputs: Mapping[str, tuple[Tensor, Sequence[int | str]]], **metadata: str) -> bytes:
         """The content of an `.onnx` file with these outputs, each with its shape."""

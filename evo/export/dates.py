@@ -14,9 +14,9 @@ from evo_core.data.values import usual_day_first
 from evo_core.io.cells import MARKERS
 from evo_core.io.dates import POSIX_LAST_YEAR
 from evo_core.io.numbers import MICROSECONDS_A_DAY
+from evo_core.learners.tensors import first_of_march
 from evo_core.onnx_graph import Tensor, concatenate
 
-MARCH_OF_YEAR_0 = 719_468  # days before 1970
 _MONTHS = [
     "january",
     "february",
@@ -68,8 +68,8 @@ def days(cells: Tensor, column: Column, refusal: str) -> Tensor:
         year = year.where(is_such, parts["Y"] if "Y" in order else last_year - (last_year - parts["y"]) % 100)
         month, day = month.where(is_such, parts.get("m", month)), day.where(is_such, parts.get("d", day))
 
-    whole, is_missing = days_since_1970(year, month, day), _is(cells, _markers(column))
-    is_real = whole < days_since_1970(year, month + 1, day * 0 + 1)
+    whole, is_missing = _days_since_1970(year, month, day), _is(cells, _markers(column))
+    is_real = whole < _days_since_1970(year, month + 1, day * 0 + 1)
     for condition in (year > 0, month > 0, month < 13, day > 0):
         is_real = is_real.op("And", condition)
     # ONNX has no assertion. An index out of range fails, and the runtime's message quotes the node's name.
@@ -79,11 +79,10 @@ def days(cells: Tensor, column: Column, refusal: str) -> Tensor:
     return (microseconds / MICROSECONDS_A_DAY + zeros).where(is_missing, np.nan)
 
 
-def days_since_1970(years: Tensor, months: Tensor, days: Tensor) -> Tensor:
+def _days_since_1970(years: Tensor, months: Tensor, days: Tensor) -> Tensor:
     """A year that starts in March has its leap day last, and months of 153 days in every five."""
     years, months = years.where(months < 3, years - 1), (months + 9) % 12
-    first_of_march = 365 * years + years // 4 - years // 100 + years // 400 - MARCH_OF_YEAR_0
-    return first_of_march + (153 * months + 2) // 5 + days - 1
+    return first_of_march(years) + (153 * months + 2) // 5 + days - 1
 
 
 def _markers(column: Column) -> str:

@@ -8,22 +8,23 @@ from functools import partial
 import numpy as np
 from google.protobuf.message import EncodeError
 
-from evo.export.columns import date_parts, encoded_units, parsed_rows
-from evo.export.networks import carved_answers, deep_answers, guessed_units, shallow_answers
+from evo.export.columns import parsed_rows
 from evo.export.signature import Input
 from evo_core.data.output import typed_labels
 from evo_core.errors import DataWarning, Fix, UserError
-from evo_core.families.carving.model import CarvingModel
-from evo_core.families.causal.deep.model import DeepModel
-from evo_core.families.causal.shallow.family import ShallowModel
-from evo_core.onnx_graph import Graph, Tensor, concatenate
+from evo_core.learners.layout import Layout
+from evo_core.learners.shallow.onnx import guessed_units
+from evo_core.learners.tensors import TensorRows
+from evo_core.nn.onnx import vote
+from evo_core.onnx_graph import Graph, Tensor, concatenate, mean
+from evo_core.tabular.ensemble_model import EnsembleModel
+from evo_core.tabular.member import Member
 from evo_core.tabular.metrics import LEAST_PROBABILITY
 
-Exportable = DeepModel | ShallowModel | CarvingModel
 BLOCK_ROWS = 128
 
 
-def onnx_model(model: Exportable) -> bytes:
+def onnx_model(model: EnsembleModel) -> bytes:
     """The graph of `model.predict`, with the names of the classes or targets as metadata."""
     schema, encoded, graph = model.schema, model.encoded, Graph()
     names = {column.name for column in schema.features}
@@ -42,12 +43,11 @@ def onnx_model(model: Exportable) -> bytes:
         outputs[_free("probabilities", names)] = probabilities, ["rows", encoded.classes]
         metadata["classes"] = labels.tolist()
     else:
-        values = average * encoded.scales[encoded.targets] + encoded.centres[encoded.targets]
-        outputs[_free("values", names)] = values, ["rows", encoded.outputs]
-    if isinstance(model, DeepModel) and model.held_rows:
+        outputs[_free("values", names)] = average, ["rows", encoded.outputs]
+    if model.held_rows:
         _note(
             f"The file holds {model.held_rows:,} encoded training rows and their targets, for the neighbour "
-            "heads. A run with `model.neighbours: false` holds none."
+            "heads. By default a run keeps only prototypes of five rows or more."
         )
     try:
         return graph.to_bytes(outputs, **{key: json.dumps(value) for key, value in metadata.items()})
@@ -70,46 +70,45 @@ def _in_blocks(work: Callable[[Tensor], Tensor], x: Tensor, width: int, outputs:
     return graph.scan(work, padded).reshape(-1, outputs).slice(0, rows, axis=0)
 
 
-def _average(model: Exportable, rows: Tensor) -> Tensor:
-    """`TableModel.average`"""
-    rounded = encoded_units(rows, model.encoded)
-    if isinstance(model, DeepModel) and len(model.always_known):
-        rounded = _ready(model, rounded)
-    units, used = rounded.astype(float), [at for at, weight in enumerate(model.weights) if weight]
-    if isinstance(model, DeepModel):
-        x = _features(model, rows, rounded)
-        answers = [deep_answers(model.estimators[at], units, x) for at in used]
-    elif isinstance(model, ShallowModel):
-        answers = [shallow_answers(model.estimators[at], units) for at in used]
-    else:
-        watched, centre = model.inputs.watched, model.inputs.basis.centre
-        indicators = [units.take(watched).isnan().astype(float)] if len(watched) else []
-        x = concatenate([units.filled(centre[: len(centre) - len(watched)]), *indicators])
-        answers = [carved_answers(model.estimators[at], x) for at in used]
-    first, *others = (each * model.weights[at] for at, each in zip(used, answers, strict=True))
-    average: Tensor = sum(others, first)
-    return average
+def _average(model: EnsembleModel, values: Tensor) -> Tensor:
+    """The members' weighted mean: probabilities, or values in the table's own units."""
+    rows, pairs = _rows(model, values), zip(model.weights, model.estimators, strict=True)
+    first, *others = (_answers(member, rows) * weight for weight, member in pairs if weight)
+    return sum(others, first)
 
 
-def _ready(model: DeepModel, units: Tensor) -> Tensor:
-    """`DeepModel.ready`"""
-    count = model.encoded.targets.start
-    unknown = units.slice(0, 1) * np.full(model.encoded.is_target.sum(), np.nan)
-    guessed = guessed_units(model.panel, concatenate([units, unknown]).astype(float)).slice(0, count)
-    is_filled = units.graph.constant(np.isin(np.arange(count), model.always_known), bool)
-    return units.where(is_filled, guessed.astype(np.float32))
+def _rows(model: EnsembleModel, values: Tensor) -> TensorRows:
+    """`EnsembleModel.rows`"""
+    layout = model.preprocessor.layout
+    rows = TensorRows.of(layout, values, [each.onnx(values) for each in model.preprocessor.fitted])
+    if not model.imputer or not len(model.always_known):
+        return rows
+    own = TensorRows.of(Layout(layout.table), values) if layout.constructed else rows
+    units = np.full(len(layout.owners), -1)  # for each feature, the unit that fills it
+    units[layout.numbers.searchsorted(model.always_known)] = model.encoded.owners.searchsorted(
+        model.always_known
+    )
+    guessed = guessed_units(model.imputer, own.units).take(units).astype(np.float32)
+    return TensorRows(layout, rows.x.where(values.graph.constant(units >= 0, bool), guessed))
 
 
-def _features(model: DeepModel, rows: Tensor, units: Tensor) -> Tensor:
-    """`Features.of`. These wide rows have no units for the targets."""
-    features, targets = model.features, model.encoded.targets
-    extras = [rows.take(features.categories)] if len(features.categories) else []
-    extras += [date_parts(rows.take(features.dates))] if len(features.dates) else []
-    wide = concatenate([units, *(each.astype(np.float32) for each in extras)])
-    return wide.take(features.places - (features.places >= targets.stop) * (targets.stop - targets.start))
+def _answers(member: Member, rows: TensorRows) -> Tensor:
+    """`Member.predict`"""
+    scores, has_classes = mean([each.onnx(rows) for each in member.joined]), rows.layout.table.classes
+    answers = (scores * member.calibration).softmax() if has_classes else scores + member.calibration
+    if member.neighbours and (head := member.head).layer is not None:
+        votes, weight = vote(
+            member.neighbours, member.predictors[0].onnx_hidden(rows, head.layer), head.power
+        )
+        answers = (votes + head.own_weight * answers) / (weight + head.own_weight)
+    if has_classes:
+        return answers
+    shift, centre, scale, least, greatest = member.scale.target_terms
+    values: Tensor = answers * scale + centre
+    return (values.clip(least, greatest).op("Exp") - shift).clip(0) if member.scale.is_log else values
 
 
-def _decided(model: Exportable, probabilities: Tensor) -> Tensor:
+def _decided(model: EnsembleModel, probabilities: Tensor) -> Tensor:
     """Each row's class index."""
     decision = model.decision
     if decision.threshold is None:

@@ -126,11 +126,21 @@ def test_intervals_suit_new_entities_and_grow_with_the_days_since_training():
     rng, zeros, days = np.random.default_rng(0), np.zeros((1, 3000)), np.linspace(0, 10, 3000)
     conformal = Conformal.of_values(zeros.T, zeros, rng.normal(size=(1, 3000)), None, rng)
     entities, later = Shift(column=0, known=(1.0, 4.0)), Shift(column=1, end=100)
-    conformal = conformal.with_shift(entities, 3 * np.abs(rng.normal(size=(1, 3000))), 0 * days, None)
-    conformal = conformal.with_shift(later, np.abs(rng.normal(size=(1, 3000))) * (2 + days), days, None)
+    conformal = conformal.with_shift(entities, 3 * np.abs(rng.normal(size=(1, 3000))), None)
+    conformal = conformal.with_later_errors(later, rng.normal(size=(1, 3000)) * (2 + days), days, None)
     rows = np.array([[4, 50], [2, 50], [np.nan, 50], [9, 50], [4, 105], [4, 120]])
     reach = conformal.half_widths(rows, zeros.T[:6], zeros[:, :6], 0.9)[0]
     np.testing.assert_allclose(reach / norm.ppf(0.95), [1, 3, 3, 3, 7, 22], rtol=0.15)
+
+
+def test_intervals_cover_the_next_period_of_a_random_walk():
+    rng, days, zeros, covered = np.random.default_rng(0), np.arange(200.0), np.zeros((1, 200)), []
+    conformal = Conformal.of_values(zeros.T, zeros, rng.normal(size=(1, 200)), None, rng)
+    for _ in range(400):
+        seen, coming = rng.normal(size=(2, 1, 200)).cumsum(axis=2) + 3 * rng.normal(size=(2, 1, 200))
+        later = conformal.with_later_errors(Shift(column=0, end=-1), seen, days, None)
+        covered.append(np.abs(coming) <= later.half_widths(days[:, None], zeros.T, zeros, 0.9))
+    assert np.mean(covered) == pytest.approx(0.9, abs=0.03)
 
 
 def by_definition(predict, row, background):

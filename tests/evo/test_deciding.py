@@ -103,6 +103,12 @@ def test_sets_hold_the_truth_as_often_as_asked(folder):
     assert np.where(sets["ill"], sets["in_True"], sets["in_False"]).all()
 
 
+def test_an_empty_target_is_filled_as_it_is_predicted(model):
+    rows = clinic(300, 2)
+    filled = model.impute(rows.assign(ill=rows["ill"].astype("boolean").mask(rows.index >= 50)))
+    assert filled["ill"].tolist() == [*rows["ill"][:50], *model.predict(rows)["ill"][50:]]
+
+
 def test_drift_names_the_column_that_moved(model):
     rows = clinic(500, 2).drop(columns="ill")
     assert not model.drift(rows)["drifted"].any()

@@ -1,10 +1,10 @@
 """onnxruntime is the oracle: on raw columns, an exported model must answer as the model does."""
 
 import json
+import re
 import subprocess
 import sys
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -12,23 +12,25 @@ import onnx
 import onnxruntime
 import pandas as pd
 import pytest
+import yaml
 from typer.testing import CliRunner
 
 import evo
 from evo.cli import app
 from evo.export import to_onnx, why_not
-from evo.running.start import prepare, run_in_memory
-from evo_core.families.causal.deep.cost import Costs
-from evo_core.families.causal.deep.ensemble import DeepValidation, Job
-from evo_core.families.causal.deep.estimator import Estimator, Head
-from evo_core.families.causal.deep.family import DeepFamily
-from evo_core.families.causal.deep.genome import Architecture, ShallowNetwork
-from evo_core.families.causal.deep.model import DeepModel
-from evo_core.families.causal.deep.space import NETWORK, STEPS
-from evo_core.families.causal.shallow.space import BINNED
+from evo.running.start import run_in_memory
+from evo_core.learners.linear import LinearModel
+from evo_core.learners.registry import LEARNERS
+from evo_core.tabular.architecture import Architecture, Head
+from evo_core.tabular.ensemble_model import EnsembleModel
+from evo_core.tabular.folds import ALL
+from evo_core.tabular.jobs import FitMember, Recipe
+from evo_core.tabular.member import Member
+from tests.core.problems import pipeline_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::evo.DataWarning")
 RELEASED = Path(__file__).parent / "fixtures/format-1"
+EXPORTED = ["target", "count", "group", "arithmetic", "effects"]
 TASKS = {"two classes": "ill", "three classes": "grade", "two values": ["cost", "stay"]}
 
 
@@ -99,62 +101,96 @@ def check(model, rows):
     for count in (len(rows), 1, 0):
         found, part = answers(runtime, rows.head(count)), wanted.head(count)
         if "values" in found:
-            np.testing.assert_allclose(found["values"], part, rtol=0, atol=1e-4)
+            np.testing.assert_allclose(found["values"], part, rtol=0, atol=1e-5)
         else:
-            np.testing.assert_allclose(found["probabilities"], part.iloc[:, 1:], rtol=0, atol=1e-5)
+            np.testing.assert_allclose(found["probabilities"], part.iloc[:, 1:], rtol=0, atol=1e-6)
             assert found["label"].tolist() == part.iloc[:, 0].tolist()
+    return runtime
 
 
-def network(*layers, **genes):
-    stack = [{"width": w, "activation": a, "dropout": 0, "skip": skip} for w, a, skip in layers]
-    usual = {key: value for key, value in NETWORK.items() if key not in ("activation", "dropout")}
-    return (
-        usual | {"layers": stack, "resolution": 4, "epochs": 6, "batch_size": 64, "optimiser": "adam"} | genes
-    )
+def layers(*stack):
+    return [{"width": w, "activation": a, "dropout": 0, "skip": skip} for w, a, skip in stack]
 
 
-def shallow(**genes):
-    return {key: BINNED[key] for key in ShallowNetwork.model_fields} | {"hidden": 8, "steps": 32} | genes
-
-
-DEEP = network((12, "relu", True), (16, "silu", True), (8, "squareplus", True))
-ARCHITECTURES = {  # body, roles, the sides of two targets, head
-    "piecewise with skips": (DEEP, "iiiiiii", "oo", Head()),
-    "periodic": (network((8, "sigmoid", False), embedding="periodic"), "ii-iiio", "oo", Head()),
-    "a listed category alone": (network((8, "relu", False), embedding="none"), "---i---", "oo", Head()),
-    "backward": (DEEP | {"neighbours": False}, "ooooooo", "ii", Head()),
-    "mixed": (DEEP | {"neighbours": False}, "oioi-oi", "io", Head()),
-    "mixed the other way": (DEEP | {"neighbours": False}, "ioiioii", "oi", Head()),
-    "neighbours among inputs": (DEEP, "iiiiiii", "oo", Head(layer=0, power=2, own_weight=0.3)),
-    "neighbours that tie": (DEEP, "--i-i--", "oo", Head(layer=3, power=4, own_weight=0.1)),
-    "steps": (STEPS | {"trees": 12, "depth": 4}, "iiiiiii", "oo", Head()),
-    "symmetric steps": (
-        STEPS | {"trees": 6, "depth": 8, "symmetric": True},
+DEEP = {"layers": layers((12, "relu", True), (16, "silu", True), (8, "squareplus", True)), "resolution": 4}
+DEEP |= {"embedding": "piecewise", "epochs": 3, "batch_size": 64, "optimiser": "adam"}
+NARROW, SHALLOW = DEEP | {"layers": layers((8, "sigmoid", False))}, {"hidden": 8, "steps": 32, "bins": True}
+FORMULAS = (
+    "target(town)",
+    "deviation(age;ward,seen:month)",
+    'ratio(age,"dose (µg)")',
+    "effects(town,age:4*ward)",
+)
+CLASSES, VALUES = ("two classes", "three classes"), ("two values",)
+MEMBERS = {  # tasks, learner, genes, roles, the sides of two targets, head
+    "piecewise with skips": (VALUES, "deep", DEEP, "iiiiiii", "oo", Head()),
+    "periodic": (CLASSES[:1], "deep", NARROW | {"embedding": "periodic"}, "ii-iiio", "oo", Head()),
+    "a listed category alone": (CLASSES[1:], "deep", NARROW | {"embedding": "none"}, "---i---", "oo", Head()),
+    "backward": ((CLASSES[1], *VALUES), "deep", NARROW, "ooooooo", "ii", Head()),
+    "mixed": ((CLASSES[0], *VALUES), "deep", NARROW, "oioi-oi", "io", Head()),
+    "mixed the other way": (VALUES, "deep", NARROW, "ioiioii", "oi", Head()),
+    "neighbours among inputs": (
+        VALUES,
+        "deep",
+        NARROW,
+        "iiiiiii",
+        "oo",
+        Head(layer=0, power=2, own_weight=0.3),
+    ),
+    "neighbours that tie": (
+        CLASSES[1:],
+        "deep",
+        DEEP,
+        "--i-i--",
+        "oo",
+        Head(layer=3, power=4, own_weight=0.1),
+    ),
+    "trees": (CLASSES, "trees", {"trees": 12, "depth": 4}, "iiiiiii", "oo", Head()),
+    "symmetric": (
+        VALUES,
+        "trees",
+        {"trees": 6, "depth": 8, "symmetric": True},
         "i-iiii-",
         "oo",
         Head(stage=0.55),
     ),
-    "shallow": (shallow(), "iiiiiio", "oo", Head()),
-    "shallow backward": (shallow(activation="squareplus"), "ooooooo", "ii", Head()),
-    "shallow mixed": (shallow(activation="sigmoid"), "oioioii", "io", Head()),
+    "shallow": ((CLASSES[0], *VALUES), "shallow", SHALLOW | {"indicators": True}, "iiiiiio", "oo", Head()),
+    "shallow backward": (CLASSES, "shallow", SHALLOW | {"activation": "squareplus"}, "ooooooo", "ii", Head()),
+    "shallow mixed": (VALUES, "shallow", SHALLOW | {"activation": "sigmoid"}, "oioioii", "io", Head()),
+    "linear": ((CLASSES[1], *VALUES), "linear", {}, "iiii-ii", "oo", Head()),
+    "carving": ((CLASSES[1], *VALUES), "carving", {}, "iiiiiii", "oo", Head()),
 }
 
 
-@cache
-def trainer(task):
-    return DeepValidation(Costs(DeepFamily().dataset(prepare(config(task), table(task)).search)))
-
-
 @pytest.mark.parametrize("task", TASKS)
-@pytest.mark.parametrize("name", ARCHITECTURES)
-def test_every_architecture_of_the_default_preset(name, task):
-    (body, roles, sides, head), validation = ARCHITECTURES[name], trainer(task)
-    has_values, features = task == "two values", validation.dataset.features
-    transform = "log" if has_values and len(name) % 2 else "none"
-    genome = Architecture(roles=roles, sides=sides[: 1 + has_values], target_transform=transform, body=body)
-    job = Job(genome=genome, head=head, calibration=(0.1, -0.1) if has_values else (1.3,), number=0)
-    estimator = Estimator.from_bundle(validation.fit(job.model_dump_json()), features)
-    check(DeepModel(features.encoded, [estimator], [1.0], 1.2, panel=None), new_rows())
+def test_every_kind_of_member_and_of_constructed_column(task):
+    """Each member has an equal weight in one ensemble, where an error of any shows."""
+    kinds = {"kinds": ["deep", "trees", "shallow", "linear", "carving"]}
+    pipeline, members, has_values = pipeline_of(table(task), config(task, model=kinds)), [], task in VALUES
+    training, preprocessor = pipeline.training, pipeline.training.preprocessor(FORMULAS, ALL)
+    for at, (tasks, learner, genes, roles, sides, head) in enumerate(MEMBERS.values()):
+        if task in tasks:
+            usual = pipeline_of(
+                table(task), config(task, model={"kinds": learner}, search={"effort": 0.05})
+            ).space
+            architecture = Architecture(
+                learner=learner,
+                genes=json.dumps(json.loads(usual.architecture(usual.plain()).genes) | genes),
+                roles=roles,
+                sides=sides[: 1 + has_values],
+                target_transform="log" if has_values and at % 2 else "none",
+                formulas=FORMULAS if "-" not in roles else (),
+            )
+            recipe = Recipe(
+                architecture=architecture, head=head, calibration=(0.1, -0.1) if has_values else (1.3,)
+            )
+            stored = FitMember(recipe=recipe, formulas=FORMULAS, seed=0).run(training)
+            members.append(Member.from_bundle(stored, preprocessor.layout, LEARNERS))
+            assert (members[-1].neighbours is None) == (head.layer is None)
+    weights = [1 / len(members)] * len(members)
+    check(
+        EnsembleModel(pipeline.dataset.encoded, members, weights, 1.2, preprocessor=preprocessor), new_rows()
+    )
 
 
 @pytest.fixture(scope="module")
@@ -163,7 +199,7 @@ def run(tmp_path_factory):
     table("two classes").to_csv(folder / "train.csv", index=False)
     data = {"source": str(folder / "train.csv"), "target": "ill"}
     quick = {"search": {"effort": 0.05}, "execution": {"backend": "local"}}
-    evo.run(evo.RunConfig(data=data, model={"threshold": 0.2}, **quick), folder / "run")
+    evo.run(evo.RunConfig(data=data, model={"threshold": 0.2, "features": EXPORTED}, **quick), folder / "run")
     return folder / "run"
 
 
@@ -189,31 +225,23 @@ print(json.dumps([each.tolist() for each in found]))
     assert labels == wanted["ill"].tolist()
 
 
-def test_cells_that_were_never_missing_in_training():
-    whole = table("two values").dropna(subset=["age", "seen"])
-    model = run_in_memory(config("two values", search={"effort": 0.05}), whole)[0]
-    assert len(model.always_known) >= 2
-    check(model, new_rows())
-
-
-QUICK = {"search": {"population": 3, "generations": 1}}
-OTHERS = {
-    "shallow": {"preset": "shallow", "model": {"steps": 32, "hidden": 8, "folds": 2}},
-    "backward": {
-        "preset": "shallow",
-        "model": {"steps": 32, "hidden": 8, "folds": 2, "direction": "backward"},
-    },
-    "carving": {
-        "family": "carving",
-        "model": {"width": [4, 8], "steps": 16, "pretraining_steps": 8, "folds": 1},
-    },
-}
-
-
-@pytest.mark.parametrize("task", ["three classes", "two values"])
-@pytest.mark.parametrize("name", OTHERS)
-def test_the_preset_shallow_and_carving(name, task):
-    check(run_in_memory(config(task, **QUICK, **OTHERS[name]), table(task))[0], new_rows())
+def test_text_is_refused_by_name_and_the_setting_that_is_advised_exports():
+    rows = table("two values").dropna(subset=["age", "seen"]).reset_index(drop=True)
+    rng = np.random.default_rng(0)
+    rows["note"] = [
+        " ".join(rng.choice(["seen", "today", "by", "the", "nurse", "and", "doctor"], 6)) for _ in rows.index
+    ]
+    rows.loc[::2, "note"] += " very grave"
+    rows.loc[::2, ["cost", "stay"]] += 100
+    rows["dose (µg)"] = rows["dose (µg)"].map("{:.2f} mg".format, na_action="ignore")
+    quick = {"search": {"effort": 0.03}, "model": {"kinds": ["linear"]}}
+    with pytest.raises(evo.UserError, match=r"kind `text`.*'text\(note") as refusal:
+        to_onnx(run_in_memory(config("two values", **quick), rows)[0])
+    quick["model"] |= {"features": yaml.safe_load(re.search("`model.features: (.*)`", str(refusal.value))[1])}
+    model = run_in_memory(config("two values", **quick), rows)[0]
+    assert len(model.always_known) >= 2  # so the imputer is in the graph
+    runtime = check(model, new_rows().assign(note="very grave"))
+    assert json.loads(runtime.get_modelmeta().custom_metadata_map["units"]) == {"dose (µg)": "mg"}
 
 
 @pytest.mark.parametrize("name", ["default", "carving"])
@@ -239,20 +267,17 @@ def test_what_cannot_be_exported_is_refused_by_name(name, words, tmp_path):
 
 def test_a_subclass_is_refused_since_it_may_predict_otherwise(run):
     model = evo.load_model(run)._model
-    own = type("Mine", (DeepModel,), {})(model.encoded, model.estimators, model.weights, panel=model.panel)
+    own = type("Mine", (EnsembleModel,), {})(model.encoded, [], [], preprocessor=model.preprocessor)
     assert why_not(model) is None and "`Mine`" in why_not(own)
+    predictor = type("Mine", (LinearModel,), {"scores": lambda self, rows: 0})(*np.empty((3, 0)))
+    member = replace(model.estimators[0], predictors=[predictor], neighbours=None)
+    assert "no method `onnx`" in why_not(replace(model, estimators=[member], weights=[1.0]))
 
 
-def test_a_column_may_have_the_name_of_an_output(run):
-    model = evo.load_model(run)._model
-    first, second, *rest = model.schema.features
-    renamed = (
-        first.model_copy(update={"name": "label"}),
-        second.model_copy(update={"name": "constant_3"}),
-        *rest,
-    )
-    encoded = replace(model.encoded, schema=model.schema.model_copy(update={"features": renamed}))
+def test_a_column_may_have_the_name_of_an_output_or_of_a_value_inside():
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 2)), columns=["label", "constant_3"])
+    quick = config("two classes", search={"method": "none", "effort": 0.02}, model={"kinds": "linear"})
+    model = run_in_memory(quick, rows.assign(ill=rows.sum(axis=1) > 0))[0]
     with pytest.warns(evo.DataWarning, match="'label_'"):
-        runtime = session(to_onnx(replace(model, encoded=encoded)))
-    found = answers(runtime, new_rows().rename(columns={first.name: "label", second.name: "constant_3"}))
-    assert found["label_"].tolist() == model.predict(new_rows())["ill"].tolist()
+        runtime = session(to_onnx(model))
+    assert answers(runtime, rows)["label_"].tolist() == model.predict(rows)["ill"].tolist()

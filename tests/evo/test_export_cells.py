@@ -11,13 +11,14 @@ import pandas as pd
 import pytest
 
 from evo import UserError
-from evo.export.columns import date_parts, parsed_rows
+from evo.export.columns import parsed_rows
 from evo_core.data.inference import infer_schema
 from evo_core.data.parse import parse_rows
 from evo_core.data.schema import Column
 from evo_core.data.values import read_texts
 from evo_core.io.cells import Origin
 from evo_core.io.settings import TableSettings
+from evo_core.learners.tensors import date_parts
 from evo_core.onnx_graph import Graph
 
 COUNT = 500

@@ -21,6 +21,8 @@ from evo_core.serialisation import pack
 from evo_core.types import Floats, Indices, Record
 
 if TYPE_CHECKING:
+    from evo_core.learners.tensors import TensorRows
+    from evo_core.onnx_graph import Tensor
     from evo_core.plots import Layer
 
 Genes = TypeVar("Genes", bound=BaseModel)
@@ -130,6 +132,24 @@ class Predictor(ABC):
             depth: After how many layers.
         """
         raise NotImplementedError(f"{type(self).__name__} needs a method `hidden`.")
+
+    def onnx(self, rows: TensorRows) -> Tensor:
+        """Return `scores` as nodes of a graph, in float64. Without this, a model with it cannot be exported.
+
+        Args:
+            rows: Their tensors take NumPy's arithmetic, such as `rows.units.filled(0) @ weights + bias`, and
+                any ONNX operator, such as `x.op("Tanh")`.
+        """
+        raise NotImplementedError(f"{type(self).__name__} needs a method `onnx`.")
+
+    def onnx_hidden(self, rows: TensorRows, depth: int) -> Tensor:
+        """Return `hidden` as nodes of a graph. Only a learner with `neighbour_layers` needs this.
+
+        Args:
+            rows: As for `onnx`.
+            depth: After how many layers.
+        """
+        raise NotImplementedError(f"{type(self).__name__} needs a method `onnx_hidden`.")
 
     def joined(self, others: Sequence[Self]) -> Self | None:
         """Return one quicker model that gives the mean of several, or None if there is none.

@@ -102,7 +102,7 @@ class Layout:
             x: (rows, features)
         """
         units = np.full((len(x), len(self.encoded.owners)), np.nan, np.float32)
-        features, places, one_hots = self._places
+        features, places, one_hots = self.unit_places
         units[:, places] = x[:, features]
         if len(self.categories):
             start = len(self.numbers)
@@ -110,7 +110,7 @@ class Layout:
         return units
 
     @cached_property
-    def _places(self) -> tuple[Indices, Indices, Indices]:
+    def unit_places(self) -> tuple[Indices, Indices, Indices]:
         """The features that are units as they are, those units, and the categories' units."""
         added = np.arange(len(self.owners) - len(self.constructed), len(self.owners))
         features, owners = np.append(np.arange(len(self.numbers)), added), self.encoded.owners

@@ -11,10 +11,13 @@ from scipy.special import log_softmax
 from evo_core.bundle import Bundle
 from evo_core.data.encoded_schema import with_indicators
 from evo_core.lbfgs import lbfgs
+from evo_core.learners import tensors
 from evo_core.learners.genes import Ladder, preparation_seconds
 from evo_core.learners.interface import Course, Learner, Predictor, Shape
 from evo_core.learners.layout import Layout
 from evo_core.learners.rows import FeatureRows, TrainingSet
+from evo_core.learners.tensors import TensorRows
+from evo_core.onnx_graph import Tensor
 from evo_core.serialisation import unpack
 from evo_core.types import Floats, Indices, Record
 
@@ -34,6 +37,10 @@ class LinearModel(Predictor):
     def scores(self, rows: FeatureRows) -> Floats:
         x = with_indicators(rows.units[:, self.used], self.watched)
         return np.asarray(x @ self.weights[:-1] + self.weights[-1])
+
+    def onnx(self, rows: TensorRows) -> Tensor:
+        x = tensors.with_indicators(rows.units.take(self.used), self.watched)
+        return x @ self.weights[:-1] + self.weights[-1]
 
 
 class LinearLearner(Learner[Linear]):

@@ -27,7 +27,10 @@ BINS = 16  # of each predictor; one more holds its missing values
 FOLDS, LEAST_FITTED_ROWS = 3, 40
 STUMPS = Growth(trees=100, depth=1, rate=0.2, penalty=20, cuts=32, input_share=1, row_share=1, symmetric=True)
 FLOOR = 1.0  # of the mean error, added before the logarithm: a lucky row says little about its scale
-STAGE, STRETCHES = 5, (1.0, 1.25, 1.5, 1.75, 2.0)
+STAGE, STRETCHES = 5, (1.0, 1.25, 1.5, 1.75, 2.0)  # validation picks a multiple of these trees, and a factor
+# Errors that all lean one way are a single draw, which the next period can well exceed. With this margin, 90%
+# intervals for a target that walks at random cover 88% to 92%; without it, 74% to 84%.
+BIAS_MARGIN = 1.5
 MOST_PREDICTORS = 32
 MOST_TARGETS = 8  # with more, all rows get the same widths
 
@@ -35,10 +38,10 @@ MOST_TARGETS = 8  # with more, all rows get the same widths
 class Shift(Record):
     """The scores of rows that are harder than a random split's: of new entities, or later than training."""
 
-    column: int | None  # the feature that tells such a row; without one, any row may be such
+    column: int  # the feature that tells such a row
     known: tuple[float, ...] = ()  # of entities: those that enough training rows hold, rising
     end: float | None = None  # of later rows: when training ended
-    growth: tuple[float, ...] = ()  # (targets,) by what share the error grows with each day after that
+    growth: tuple[float, ...] = (0.0,)  # (targets,) by what share the error grows with each day after that
     scores: tuple[tuple[float, ...], ...] = ()
     rows: int = 0
 
@@ -48,8 +51,6 @@ class Shift(Record):
 
     def applies(self, values: Floats) -> Mask:
         """Which parsed rows are of this kind."""
-        if self.column is None:
-            return np.ones(len(values), bool)
         cells = values[:, self.column]
         if self.end is not None:
             return np.asarray(~(cells <= self.end))
@@ -57,7 +58,7 @@ class Shift(Record):
 
     def horizons(self, values: Floats) -> Floats:
         """How many days after the end of training each row lies."""
-        if self.column is None or self.end is None:
+        if self.end is None:
             return np.zeros(len(values))
         return np.asarray(np.fmax(values[:, self.column] - self.end, 0))
 
@@ -102,12 +103,21 @@ class Conformal:
         used = np.flatnonzero(steps.any(axis=(0, 2)))
         return cls(*_grid(errors / np.exp(logs), weights), used, cuts[used], steps[:, used])
 
-    def with_shift(self, shift: Shift, scores: Floats, horizons: Floats, weights: Floats | None) -> Self:
+    def with_shift(self, shift: Shift, scores: Floats, weights: Floats | None) -> Self:
         """Calibrate for one more kind of row, on held-out `scores` (1 or targets, rows) of that kind."""
-        growth = np.array([_growth(each, horizons) for each in scores])
-        grid, rows = _grid(scores / (1 + growth[:, None] * horizons), weights)
-        found = {"growth": tuple(growth.tolist()), "scores": tuple(map(tuple, grid.tolist())), "rows": rows}
+        grid, rows = _grid(scores, weights)
+        found = {"scores": tuple(map(tuple, grid.tolist())), "rows": rows}
         return replace(self, shifts=(*self.shifts, shift.model_copy(update=found)))
+
+    def with_later_errors(
+        self, shift: Shift, errors: Floats, horizons: Floats, weights: Floats | None
+    ) -> Self:
+        """Like `with_shift`, on signed errors (targets, rows) that lie so many days after their training."""
+        growth = np.array([_growth(each, horizons) for each in np.abs(errors)])
+        errors = errors / (1 + growth[:, None] * horizons)
+        bias, size = (np.average(each, 1, weights, keepdims=True) for each in (errors, np.abs(errors)))
+        scores = np.abs(errors) * (1 + BIAS_MARGIN * np.square(bias / np.where(size > 0, size, 1)))
+        return self.with_shift(shift.model_copy(update={"growth": tuple(growth.tolist())}), scores, weights)
 
     def sets(self, values: Floats, probabilities: Floats, decision: Decision, coverage: float) -> Mask:
         """Which classes each row's set holds, (classes, rows)."""

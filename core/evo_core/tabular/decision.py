@@ -74,12 +74,6 @@ class DecisionSettings(Record):
         return weights
 
 
-def drawn_by_weight(weights: Floats, count: int, rng: np.random.Generator) -> Indices:
-    """Rows (count,) in a random order, each as often as its weight asks, give or take one time."""
-    totals = weights.cumsum(dtype=float)
-    return rng.permutation(np.searchsorted(totals, (np.arange(count) + rng.random()) / count * totals[-1]))
-
-
 def class_index(label: str, classes: Sequence[str], asked_by: str) -> int:
     """The position of a class. YAML and Python respell labels, so `True` finds `yes`, and `1.0` finds `1`."""
     if label in classes:

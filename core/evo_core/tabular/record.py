@@ -115,23 +115,27 @@ def _with_shift(
 ) -> Conformal:
     some = _sample(dataset, held_out[0], MOST_ROWS)
     rows, predicted = held_out[0][some], held_out[1][:, some].astype(float)
-    truth, horizons = dataset.answers[..., rows], np.zeros(len(rows))
+    truth, weights = dataset.answers[..., rows], dataset.given_weights(rows)
+    shift = _entities(dataset) if kind == "entities" else _later(dataset)
     if dataset.encoded.classes:
-        scores = class_scores(predicted, truth.astype(np.intp), decision)
-    else:
-        scores = np.abs(truth - predicted) / conformal.expected_errors(_units(dataset, rows), predicted)
-    column = dataset.entity if kind == "entities" else dataset.moment
-    shift = Shift(column=column)
-    if column is not None and kind == "entities":
-        entities, counts = np.unique(dataset.values[:, column], return_counts=True)
-        is_known = (counts >= LEAST_ROWS) & ~np.isnan(entities)
-        shift = Shift(column=column, known=tuple(entities[is_known].tolist()))
-    elif column is not None:
-        days = dataset.values[:, column]
-        shift = Shift(column=column, end=float(quantiles(days, np.ones(1))[0]))
-        if not dataset.encoded.classes:
-            horizons = np.fmax(days[rows] - np.nanmin(days[held_out[0]]), 0)
-    return conformal.with_shift(shift, scores, horizons, dataset.given_weights(rows))
+        return conformal.with_shift(shift, class_scores(predicted, truth.astype(np.intp), decision), weights)
+    errors = (truth - predicted) / conformal.expected_errors(_units(dataset, rows), predicted)
+    if kind == "entities":
+        return conformal.with_shift(shift, np.abs(errors), weights)
+    days = dataset.values[:, shift.column]
+    return conformal.with_later_errors(shift, errors, days[rows] - days[held_out[0]].min(), weights)
+
+
+def _entities(dataset: Dataset[Any]) -> Shift:
+    assert dataset.entity is not None
+    entities, counts = np.unique(dataset.values[:, dataset.entity], return_counts=True)
+    is_known = (counts >= LEAST_ROWS) & ~np.isnan(entities)
+    return Shift(column=dataset.entity, known=tuple(entities[is_known].tolist()))
+
+
+def _later(dataset: Dataset[Any]) -> Shift:
+    assert dataset.moment is not None
+    return Shift(column=dataset.moment, end=quantiles(dataset.values[:, dataset.moment], np.ones(1))[0])
 
 
 def _background(dataset: Dataset[Any]) -> Floats:

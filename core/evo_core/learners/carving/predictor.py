@@ -10,9 +10,13 @@ from evo_core import plots
 from evo_core.bundle import Bundle
 from evo_core.data.encoded_schema import with_indicators
 from evo_core.errors import counted
+from evo_core.learners import tensors
 from evo_core.learners.interface import Predictor
 from evo_core.learners.rows import FeatureRows
+from evo_core.learners.tensors import TensorRows
+from evo_core.nn import onnx
 from evo_core.nn.layers import Layer, Network, layers_in
+from evo_core.onnx_graph import Tensor
 from evo_core.serialisation import pack, unpack
 from evo_core.types import Floats, Indices
 
@@ -61,6 +65,20 @@ class CarvedNetwork(Predictor):
     def _inputs(self, rows: FeatureRows) -> Floats:
         x = with_indicators(rows.units[:, self.used], self.watched, self.basis.centre[: len(self.used)])
         return self.basis.project(x.astype(float))
+
+    def onnx(self, rows: TensorRows) -> Tensor:
+        return onnx.outputs_of(self.network, self._onnx_inputs(rows))
+
+    def onnx_hidden(self, rows: TensorRows, depth: int) -> Tensor:
+        return onnx.hidden(self.network, self._onnx_inputs(rows), depth)
+
+    def _onnx_inputs(self, rows: TensorRows) -> Tensor:
+        centre, axes = self.basis.centre, self.basis.axes
+        x = (
+            tensors.with_indicators(rows.units.take(self.used), self.watched, centre[: len(self.used)])
+            - centre
+        )
+        return x @ axes.T if len(axes) else x
 
     def layers(self) -> Sequence[plots.Layer]:
         components, activation = len(self.basis.axes), self.network.activation

@@ -17,9 +17,13 @@ from evo_core.batches import row_blocks
 from evo_core.bundle import Bundle
 from evo_core.errors import counted
 from evo_core.learners.interface import Predictor
+from evo_core.learners.network import onnx
 from evo_core.learners.network.embedding import Embedding
 from evo_core.learners.rows import FeatureRows
+from evo_core.learners.tensors import TensorRows
 from evo_core.nn.layers import Layer, Network, layers_in
+from evo_core.nn.onnx import hidden, outputs_of
+from evo_core.onnx_graph import Tensor
 from evo_core.serialisation import pack, unpack
 from evo_core.types import Floats, Mask
 
@@ -61,6 +65,14 @@ class DeepNetwork(Predictor):
 
     def hidden(self, rows: FeatureRows, depth: int) -> Floats:
         return np.vstack([self._exact.hidden(self.inputs(rows.x[b]), depth) for b in self._blocks(rows)])
+
+    def onnx(self, rows: TensorRows) -> Tensor:
+        if self.evidence:
+            return onnx.infer(self, self.evidence, rows.x)
+        return outputs_of(self.network, onnx.inputs(self, rows.x))
+
+    def onnx_hidden(self, rows: TensorRows, depth: int) -> Tensor:
+        return hidden(self.network, onnx.inputs(self, rows.x), depth)
 
     def layers(self) -> Sequence[plots.Layer]:
         network, units = self.network, len(self.scales)

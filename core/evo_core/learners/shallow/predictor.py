@@ -17,8 +17,10 @@ from evo_core.data.summaries import without_rare
 from evo_core.errors import counted
 from evo_core.learners.interface import Predictor
 from evo_core.learners.rows import FeatureRows
+from evo_core.learners.tensors import TensorRows
 from evo_core.nn.activations import ACTIVATIONS, Activation
 from evo_core.nn.stack import Networks
+from evo_core.onnx_graph import Tensor
 from evo_core.plots import Layer
 from evo_core.serialisation import pack
 from evo_core.types import Floats, Indices, Mask
@@ -190,6 +192,11 @@ class ShallowNetworks(Predictor):
     def scores(self, rows: FeatureRows) -> Floats:
         scores = self.each_score(rows.units.astype(float)).mean(axis=0)
         return np.asarray(scores + self.log_prior if self.encoded.classes else scores).T
+
+    def onnx(self, rows: TensorRows) -> Tensor:
+        from evo_core.learners.shallow.onnx import scores_of
+
+        return scores_of(self, rows.units)
 
     def layers(self) -> Sequence[Layer]:
         width = self.networks.weights.shape[2]

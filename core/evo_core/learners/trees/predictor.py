@@ -9,8 +9,11 @@ import numpy as np
 from evo_core.errors import counted
 from evo_core.learners.interface import Predictor
 from evo_core.learners.rows import FeatureRows
+from evo_core.learners.tensors import TensorRows
 from evo_core.learners.trees.binning import Binning
 from evo_core.learners.trees.boosting import Trees
+from evo_core.learners.trees.onnx import codes_of, outputs_of
+from evo_core.onnx_graph import Tensor
 from evo_core.plots import Layer
 from evo_core.types import Floats
 
@@ -31,6 +34,10 @@ class BoostedTrees(Predictor):
             if (end := max(1, round(share * len(self.trees.tests)))) > done:
                 total, done = total + self.trees.first(end, after=done).outputs(codes), end
             yield np.hstack([0 * total, total]) if self.is_binary else total
+
+    def onnx(self, rows: TensorRows) -> Tensor:
+        total = outputs_of(self.trees, codes_of(self.binning, rows.x)) + self.start
+        return total * [0, 1] if self.is_binary else total
 
     def joined(self, others: Sequence[Self]) -> Self | None:
         if not all(self.binning.equals(other.binning) for other in others):
