@@ -15,8 +15,9 @@ from sklearn.model_selection import KFold, StratifiedKFold, train_test_split
 
 from benchmarks.accuracy_tables import SIX, TABLES, Split, append, load, stored
 from benchmarks.common import parser
-from evo_core.tabular.calibration import logarithm, softmax
-from evo_core.tabular.ensemble import blend
+from evo_core.randomness import stream
+from evo_core.tabular.calibration import tempered
+from evo_core.tabular.ensemble import calibrate, weigh
 from evo_core.tabular.metrics import log_loss, rmse
 
 RESULTS = Path(__file__).with_suffix(".csv")
@@ -158,9 +159,10 @@ def tuned_lightgbm(split: Split, table: str) -> Results:
             study.optimize(objective, n_trials=1)
         before = time.process_time()
         _, out_of_fold, tested = zip(*sorted(finished, key=lambda each: each[0])[:FINALISTS], strict=True)
-        kept, weights, inverse_temperature = blend(out_of_fold, truth, 0)
-        average = np.average(np.array(tested)[kept], axis=0, weights=weights)
-        yield seconds, softmax(inverse_temperature * logarithm(average.T)).T if split.classes else average
+        weights = weigh(np.array(out_of_fold), truth, stream(0, "ensemble"))
+        factor = calibrate(np.average(out_of_fold, axis=0, weights=weights), truth, None)
+        average = np.average(tested, axis=0, weights=weights)
+        yield seconds, tempered(average.T, factor).T if split.classes else average
         uncounted += time.process_time() - before
 
 

@@ -21,24 +21,20 @@ from benchmarks.common import find, parser, publish
 from evo import RunConfig
 from evo.running.start import prepare, run_in_memory
 from evo.sweep.summary import Section
-from evo_core.families.carving.dataset import CarvingDataset
-from evo_core.families.carving.space import CarvingSpace
-from evo_core.families.carving.trainer import CarvingTrainer
-from evo_core.learners.carving.training import fit_network
-from evo_core.randomness import stream
+from evo_core.families.carving.family import CarvingFamily
+from evo_core.tabular.dataset import Dataset
 from evo_core.threads import one_blas_thread
 from evo_core.types import Floats, Indices
 
 CONFIGS = Path(__file__).parent.parent / "configs"
 NAMES = ("digits", *FILES)
-STEPS = [2**power for power in range(5, 13)]
 
 
 @dataclass(frozen=True)
 class Contest:
     """Both sides get the same rows to learn from, to validate on and to be tested on."""
 
-    dataset: CarvingDataset
+    dataset: Dataset[Any]
     x_test: Floats
     y_test: Indices
 
@@ -48,8 +44,8 @@ class Contest:
 
 def contest_of(config: RunConfig) -> Contest:
     prepared = prepare(config)
-    dataset, test = CarvingDataset.open(prepared.search), prepared.test.arrays["values"].astype(float)
-    x_test = dataset.inputs.of(dataset.encoded.encoder.encode(test))
+    dataset, test = CarvingFamily().dataset(prepared.search), prepared.test.arrays["values"].astype(float)
+    x_test = dataset.encoded.encoder.encode(test)[:, : dataset.encoded.targets.start]
     return Contest(dataset, x_test, test[:, -1].astype(np.intp))
 
 
@@ -68,10 +64,10 @@ def mlp(trial: optuna.trial.BaseTrial) -> Pipeline:
     return make_pipeline(PCA(components, random_state=0) if components else None, network)
 
 
-def tuned_mlp(contest: Contest, seconds: float) -> tuple[float, float, float, float, str]:
-    """Its validation and test errors, its time in all and for its last fit, and its choice."""
+def tuned_mlp(contest: Contest, seconds: float) -> tuple[float, float, float, str]:
+    """Its test error, its time in all and for its last fit, and its choice."""
     dataset, began = contest.dataset, time.process_time()
-    x, y, [fold] = dataset.inputs.of(dataset.rows), dataset.encoded.labels(dataset.rows), dataset.folds(1)
+    x, y, [fold] = dataset.rows[:, : dataset.encoded.targets.start], dataset.answers, dataset.folds(1)
 
     def validate(trial: optuna.Trial) -> float:
         predicted = mlp(trial).fit(x[fold.train], y[fold.train]).predict(x[fold.validation])
@@ -87,32 +83,7 @@ def tuned_mlp(contest: Contest, seconds: float) -> tuple[float, float, float, fl
     model = mlp(study.best_trial).fit(x, y)
     ended, choice = time.process_time(), ", ".join(f"{k} {v:.4g}" for k, v in study.best_params.items())
     error = contest.error(model.predict_proba(contest.x_test))
-    return study.best_value, error, ended - began, ended - tuned, f"{choice} (of {len(study.trials)} trials)"
-
-
-def first_to_reach(contest: Contest, goal: float, config: RunConfig) -> tuple[int, float, float] | None:
-    """Steps, test error and CPU time of the first genome, trained just enough to reach a validation error.
-
-    As for the MLP, the validation rows choose and the last fit is on all the rows. Its time includes reading
-    the file, the principal axes and the carving.
-    """
-    began = time.process_time()
-    dataset = CarvingDataset.open(prepare(config).search)
-    trainer, plain = CarvingTrainer(dataset), CarvingSpace(dataset).plain()
-    preparing, [fold] = time.process_time() - began, dataset.folds(1)
-    x, y = dataset.validation_set(fold.validation)
-
-    def outputs(steps: int, rows: Indices, inputs: Floats) -> tuple[Floats, float]:
-        began, genome = time.process_time(), plain.model_copy(update={"steps": steps})
-        network = fit_network(genome, trainer.training_set(rows), stream(config.seed, "network")).network
-        seconds = time.process_time() - began
-        return network.outputs(dataset.inputs.basis.project(inputs, plain.components)), seconds
-
-    for steps in STEPS:
-        if np.mean(outputs(steps, fold.train, x)[0].argmax(axis=1) != y.argmax(axis=1)) <= goal:
-            scores, seconds = outputs(steps, np.arange(len(dataset.rows)), contest.x_test)
-            return steps, contest.error(scores), preparing + seconds
-    return None
+    return error, ended - began, ended - tuned, f"{choice} (of {len(study.trials)} trials)"
 
 
 def compare(config: RunConfig) -> dict[str, str]:
@@ -120,23 +91,17 @@ def compare(config: RunConfig) -> dict[str, str]:
     _, result, _ = run_in_memory(config, None)
     seconds, best_network = time.process_time() - began, result.details["best_network"]
     assert isinstance(best_network, dict)
-    goal, error, in_all, last_fit, choice = tuned_mlp(contest, seconds)
-    figures = {
+    error, in_all, last_fit, choice = tuned_mlp(contest, seconds)
+    return {
         "evo's test error": f"{result.test['error']:.2%}",
         "evo's log loss": f"{result.test['log_loss']:.4f}",
         "its best network's error": f"{best_network['error']:.2%}",
-        "that network": "; ".join(str(result.best.description[key]) for key in ("layers", "start")),
+        "that network": str(result.best.description["architecture"]),
         "evo's CPU seconds": f"{seconds:.0f}",
         "the MLP's test error": f"{error:.2%}",
         "that MLP": choice,
         "its CPU seconds in all, and for its last fit": f"{in_all:.0f}, {last_fit:.2f}",
     }
-    reached = "never"
-    if first := first_to_reach(contest, goal, config):
-        steps, ours, seconds = first
-        reached = f"test error {ours:.2%} after {steps} steps, in {seconds / in_all:.1%} of its time in all"
-        reached += f" and {seconds / last_fit:.0%} of its last fit's"
-    return figures | {"one unsearched network reaches the MLP's validation error": reached}
 
 
 def main() -> None:

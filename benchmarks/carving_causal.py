@@ -3,9 +3,9 @@
 python -m benchmarks.carving_causal --data FOLDER
 """
 
-from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 from unittest.mock import patch
 
 import numpy as np
@@ -17,17 +17,18 @@ from benchmarks.tables import TABLES, config_for
 from evo.running.start import prepare
 from evo.sweep.statistics import compare
 from evo.sweep.summary import Section
+from evo_core.data.encoded_schema import EncodedSchema
+from evo_core.families.tabular.family import TabularFamily
 from evo_core.learners.carving.carve import Rule, carve
-from evo_core.families.carving.trainer import group_labels
-from evo_core.nn.stack_training import Wiring
-from evo_core.nn.stack import Networks
+from evo_core.learners.carving.learner import BANDS
+from evo_core.learners.shallow.genes import ShallowGenes
 from evo_core.learners.shallow.predictor import FeatureExpansion
-from evo_core.families.causal.shallow.family import ShallowFamily, ShallowTrainer
-from evo_core.learners.shallow.genes import ShallowGenome
-from evo_core.families.causal.shallow.space import ShallowSpace
-from evo_core.learners.shallow.training import TrainingSet, train
+from evo_core.learners.shallow.training import Replicas, train
+from evo_core.nn.stack import Networks
+from evo_core.nn.stack_training import Wiring
 from evo_core.randomness import stream
 from evo_core.threads import one_blas_thread
+from evo_core.types import Floats, Indices
 
 STARTS = {
     f"{'supervised' if supervised else 'unsupervised'}, gain {gain}": (supervised, Rule(gain=gain))
@@ -36,35 +37,47 @@ STARTS = {
 }
 
 
+def group_labels(encoded: EncodedSchema, rows: Floats) -> Indices:
+    """The classes, or bands of the first target."""
+    if encoded.classes:
+        return encoded.labels(rows)
+    target = rows[:, encoded.targets.start]
+    return np.searchsorted(np.quantile(target, np.arange(1, BANDS) / BANDS), target)
+
+
 def carve_and_train(
     start: str,
     networks: Networks,
-    genomes: Sequence[ShallowGenome],
+    genes: ShallowGenes,
     wiring: Wiring,
     expansion: FeatureExpansion,
-    training_set: TrainingSet,
+    replicas: Replicas,
     rng: Generator,
 ) -> Networks:
-    """The causal family's own training, after each network's inputs are carved on its fold."""
+    """The shallow learner's own training, after each network's inputs are carved on its fold."""
     supervised, rule = STARTS[start]
     for k, is_input in enumerate(networks.is_input):
-        rows = training_set.rows[training_set.replicas[k % len(training_set.replicas)]]
-        labels = group_labels(training_set.encoded, rows) if supervised else None
+        rows = replicas.rows[replicas.members[k]]
+        labels = group_labels(replicas.encoded, rows) if supervised else None
         x, units = expansion.expand(rows)[:, is_input], networks.hidden_bias.shape[1]
         networks.weights[k, is_input], networks.hidden_bias[k] = carve(x, units, rule, stream(k), labels)
-    return train(networks, genomes, wiring, expansion, training_set, rng)
+    return train(networks, genes, wiring, expansion, replicas, rng)
 
 
 def losses(folder: Path, table: str, seed: int) -> dict[str, float]:
     """For each start, the best of the forward networks that a search begins with."""
-    config = config_for(folder, table, 0.1, seed, preset="shallow")
-    dataset = ShallowFamily().dataset(prepare(config).search)
-    genomes = [genome for genome in ShallowSpace(dataset).initial_genomes() if genome.direction == "forward"]
-    trainer = ShallowTrainer(dataset)
-    best = {"random": min(trainer.score(genomes))}
+    config = config_for(folder, table, 0.1, seed, preset="shallow", model={"direction": "forward"})
+    pipeline = TabularFamily().cross_validation(prepare(config).search)
+
+    def fitness(genome: Any) -> float:
+        parts = [pipeline.validate(genome, at, [1.0], None) for at in range(len(pipeline.parts(genome, 1.0)))]
+        return pipeline.combine(genome, 1.0, parts)[0] if all(parts) else np.inf
+
+    genomes = pipeline.space.initial_genomes()
+    best = {"random": min(map(fitness, genomes))}
     for start in STARTS:
         with patch("evo_core.learners.shallow.training.train", partial(carve_and_train, start)):
-            best[start] = min(trainer.score(genomes))
+            best[start] = min(map(fitness, genomes))
     return best
 
 

@@ -5,7 +5,6 @@ python -m benchmarks.carving_growth --data FOLDER
 
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 from statistics import mean, median_high
 
@@ -14,8 +13,9 @@ import numpy as np
 from benchmarks.carving_images import DATA_HELP, FILES, ROWS, TUNING_SEED, USUAL, Sample, paired
 from benchmarks.common import parser, publish
 from evo.sweep.summary import Section
-from evo_core.learners.carving.genes import Genome
+from evo_core.learners.carving.genes import CarvingGenes
 from evo_core.learners.carving.training import ROUNDS, fit_network
+from evo_core.nn.layers import Network
 from evo_core.randomness import stream
 from evo_core.threads import one_blas_thread
 
@@ -23,25 +23,30 @@ WIDTHS, SPARSITIES = (128, 256, 512, 1024), (0.001, 0.002, 0.004)
 TUNINGS = 5  # one sample's validation rows are too few to tell these settings apart
 
 
-def fixed(width: int) -> Genome:
+def fixed(width: int) -> CarvingGenes:
     """With the steps that a growing network takes in all."""
     return USUAL.model_copy(update={"width": width, "steps": 2 * USUAL.steps})
 
 
-def growing(sparsity: float) -> Genome:
+def growing(sparsity: float) -> CarvingGenes:
     return USUAL.model_copy(update={"width": WIDTHS[-1], "growth": True, "sparsity": sparsity})
 
 
-def best_of(genomes: Sequence[Genome], tunings: Sequence[Sample]) -> tuple[Genome, int]:
+def best_of(genomes: Sequence[CarvingGenes], tunings: Sequence[Sample]) -> tuple[CarvingGenes, int]:
     """The genome with the least mean validation loss, and the median of its best rounds."""
 
-    def tried(genome: Genome) -> tuple[float, Genome, int]:
-        losses, rounds = [], []
-        for tuning in tunings:
-            loss = partial(tuning.loss, genome=genome)
-            trained = fit_network(genome, tuning.training_set, stream(TUNING_SEED, "network"), loss)
-            losses.append(loss(trained.network))
-            rounds.append(trained.best_round)
+    def grown(genome: CarvingGenes, tuning: Sample) -> tuple[float, int]:
+        by_round = []
+
+        def loss(network: Network) -> float:
+            by_round.append(tuning.loss(network, genome))
+            return by_round[-1]
+
+        network = fit_network(genome, tuning.examples, stream(TUNING_SEED, "network"), loss).network
+        return tuning.loss(network, genome), 1 + int(np.argmin(by_round or [0]))
+
+    def tried(genome: CarvingGenes) -> tuple[float, CarvingGenes, int]:
+        losses, rounds = zip(*(grown(genome, tuning) for tuning in tunings), strict=True)
         return mean(losses), genome, median_high(rounds)
 
     return min(map(tried, genomes), key=lambda trial: trial[0])[1:]
@@ -53,8 +58,8 @@ def compare(folder: Path, name: str, seeds: int) -> list[list[str]]:
     best_growing, rounds = best_of([growing(sparsity) for sparsity in SPARSITIES], tunings)
     errors, losses, sizes = (defaultdict[str, list](list) for _ in range(3))
 
-    def measure(label: str, genome: Genome, sample: Sample, seed: int) -> int:
-        network = fit_network(genome, sample.training_set, stream(seed, "network"), rounds).network
+    def measure(label: str, genome: CarvingGenes, sample: Sample, seed: int) -> int:
+        network = fit_network(genome, sample.examples, stream(seed, "network"), rounds).network
         errors[label].append(sample.error(network, genome))
         losses[label].append(sample.loss(network, genome))
         sizes[label].append((network.widths[0], network.size))

@@ -17,11 +17,19 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from benchmarks.carving_images import DATA_HELP, FILES, ROWS, TUNING_SEED, USUAL, Sample, paired
+from benchmarks.carving_images import (
+    DATA_HELP,
+    FILES,
+    ROWS,
+    TUNING_SEED,
+    USUAL,
+    Sample,
+    batch_size_for,
+    paired,
+)
 from benchmarks.common import parser, publish
 from evo.sweep.summary import Section
-from evo_core.families.carving.preparation import batch_size_for
-from evo_core.learners.carving.genes import Genome
+from evo_core.learners.carving.genes import CarvingGenes
 from evo_core.learners.carving.training import fit_network
 from evo_core.nn.layers import Layer, Network
 from evo_core.randomness import stream
@@ -37,12 +45,12 @@ STARTS: dict[str, dict[str, Any]] = {
     "scaled random": {},
     "pair": {"start": "pair"},
 }
-Recipe = Callable[[int], Genome]  # from the number of rows
+Recipe = Callable[[int], CarvingGenes]  # from the number of rows
 
 
-def talk(rows: int) -> Genome:
+def talk(rows: int) -> CarvingGenes:
     epoch = rows / batch_size_for(rows)
-    return Genome(
+    return CarvingGenes(
         depth=1,
         width=128,
         activation="sigmoid",
@@ -57,11 +65,11 @@ def talk(rows: int) -> Genome:
     )
 
 
-def usual(steps: int, _rows: int) -> Genome:
+def usual(steps: int, _rows: int) -> CarvingGenes:
     return USUAL.model_copy(update={"steps": steps})
 
 
-def scaled_random(genome: Genome, rng: Generator, x: Floats, units: int) -> Layer:
+def scaled_random(genome: CarvingGenes, rng: Generator, x: Floats, units: int) -> Layer:
     """The control for mere scale: the rows furthest along a random direction are the group."""
     directions = rng.standard_normal((x.shape[1], units), np.float32)
     along, size = np.sort(x @ directions, axis=0), max(1, round(genome.group_share * len(x)))
@@ -70,13 +78,13 @@ def scaled_random(genome: Genome, rng: Generator, x: Floats, units: int) -> Laye
     return Layer(directions * scale, -(inside + outside) / 2 * scale)
 
 
-def started(genome: Genome, start: str, rate: float, sample: Sample, seed: int) -> Network:
+def started(genome: CarvingGenes, start: str, rate: float, sample: Sample, seed: int) -> Network:
     genome = genome.model_copy(update={**STARTS[start], "learning_rate": rate})
     control = partial(scaled_random, genome, stream(seed, "control")) if start == "scaled random" else None
-    return fit_network(genome, sample.training_set, stream(seed, "network"), starter=control).network
+    return fit_network(genome, sample.examples_for(genome), stream(seed, "network"), starter=control).network
 
 
-def tuned_rates(genome: Genome, sample: Sample) -> dict[str, float]:
+def tuned_rates(genome: CarvingGenes, sample: Sample) -> dict[str, float]:
     def loss(start: str, rate: float) -> float:
         return sample.loss(started(genome, start, rate, sample, TUNING_SEED), genome)
 

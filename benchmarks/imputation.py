@@ -116,11 +116,14 @@ def fill_table(job: tuple[Path, str, str]) -> list[dict[str, object]]:
     warnings.simplefilter("ignore")
     table, parts = split_table(task_of(config_for(folder, name, 0, seed=0)))
     schema = table.schema.model_copy(update={"targets": ()})
-    values = table.values[:, : len(schema.features)]
+    values, is_category = (
+        table.values[:, : len(schema.features)],
+        [bool(c.categories) for c in schema.features],
+    )
+    values = np.where((values < 0) & is_category, np.nan, values)  # a rare category has no name to fill in
     gappy = np.where(blanks(values, mechanism, np.random.default_rng(0)), np.nan, values)
     learn, fill, truth = gappy[parts.train], gappy[parts.validation], values[parts.validation]
-    blanked, is_category = np.isnan(fill) & ~np.isnan(truth), [bool(c.categories) for c in schema.features]
-    rows = []
+    blanked, rows = np.isnan(fill) & ~np.isnan(truth), []
     for method, impute in METHODS.items():
         started, filled = time.process_time(), impute(schema, learn, fill)
         errors = np.where(is_category, filled != truth, (filled - truth) / np.nanstd(values, axis=0))

@@ -14,11 +14,17 @@ import pandas as pd
 
 from benchmarks.common import publish
 from benchmarks.speed_kernels import gemm_rate, seconds
-from evo import CausalNetRegressor
+from evo import CausalNetRegressor, RunConfig
+from evo.running.start import prepare
 from evo.sweep.summary import Section
-from evo_core.learners.network.genes import DeepNetwork
-from evo_core.families.causal.deep.space import NETWORK
-from evo_core.learners.network.training import TrainingSet, Wiring, train_network
+from evo_core.families.tabular.family import TabularFamily
+from evo_core.learners.interface import Course
+from evo_core.learners.network.genes import DeepGenes
+from evo_core.learners.network.learner import PLAIN
+from evo_core.learners.network.training import train_network
+from evo_core.learners.rows import TrainingSet
+from evo_core.tabular.architecture import Architecture
+from evo_core.tabular.folds import ALL
 from evo_core.threads import one_blas_thread
 
 WIDTHS, BATCH, STEPS, ROWS = (128, 256, 256, 256, 1), 256, 400, 8192
@@ -27,15 +33,19 @@ X = RNG.standard_normal((ROWS, WIDTHS[0]), np.float32)
 Y = X[:, :1] * X[:, 1:2]
 
 
-def ours(optimiser: str) -> None:
+def training_set() -> TrainingSet:
+    config = RunConfig(data={"target": "y"}, split={"test": 0})
+    search = prepare(config, pd.DataFrame(X).add_prefix("x").assign(y=Y[:, 0])).search
+    forward = Architecture(learner="deep", genes="", roles="i" * WIDTHS[0], sides="o")
+    return TabularFamily().cross_validation(search).training.training_set(forward, ALL)
+
+
+def ours(data: TrainingSet, optimiser: str) -> None:
     layers = [{"width": width, "activation": "relu", "dropout": 0, "skip": False} for width in WIDTHS[1:-1]]
-    genes = {name: value for name, value in NETWORK.items() if name in DeepNetwork.model_fields}
-    genes |= {"layers": layers, "embedding": "none", "input_scales": False, "optimiser": optimiser}
-    wiring = Wiring(np.arange(WIDTHS[0]), np.arange(0), np.zeros(1, bool))
-    data = TrainingSet(X, Y, None, X[:0], np.zeros(WIDTHS[0], int), has_classes=False)
-    train_network(
-        DeepNetwork(**genes | {"learning_rate": 0.003, "batch_size": BATCH}), wiring, data, STEPS, RNG
-    )
+    genes = {name: value for name, value in PLAIN.items() if name in DeepGenes.model_fields}
+    genes |= {"layers": layers, "input_scales": False, "optimiser": optimiser}
+    genes |= {"learning_rate": 0.003, "batch_size": BATCH}
+    train_network(DeepGenes(**genes), data, STEPS, Course(), RNG)
 
 
 def with_torch() -> None:
@@ -64,8 +74,9 @@ def wide_row_seconds() -> float:
 
 
 def main() -> None:
+    data = training_set()
     with one_blas_thread():
-        adam, soap, theirs = seconds(lambda: ours("adam"), lambda: ours("soap"), with_torch)
+        adam, soap, theirs = seconds(lambda: ours(data, "adam"), lambda: ours(data, "soap"), with_torch)
         # Three products for each layer, but the first passes no error back.
         work = 2 * STEPS * BATCH * (3 * sum(a * b for a, b in pairwise(WIDTHS)) - WIDTHS[0] * WIDTHS[1])
         rows = [

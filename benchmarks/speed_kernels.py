@@ -9,12 +9,12 @@ from benchmarks.plain_network import PlainNetwork
 from benchmarks.speed_peers import BATCH, mlp
 from evo import RunConfig
 from evo.running.start import prepare
-from evo_core.nn.stack_training import Adam, Wiring, plain_adam, train_in_batches
-from evo_core.nn.stack import Networks
 from evo_core.families.paper.family import PaperFamily
 from evo_core.families.paper.inference import RATE, STEPS, infer
 from evo_core.families.paper.online import train_online
 from evo_core.learners.shallow.training import initial_networks
+from evo_core.nn.stack import Networks
+from evo_core.nn.stack_training import Adam, Wiring, plain_adam, train_in_batches
 from evo_core.threads import one_blas_thread
 
 NETWORKS, HIDDEN, EPOCHS = 90, 8, 10
@@ -126,7 +126,7 @@ class Bench:
     def _wide_rate(self) -> float:
         """As the shallow preset trains on a large table: 128 ReLU units and batches of 256."""
         masks: Networks = self.forward[:1]
-        networks = initial_networks(masks.is_input, masks.is_output, 128, [np.random.default_rng(0)])
+        networks = initial_networks(masks.is_input, masks.is_output, 128, np.random.default_rng(0))
         wiring, order = (
             Wiring(np.flatnonzero(~self.is_target), np.flatnonzero(self.is_target), "relu"),
             np.tile(self.order, 10),
