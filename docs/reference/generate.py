@@ -38,7 +38,8 @@ def _members(kind: type) -> dict[str, Any]:
     found = {}
     for name, member in (item for base in reversed(kind.__mro__) for item in vars(base).items()):
         function = getattr(member, "__func__", None) or getattr(member, "fget", None) or member
-        if inspect.isfunction(function) and function.__module__.startswith("evo") and name[0] != "_":
+        is_public = name[0] != "_" and name not in getattr(kind, "internal_methods", ())
+        if inspect.isfunction(function) and function.__module__.startswith("evo") and is_public:
             found[name] = member if isinstance(member, property) else getattr(kind, name)
     return found
 

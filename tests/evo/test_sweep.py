@@ -69,7 +69,7 @@ def test_on_one_pool_each_cell_equals_the_same_run_made_alone(sweep, tmp_path):
 
 
 def test_methods_share_test_rows_and_blanked_cells_even_across_presets(sweep, tmp_path):
-    other = {"preset": "default", "model": {"steps": 8}}
+    other = {"preset": "shallow", "model": {"steps": 8}}
     base = {"preset": "paper", "search": BASE["search"]}
     sweep(**SMALL | {"missing": 0.2}, base=base, methods={"old": {"model": {"epochs": 1}}, "new": other})
     old, new = (

@@ -77,7 +77,11 @@ class Rows:
         return self.encoded.classes
 
     def take(self, rows: Indices) -> Self:
-        """Return some of these rows."""
+        """Return some of these rows.
+
+        Args:
+            rows: Their places.
+        """
         weights = None if self.weights is None else self.weights[rows]
         return replace(
             self, values=self.values[rows], y=self.y[rows], weights=weights, texts=self.texts.only(rows)
@@ -88,21 +92,48 @@ class TableFamily(FamilyOfTables):
     """A family that predicts a table's targets. A subclass needs `space`, `train` and `predict`."""
 
     presets: Mapping[str, Preset] = {"default": Preset(ValidationSettings)}
+    internal_methods = (
+        "dataset",
+        "learn_encoder",
+        "settings_type",
+        "settle",
+        "split",
+        "stored",
+        "training_values",
+    )
 
     @abstractmethod
     def train(self, genome: Any, rows: Rows) -> Bundle:
-        """Return all that `predict` needs. It is called for each fold, and at the end for all the rows."""
+        """Return all that `predict` needs. It is called for each fold, and at the end for all the rows.
+
+        Args:
+            genome: What to train.
+            rows: What to learn from. A model is handed on, so keep none of them.
+        """
 
     @abstractmethod
     def predict(self, fitted: Bundle, rows: Rows) -> ArrayLike:
-        """Return probabilities (rows, classes), or values (rows, targets) in the table's own units."""
+        """Return probabilities (rows, classes), or values (rows, targets) in the table's own units.
+
+        Args:
+            fitted: What `train` gave.
+            rows: The rows to predict.
+        """
 
     def gives_probabilities(self, rows: Rows) -> bool:
-        """Return whether `predict` is to be believed. If not, it is calibrated on the folds."""
+        """Return whether `predict` is to be believed. If not, it is calibrated on the folds.
+
+        Args:
+            rows: All the rows of the search.
+        """
         return True
 
     def rows(self, search: Bundle) -> Rows:
-        """Return all the rows of a search, which leave out the test rows."""
+        """Return all the rows of a search, which leave out the test rows.
+
+        Args:
+            search: The search's data, as `space` gets it.
+        """
         dataset = self.dataset(search)
         encoded, y = dataset.encoded, dataset.answers.T
         weights = dataset.row_weights if len(dataset.row_weights) else None

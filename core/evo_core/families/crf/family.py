@@ -42,7 +42,6 @@ from evo_core.families.interface import Family, Findings, Fitness, Prepared, Tas
 from evo_core.randomness import stream
 from evo_core.space.kinds import Gene, Pick, Scale
 from evo_core.space.space import GeneSpace
-from evo_core.tabular.metrics import MAXIMISED
 from evo_core.types import Floats
 
 if TYPE_CHECKING:
@@ -220,7 +219,7 @@ class CrfTrainer:
 
 
 class CrfFamily(Family):
-    presets, maximised = PRESETS, MAXIMISED
+    presets = PRESETS
 
     def prepare(self, task: Task[ImageSettings, ImageSplit], given: object = None) -> Prepared:
         _require_extra()
