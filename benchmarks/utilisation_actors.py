@@ -35,7 +35,7 @@ class SleepingPool:
         self.first = self.first or time.perf_counter()
         seconds = self._recording.seconds(request)
         self.slept += zip(request.costs, seconds, strict=True)
-        stand_in = replace(request, workload=self.workload, tasks=list(map(Sleep, seconds)))
+        stand_in = replace(request, workload=self.workload, tasks=list(map(Sleep, seconds)), on_result=None)
         self._originals[stand_in] = request
         self._pool.submit(stand_in)
 

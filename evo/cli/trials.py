@@ -42,12 +42,14 @@ def trials(
     genes = [name for name in table.loc[:, "failure":].columns[1:] if table[name].nunique(dropna=False) > 1]
     scores = list(table.loc[:, "fitness":"parents"].columns[1:-1]) or ["fitness"]
     shares = _importances(table, genes, scores)
-    has_words = family != OBJECTIVE and {"learner", "words"} <= set(table.loc[:, :"failure"])
+    has_words = family != OBJECTIVE and {"learner", "architecture"} <= set(table.loc[:, :"failure"])
     telling = [name for name in genes if name in (list(shares.index) or genes)[:MOST_GENES]]
     measured = [
         name for name in table.loc[:, "seconds":"failure"].columns[1:-1] if name not in ("feasible", "repeat")
     ]
-    _show_best(table, top, scores, ["words"] if has_words else [*measured[:MOST_LOGGED], *telling], leaders)
+    _show_best(
+        table, top, scores, ["architecture"] if has_words else [*measured[:MOST_LOGGED], *telling], leaders
+    )
     if len(genes) > MOST_GENES or has_words:
         show("trials.csv has all the genes.")
     if settings.method != "pbt":
@@ -115,7 +117,7 @@ def _show_best(
         show(f"The best {len(best)} of {of}:\n")
     best, longest = (
         best[["trial", "generation", "budget", *scores, *columns]],
-        200 if columns == ["words"] else 24,
+        200 if columns == ["architecture"] else 24,
     )
     show_table(
         list(best.columns), ([_brief(cell, longest) for cell in row] for row in best.itertuples(index=False))

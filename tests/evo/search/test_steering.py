@@ -108,10 +108,10 @@ def test_with_a_lag_the_order_of_replies_changes_nothing(stop):
 
 def test_trials_are_shown_in_words_and_by_learner(tmp_path, monkeypatch):
     def describe(_, genome):
-        return {"learner": genome.kind, "words": f"a {genome.kind} guess of {genome.guess:.3g}"}
+        return {"learner": genome.kind, "architecture": f"a {genome.kind} guess of {genome.guess:.3g}"}
 
     monkeypatch.setattr(toys.GeneSpace, "describe", describe)
-    best = evo.run(config("folded", generations=2), tmp_path).best.description["words"]
+    best = evo.run(config("folded", generations=2), tmp_path).best.description["architecture"]
     first, _, learners = command("trials", tmp_path, "--top", 1).stdout.partition("learner")
     counts = evo.load_trials(tmp_path)["kind"].value_counts()
     assert best in first and all(re.search(rf"{kind} +{count} ", learners) for kind, count in counts.items())
