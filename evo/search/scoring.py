@@ -106,6 +106,7 @@ class Scorer(ABC):
         costs: Sequence[float],
         independent: bool = True,
         on_result: Callable[[int, object, float], None] | None = None,
+        urgent: bool = False,
     ) -> Steps[list[Any]]:
         """Return the tasks' results. One that failed is a `Caught`."""
         known = [self.finished.get(task) if task.key else None for task in tasks]
@@ -125,7 +126,12 @@ class Scorer(ABC):
                 on_result(at, *earlier)
         if due:
             request = Request(
-                self.workload, [tasks[at] for at in due], [costs[at] for at in due], independent, arrive
+                self.workload,
+                [tasks[at] for at in due],
+                [costs[at] for at in due],
+                independent,
+                arrive,
+                urgent,
             )
             reply = yield from self._reply_to(request)
             for position, at in enumerate(due):
@@ -179,7 +185,7 @@ class Scorer(ABC):
                     wish = asking.send(results)
             except StopIteration as end:
                 return cast(T, end.value)
-            results = yield from self.ask(*wish)
+            results = yield from self.ask(*wish, urgent=True)  # the next generation waits for them
 
     def _note_fits(self, selection: Selection, jobs: Sequence[str], results: Sequence[object]) -> None:
         self.fitted = {job: self.fitted[job] for job in selection.jobs if job in self.fitted}

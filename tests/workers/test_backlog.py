@@ -96,6 +96,15 @@ def test_independent_items_go_out_longest_first_and_the_older_request_first():
     assert [reply.results for reply in backlog.take_replies()] == [[d, e], [a, b, c]]
 
 
+def test_an_urgent_request_overtakes_one_that_is_half_sent():
+    backlog, load = Backlog(Timing(None), lambda event: None), workload()
+    a, b, c = request(load, 3).tasks
+    backlog.add(Request(load, [a, b], [2, 1], independent=True))
+    backlog.next_batch(workers=2, idle=1)
+    backlog.add(Request(load, [c], [1], independent=True, urgent=True))
+    assert [batch.tasks for batch in iter(lambda: backlog.next_batch(workers=2, idle=1), None)] == [[c], [b]]
+
+
 @pytest.mark.parametrize(("each", "largest"), [(0.001, 200), (5.0, 1)])
 def test_only_quick_items_travel_together_and_never_the_last_ones(each, largest):
     backlog, sizes = Backlog(Timing(None), lambda event: None), []

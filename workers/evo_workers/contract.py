@@ -57,6 +57,7 @@ class Request:
     independent: bool = False  # batching saves nothing, so the tasks go out singly, the longest first
     # Hears, within `collect`, each task's position, result and seconds as soon as they are in.
     on_result: Callable[[int, object, float], None] | None = None
+    urgent: bool = False  # it goes before all that is queued
 
     def __post_init__(self) -> None:
         if not 0 < len(self.tasks) == len(self.costs):

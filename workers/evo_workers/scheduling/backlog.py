@@ -31,7 +31,7 @@ class Early(NamedTuple):
 
 
 class Backlog:
-    """Serves the oldest request first, since its search is waiting to breed the next."""
+    """Serves the urgent and then the oldest request first, since its search is waiting to breed the next."""
 
     def __init__(self, timing: Timing, on_event: Callable[[PoolEvent | Early], None]) -> None:
         self._timing, self._on_event = timing, on_event
@@ -45,7 +45,7 @@ class Backlog:
     def add(self, request: Request) -> None:
         source = OpenRequest(request)
         self._open.add(source)
-        self._uncut.append(source)
+        (self._uncut.appendleft if request.urgent else self._uncut.append)(source)
         self.open_tasks += len(request.tasks)
 
     def take_replies(self) -> list[Reply]:
