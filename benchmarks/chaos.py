@@ -2,12 +2,13 @@
 
     python -m benchmarks.chaos [--faults 100] [--seed 0]
 
-Most runs are of the default preset, with guided breeding, racing and two generations under way at once.
+The runs are of tables, and of a function whose trials go on from their folders. An `evo.Search` follows.
 It exits 1 unless every fault struck and every run matched.
 """
 
 import argparse
 import os
+import random
 import re
 import secrets
 import signal
@@ -21,10 +22,11 @@ from typing import Any
 
 import psutil
 
+from benchmarks import chaos_functions
 from benchmarks.chaos_drivers import Driver, Drivers, Ending, is_gone, wait_until
-from benchmarks.chaos_plan import KINDS, SURVIVED, Fault, Leg, Run, plan
+from benchmarks.chaos_plan import KINDS, PRESETS, SURVIVED, Fault, Leg, Run, plan
 from benchmarks.chaos_runs import DAMAGE, answer, tiny_run, write_table
-from benchmarks.chaos_traps import HOARD
+from benchmarks.chaos_traps import HOARD, Trap
 
 LOOPBACK_ONLY = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
@@ -94,14 +96,20 @@ class Ordeal:
         for leg in self._run.legs:
             self._live_through(leg)
             self._folder = self._folder.rename(f"{self._folder}+")
+        if self._run.preset in chaos_functions.WAYS:
+            return chaos_functions.answer(self._folder) == chaos_functions.answer(calm)
         return answer(self._folder, self._table) == answer(calm, self._table)
 
     def _words(self, folder: Path) -> list[object]:
         run = self._run
+        if run.preset in chaos_functions.WAYS:
+            return ["minimize", folder, run.preset, run.generations, run.seed]
         return [*tiny_run(self._table, folder, run.generations, run.preset), "--seed", run.seed]
 
     def _live_through(self, leg: Leg) -> None:
-        words = ["resume", self._folder] if self._folder.exists() else self._words(self._folder)
+        words = self._words(self._folder)
+        if words[0] == "run" and self._folder.exists():
+            words = ["resume", self._folder]
         if leg.workers:
             words += ["--workers", leg.workers, "--address", self._cluster.address()]
         else:
@@ -137,6 +145,17 @@ class Ordeal:
             driver.process.send_signal(signal.Signals[KINDS[fault.kind][1]])
 
 
+def strike_ask_and_tell(drivers: Drivers, scratch: Path, kills: int, seed: int) -> tuple[int, bool]:
+    """Kill a user of `evo.Search` at one write after another. Returns the kills, and whether it matched."""
+    rng, calm, struck, killed = random.Random(seed), scratch / "calm-told", scratch / "told", 0
+    for _ in range(kills):
+        trap = Trap("SIGKILL", nth=rng.randint(1, 12), moment=rng.choice(["before", "torn"]))
+        killed += drivers.start("tell", struck, 4 * kills, traps=[trap]).wait().code is None
+    for folder in (struck, calm):
+        _expect(drivers.start("tell", folder, 4 * kills).wait(), 0)
+    return killed, chaos_functions.answer(struck) == chaos_functions.answer(calm)
+
+
 def _expect(ending: Ending, code: int | None) -> None:
     offers_resume = "To continue: evo resume" in ending.errors
     if ending.code != code or "Traceback" in ending.errors or offers_resume != bool(code):
@@ -154,11 +173,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--faults", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--only", choices=sorted(set(PRESETS)), action="append", help="the runs to strike")
     options = parser.parse_args()
     os.environ.update(LOOPBACK_ONLY, RAY_AUTH_TOKEN=secrets.token_hex(32))  # Ray reads these when imported
     os.environ.pop("RAY_ADDRESS", None)
 
-    runs, matches = plan(options.faults, options.seed), 0
+    runs, matches = plan(options.faults, options.seed, options.only or PRESETS), 0
     planned = Counter(fault.kind for run in runs for leg in run.legs for fault in leg.faults)
     struck, matched = Counter[str](), Counter[str]()
     with tempfile.TemporaryDirectory(prefix="chaos-") as scratch, Drivers() as drivers, Cluster() as cluster:
@@ -176,12 +196,14 @@ def main() -> None:
                 matches += 1
                 matched.update(kinds)
             print(f"run {run.seed} ({run.preset}, {len(kinds)} faults): {verdict}", file=sys.stderr)
+        kills, is_told_alike = strike_ask_and_tell(drivers, Path(scratch), options.faults // 5, options.seed)
 
     print("| fault | planned | struck | in runs that matched |\n|---|--:|--:|--:|")
     for kind in KINDS:
         print(f"| {kind} | {planned[kind]} | {struck[kind]} | {matched[kind]} |")
     print(f"\n{struck.total()} of {planned.total()} faults struck; {matches} of {len(runs)} runs matched.")
-    sys.exit(matched != planned or matches < len(runs))
+    print(f"An evo.Search was killed {kills} times, and {'matched' if is_told_alike else 'DIFFERS'}.")
+    sys.exit(matched != planned or matches < len(runs) or not is_told_alike)
 
 
 if __name__ == "__main__":

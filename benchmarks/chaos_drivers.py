@@ -150,7 +150,8 @@ def _be_driver(order: dict[str, Any]) -> NoReturn:
         os.environ.update(order["environment"])
         FAMILIES.update(order["families"])
         chaos_traps.install([Trap(**trap) for trap in order["traps"]], notes)
-        import_module("evo.cli").app(order["words"], prog_name="evo")
+        program = "benchmarks.chaos_functions" if order["words"][0] in ("minimize", "tell") else "evo.cli"
+        import_module(program).app(order["words"], prog_name="evo")
     except SystemExit as ending:
         code = int(ending.code or 0)
     except BaseException as error:

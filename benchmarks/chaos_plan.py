@@ -1,6 +1,7 @@
 """Which faults strike which run, and when. All of it follows from one seed."""
 
 import random
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import cycle, islice
 
@@ -22,7 +23,7 @@ KINDS = {
     "full disk": (10, "full_disk"),
 }
 SURVIVED = ("actor killed", "actor out of memory", "actor hung", "actor slow", "node lost")
-PRESETS = ("default", "default", "default", "paper", "default")
+PRESETS = ("default", "race", "pbt", "default", "paper", "noisy race")  # or ways to search a function
 FAULTS_PER_RUN = 10
 GENERATIONS_PER_FAULT = 4
 
@@ -52,18 +53,18 @@ class Run:
     legs: list[Leg]
 
 
-def plan(faults: int, seed: int) -> list[Run]:
+def plan(faults: int, seed: int, presets: Sequence[str] = PRESETS) -> list[Run]:
     rng = random.Random(seed)
     hundred = [kind for kind, (share, _) in KINDS.items() for _ in range(share)]
     rng.shuffle(hundred)
     kinds = list(islice(cycle(hundred), faults))
     return [
-        _run(kinds[start : start + FAULTS_PER_RUN], number, rng)
+        _run(kinds[start : start + FAULTS_PER_RUN], number, presets[number % len(presets)], rng)
         for number, start in enumerate(range(0, faults, FAULTS_PER_RUN))
     ]
 
 
-def _run(kinds: list[str], number: int, rng: random.Random) -> Run:
+def _run(kinds: list[str], number: int, preset: str, rng: random.Random) -> Run:
     legs, faults = [], []
     for position, kind in enumerate(kinds):
         faults.append(_fault(kind, GENERATIONS_PER_FAULT * (position + 1), rng))
@@ -71,7 +72,7 @@ def _run(kinds: list[str], number: int, rng: random.Random) -> Run:
             legs.append(_leg(faults, rng))
             faults = []
     generations = GENERATIONS_PER_FAULT * (len(kinds) + 1)
-    return Run(PRESETS[number % len(PRESETS)], number, generations, [*legs, _leg(faults, rng)])
+    return Run(preset, number, generations, [*legs, _leg(faults, rng)])
 
 
 def _leg(faults: list[Fault], rng: random.Random) -> Leg:
@@ -89,6 +90,6 @@ def _fault(kind: str, generation: int, rng: random.Random) -> Fault:
     if kind.startswith("driver") and rng.random() < 0.4:
         pause, backstop = (at_checkpoint("pause", generation + ahead) for ahead in (0, 2))
         return Fault(kind, pause, rng.uniform(0, 0.03), backstop)
-    # One of the six writes and removals that a generation makes, counted from this checkpoint.
-    trap = Trap(action, nth=rng.randint(1, 6), moment=rng.choice(["before", "torn"]), since=generation)
+    # One of the writes and removals that follow this checkpoint: of results, folders, journals and the next.
+    trap = Trap(action, nth=rng.randint(1, 16), moment=rng.choice(["before", "torn"]), since=generation)
     return Fault(kind, trap, damage=rng.choice(list(DAMAGE)) if kind == "damaged checkpoint" else "")

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatch
 from functools import wraps
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from evo_core.families.registry import FAMILIES
 ACTOR_ACTIONS = ("die", "hog", "freeze", "dawdle", "stall")
 HOARD = 4 << 30  # bytes that a hog takes at most
 NOTES = "CHAOS_NOTES"
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,7 @@ def install(traps: Sequence[Trap], notes: Path) -> None:
     if any(trap.action in ACTOR_ACTIONS for trap in traps):
         os.environ[NOTES] = str(notes)
         FAMILIES["causal"] = f"{__name__}:{TrappedFamily.__name__}"
-        fingerprint.OURS = (*fingerprint.OURS, "benchmarks")  # or a resume without traps would be refused
+    fingerprint.OURS = (*fingerprint.OURS, "benchmarks")  # or a resume with other traps would be refused
 
 
 def _spring(trap: Trap, notes: Path) -> None:
@@ -130,18 +131,20 @@ class _Trapped:
         member = getattr(self.inner, name)
         if name not in ("score", "validate", "fit"):
             return member
-        return wraps(member)(lambda *words, **options: self._unless_trapped(member(*words, **options)))
+        return wraps(member)(lambda *words, **options: unless_trapped(member(*words, **options), self.notes))
 
-    def _unless_trapped(self, result: object) -> object:
-        for armed in self.notes.glob("*.armed"):
-            try:
-                claim = armed.rename(armed.with_suffix(".claimed"))
-            except FileNotFoundError:
-                continue  # another actor was quicker
-            claim.write_text(f"{os.getpid()} {os.getppid()}")
-            claim.rename(claim.with_suffix(""))
-            _misbehave(armed.name.partition("-")[0])
-        return result
+
+def unless_trapped(result: T, notes: Path) -> T:
+    """Return an actor's result, unless it is the first to find an armed trap."""
+    for armed in notes.glob("*.armed"):
+        try:
+            claim = armed.rename(armed.with_suffix(".claimed"))
+        except FileNotFoundError:
+            continue  # another actor was quicker
+        claim.write_text(f"{os.getpid()} {os.getppid()}")
+        claim.rename(claim.with_suffix(""))
+        _misbehave(armed.name.partition("-")[0])
+    return result
 
 
 def _misbehave(action: str) -> None:

@@ -43,7 +43,6 @@ def train_epoch(weights, network, rng):
     return average
 
 
-@np.errstate(all="ignore")  # a network that diverges is a failed trial
 def validation_loss(network: Network, trial: evo.RunningTrial) -> float:
     """Train from epoch `trial.start` to epoch `trial.budget`."""
     if trial.start:
@@ -51,14 +50,15 @@ def validation_loss(network: Network, trial: evo.RunningTrial) -> float:
     else:
         rng, shapes = np.random.default_rng(trial.seed), pairwise([64, *network.widths, 10])
         weights = [rng.standard_normal((m, n), np.float32) * (2 / m) ** 0.5 for m, n in shapes]
-    for epoch in range(trial.start, trial.budget):
-        model = train_epoch(weights, network, np.random.default_rng([trial.seed, epoch]))
+    with np.errstate(all="ignore"):  # a network that diverges is a failed trial
+        for epoch in range(trial.start, trial.budget):
+            model = train_epoch(weights, network, np.random.default_rng([trial.seed, epoch]))
+        chances, truth = forward(model, X[TRAINING:])[1], Y[TRAINING:]
+        loss = -np.log(chances[range(len(truth)), truth]).mean()
     np.savez(trial.folder / "checkpoint.npz", *weights)
     np.savez(trial.folder / "model.npz", *model)
-
-    chances, truth = forward(model, X[TRAINING:])[1], Y[TRAINING:]
     trial.log(accuracy=np.mean(chances.argmax(axis=1) == truth), epochs=trial.budget - trial.start)
-    return -np.log(chances[range(len(truth)), truth]).mean()
+    return loss
 
 
 if __name__ == "__main__":

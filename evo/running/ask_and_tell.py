@@ -11,7 +11,8 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from itertools import pairwise
+from typing import Any, cast
 
 from pydantic import BaseModel
 
@@ -47,7 +48,7 @@ Score = float | Sequence[float] | None
 class _Books:
     """The folder's content, while it is locked."""
 
-    asks: list[dict[str, Any]]  # each with its `turn` and its `trials`
+    asks: list[dict[str, Any]]  # each with its `trials`, and how many were `told` by then
     told: list[Trial]  # in the order of telling, with dictionaries as genomes
     state: State
 
@@ -57,7 +58,7 @@ class _Books:
         return {
             number: Trial(None, text, math.nan, number=number, generation=at, parents=tuple(parents))
             for at, ask in enumerate(self.asks, 1)
-            for number, text, parents in ask["trials"]
+            for number, text, parents in ask.get("trials", ())
             if number not in told
         }
 
@@ -140,14 +141,15 @@ class Search:
         if not hasattr(count, "__index__") or not 1 <= count <= MOST_ASKED:
             raise UserError(f"Ask for 1 to {MOST_ASKED:,} trials, not {count!r}.")
         with self._locked():
-            books, strategy = self._read(), self._strategy(count)
-            state = self._learned(books, strategy)
-            turn, chosen, repeated = self._breed(books, strategy, state, count)
-            rows = [[n, c.text, c.parents] for n, c in enumerate(chosen, books.last_number + 1)]
-            books.asks.append({"format": FORMAT, "turn": turn, "trials": rows})
-            self._folder.store.write(ASKED, "".join(json.dumps(ask) + "\n" for ask in books.asks).encode())
-            memory = {"learned": [trial.number for trial in books.told], "repeated": repeated}
-            books.state = replace(books.state, strategy=state, memory=memory)
+            books = self._read()
+            books.asks.append(ask := {"format": FORMAT, "count": int(count), "told": len(books.told)})
+            state = self._learned(books)
+            ask["turn"], chosen, ask["repeated"] = self._breed(books, state, count)
+            ask["trials"] = rows = [
+                [n, c.text, c.parents] for n, c in enumerate(chosen, books.last_number + 1)
+            ]
+            self._folder.store.write(ASKED, "".join(json.dumps(each) + "\n" for each in books.asks).encode())
+            books.state = replace(books.state, strategy=state, memory=len(books.asks))
             self._save(books)
             waiting = books.open
             return [self._loaded(waiting[number]) for number, *_ in rows]
@@ -189,7 +191,7 @@ class Search:
         constraints: Mapping[str, float] | None = None,
         log: Mapping[str, Logged] | None = None,
     ) -> int:
-        """Record a result that was had before, unless the very same is there, and return its trial's number.
+        """Return the trial's number for a result that was had before. Adding the same again does nothing.
 
         Args:
             genome: An instance of the genome's class, or a dictionary.
@@ -263,28 +265,27 @@ class Search:
                 f"`add` the results to a new search. {error}"
             ) from None
 
-    def _learned(self, books: _Books, strategy: Strategy[Any]) -> Any:
-        """The strategy's state once it knows all that was told. What it proposed twice comes again."""
-        memory: Any = books.state.memory or {"learned": [], "repeated": []}
-        known = set(memory["learned"])
-        state = books.state.strategy if known else strategy.start()
-        if new := [trial for trial in books.told if trial.number not in known]:
-            new += [
-                trial for trial in books.told if trial.number in known and trial.text in memory["repeated"]
-            ]
-            with one_blas_thread():
-                state = strategy.tell(state, sorted(map(self._loaded, new), key=lambda trial: trial.number))
+    def _learned(self, books: _Books) -> Any:
+        """The strategy's state at the last ask. Any ask that the checkpoint has missed is gone through again."""
+        known = cast(int, books.state.memory or 0)
+        state = books.state.strategy if known else self._strategy().start()
+        for before, ask in list(pairwise([{"told": 0, "repeated": []}, *books.asks]))[known:]:
+            if new := books.told[before["told"] : ask["told"]]:
+                # What it proposed a second time comes as its earlier trial.
+                new += [trial for trial in books.told[: before["told"]] if trial.text in before["repeated"]]
+                with one_blas_thread():
+                    trials = sorted(map(self._loaded, new), key=lambda trial: trial.number)
+                    state = self._strategy(ask["count"]).tell(state, trials)
         return state
 
-    def _breed(
-        self, books: _Books, strategy: Strategy[Any], state: Any, count: int
-    ) -> tuple[int, list[Candidate], list[str]]:
+    def _breed(self, books: _Books, state: Any, count: int) -> tuple[int, list[Candidate], list[str]]:
         """The next turn, the new candidates, and the texts of the told ones that were proposed again."""
+        strategy = self._strategy(count)
         waiting = [Candidate(t.genome, t.text, t.parents) for t in map(self._loaded, books.open.values())]
         told = {trial.text for trial in books.told}
         self._space.anchor([self._loaded(trial).genome for trial in sorted(books.told, key=rank)[:16]])
         taken, chosen, repeated = told | {each.text for each in waiting}, list[Candidate](), set()
-        turn = fruitful = books.asks[-1]["turn"] if books.asks else 0
+        turn = fruitful = max(ask.get("turn", 0) for ask in books.asks)
         while len(chosen) < count and turn - fruitful < FRUITLESS_TURNS:
             with one_blas_thread():
                 proposed = strategy.ask(state, Turn(turn, (), [*waiting, *chosen], taken))

@@ -34,7 +34,13 @@ class Candidate(NamedTuple):
 
     @classmethod
     def of(cls, space: Space[Any], genome: Any, *parents: "Trial") -> Self:
-        """Return the candidate for a genome."""
+        """Return the candidate for a genome.
+
+        Args:
+            space: The genome's space.
+            genome: The genome.
+            *parents: The trials that it was bred from.
+        """
         return cls(genome, space.dump(genome), tuple(dict.fromkeys(p.number for p in parents if p.number)))
 
 

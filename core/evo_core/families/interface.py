@@ -1,7 +1,7 @@
 """A family: all that the search, the workers and the run folder know of a model.
 
-A built-in family is a folder here with a subclass of `Family`, and a line in `registry.py`. What it gives to
-the search is in `searching.py`, and how it trains in `training.py`.
+A built-in family is a folder here with a subclass of `Family`, and a line in `registry.py`. Its genomes are
+a `Space`, and how it trains is in `training.py`.
 """
 
 from __future__ import annotations
@@ -102,10 +102,14 @@ class Findings:
     test: Bundle | None = None
 
 
-class Searching(ABC):
-    """The part of a family that sets a search up: its settings, its data and its genomes."""
+class Family(ABC):
+    """A kind of model that can be evolved. Subclass it, and `register` the subclass.
+
+    It needs `prepare`, `space`, `load`, and `trainer` or `cross_validation`. The rest has defaults.
+    """
 
     presets: Mapping[str, Preset] = {"default": Preset()}  # one of them is called `default`
+    maximised: Collection[str] = ()  # its own test measures of which more is better; the usual are known
 
     @abstractmethod
     def prepare(self, task: Task[Any, Any], given: object = None) -> Prepared:
@@ -131,10 +135,6 @@ class Searching(ABC):
         Args:
             search: The search's data, from `prepare`.
         """
-
-
-class Training(ABC):
-    """The part of a family that makes models. It needs `load`, and `trainer` or `cross_validation`."""
 
     def trainer(self, search: Bundle) -> Trainer[Any]:
         """Return what scores and fits genomes on a worker.
@@ -169,12 +169,6 @@ class Training(ABC):
             model: What its `to_bundle` gave.
         """
 
-
-class Reporting:
-    """The part of a family that tells how good a model is. All of it is optional."""
-
-    maximised: Collection[str] = ()  # its own test measures of which more is better; the usual are known
-
     def assess(self, model: Any, search: Bundle, test: Bundle) -> dict[str, JsonValue]:
         """Return sections of `result.json`: at least `test` and `baseline`, each a dictionary of measures.
 
@@ -192,7 +186,3 @@ class Reporting:
             findings: What the run has found so far.
         """
         return ()
-
-
-class Family(Searching, Training, Reporting):
-    """A kind of model that can be evolved. Subclass it, and `register` the subclass."""

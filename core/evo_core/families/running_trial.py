@@ -18,10 +18,11 @@ Logged = float | int | bool | str | None
 class RunningTrial:
     """What an objective gets for its parameter `trial`.
 
-    Attributes:
+    Args:
         budget: What to have spent by the end of this call, such as 9 epochs, counted from the very start.
         start: The budget already spent on what `folder` holds. It is 0 if the folder is empty.
         seed: For all of the objective's randomness. A trial that goes on from another has that one's seed.
+        files: What `folder` begins with.
     """
 
     def __init__(self, budget: float, start: float, seed: int, files: Bundle | None = None) -> None:

@@ -24,9 +24,11 @@ def bowl(point):
 def test_reopened_and_told_in_any_order_it_is_the_same_search(tmp_path, method, reached):
     straight = evo.Search(Point, method=method)
     evo.Search(Point, tmp_path, method=method)
-    for _ in range(4):
+    for step in range(4):
         for trial in straight.ask(8):
             straight.tell(trial.number, bowl(trial.genome))
+        if step == 2:
+            shutil.rmtree(tmp_path / "checkpoints")
         evo.Search(Point, tmp_path).ask(8)
         for trial in (search := evo.Search(Point, tmp_path)).pending()[::-1]:
             search.tell(trial.number, bowl(trial.genome))
