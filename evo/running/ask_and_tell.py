@@ -266,7 +266,7 @@ class Search:
             ) from None
 
     def _learned(self, books: _Books) -> Any:
-        """The strategy's state at the last ask. Any ask that the checkpoint has missed is gone through again."""
+        """The strategy's state at the last ask. Asks that the checkpoint has missed are replayed."""
         known = cast(int, books.state.memory or 0)
         state = books.state.strategy if known else self._strategy().start()
         for before, ask in list(pairwise([{"told": 0, "repeated": []}, *books.asks]))[known:]:
