@@ -94,7 +94,6 @@ def check(folder):
         head.run("scontrol", "requeuehold", job)
         shell("ip link delete worker2 || true")
         Host("worker2", folder).run("slurmd")
-        head.run("scontrol", "update", "NodeName=worker2", "State=RESUME")
         wait_until(lambda: state() == "PENDING" and not cpus_of_raylets(), 180)
         last, config = generation() + 2, out / "config.yaml"
         config.write_text(config.read_text().replace("generations: 99999", f"generations: {last}"))
