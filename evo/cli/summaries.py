@@ -122,7 +122,7 @@ def _show_model(details: Mapping[str, Any]) -> bool:
     if features := details.get("features"):
         best_first = sorted(features, key=lambda each: -(each["gain"] or 0))
         show(f"Constructed columns: {some([each['formula'] for each in best_first], 65)}")
-    if members := [each for each in details.get("ensemble", ()) if "architecture" in each]:
+    if members := [each for each in details.get("ensemble", ()) if "learner" in each]:
         heaviest = max(members, key=lambda each: each["weight"])
         shares = Counter[str]()
         for each in members:
