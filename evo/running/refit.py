@@ -171,11 +171,19 @@ def _fit(config: RunConfig, data: Bundle, checkpoint: Checkpoint, model: Model) 
     search = loop_for(config, data)
     folds: Any = search.family.cross_validation(data)
     if (selection := folds.repeat(model)) is None:  # the finalists are validated and weighed anew
+        if _columns(model) != _columns(search.space):
+            raise UserError(
+                "This model can be refitted only on the same columns. Search anew, with `--from`."
+            )
         return (yield from final_model.fit(search.scorer, checkpoint.restore(search.strategy)))
     scorer = FoldScorer(search.family, search.space, data, config.search, folds, Shelf())
     yield from scorer.fit(selection)
     fitted = (scorer.fitted[job] for job in selection.jobs)
     return scorer.assemble(selection, [each if isinstance(each, Bundle) else None for each in fitted])
+
+
+def _columns(owner: Any) -> list[str]:
+    return [column.name for column in owner.schema.columns]
 
 
 def _copy_records(source: RunFolder, target: RunFolder) -> None:

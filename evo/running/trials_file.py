@@ -11,6 +11,7 @@ from typing import Any
 
 from evo.search.state import cache_key, key_of
 from evo.search.trials import History, Trial
+from evo.storage.migrations.tables import upgrade_genes
 from evo.storage.store import Store
 
 TRIALS = "trials.csv"
@@ -92,6 +93,7 @@ class TrialsFile:
 
 def _parsed(cells: Sequence[str], header: Sequence[str], histories: dict[int, History]) -> Trial:
     number, generation, budget, fitness, scores, parents, failure, *_, text = cells
+    text = upgrade_genes(text)
     named = {name: cell for name, cell in zip(header, cells, strict=False) if cell}
     if not isinstance(genome := json.loads(text), dict):
         raise TypeError("A genome is an object.")

@@ -67,8 +67,34 @@ def table():
     return rows.assign(label=np.where(signal > 0, "high", "low"), amount=np.exp(signal).round(2))
 
 
+def visits():
+    """A text, a repeated ID, a date, a unit and weights, with a ratio that decides."""
+    rng, count = np.random.default_rng(0), 400
+    cost, size, mood = (
+        rng.uniform(1, 9, count).round(2),
+        rng.uniform(1, 9, count).round(2),
+        rng.integers(2, size=count),
+    )
+    words = [f"w{number}x" for number in range(40)]
+    remarks = [f"the visit was {('awful', 'lovely')[m]} and {' '.join(rng.choice(words, 4))}" for m in mood]
+    customers = rng.integers(100, size=count)
+    days = pd.Timestamp("2021-01-01") + pd.to_timedelta(rng.integers(700, size=count), "D")
+    amount = cost / size + 2 * mood + rng.normal(size=100)[customers] + (days - days.min()).days / 200
+    return pd.DataFrame(
+        {
+            "customer_id": [f"C{number:04d}" for number in customers],
+            "day": days.strftime("%Y-%m-%d"),
+            "remark": remarks,
+            "cost": [f"${each:.2f}" for each in cost],
+            "size": size,
+            "weight": rng.integers(1, 4, count),
+            "amount": np.round(amount, 2),
+        }
+    )
+
+
 def table_runs():
-    """Each preset of the causal family, and the default one with each kind of body."""
+    """Each preset of the causal family, and the default one with each learner."""
     label = {"data": {"target": ["label"], "drop": ["amount"]}}
     amount = {"data": {"target": ["amount"], "drop": ["label"]}}
 
@@ -79,10 +105,11 @@ def table_runs():
         "default": label | default(kinds="shallow", steps=32, hidden=4),
         "embeddings": amount | default(**DEEP, embedding="periodic", target_transform="log"),
         "neighbours": label | default(**DEEP | {"neighbours": True}, embedding="piecewise"),
-        "steps": label | default(kinds="steps"),
+        "trees": label | default(kinds="trees"),
+        "linear": amount | default(kinds="linear"),
         "shallow": label | {"preset": "shallow", "model": SHALLOW},
         "paper": amount | {"preset": "paper", "model": {"epochs": 2}},
-        "completion": {"data": {"task": "completion"}, "model": SHALLOW},
+        "completion": {"data": {"task": "completion"}, "preset": "shallow", "model": SHALLOW},
     }
 
 
@@ -94,7 +121,26 @@ def store(name, config, data=None):
     answers.to_csv(f"{name}-answers.csv", index=False)
 
 
+def store_visits():
+    """Constructed columns and holdouts, in a run that is extended and then refitted."""
+    model = {"folds": 2, "ensemble": 3, "kinds": ["trees", "linear"]}
+    config = {"data": {"target": "amount", "weight": "weight"}, "model": model}
+    search = {"effort": 0.1, "population": 4, "generations": 1}
+    evo.run(evo.RunConfig(**merged(SMALL, config, {"search": search})), "visits", data=visits())
+    evo.resume("visits", effort=0.2, generations=2)
+    evo.refit("visits", "refit")
+    Path("refit/refit.json").write_text(Path("refit/refit.json").read_text().replace(f"{Path.cwd()}/", ""))
+    for name in ("visits", "refit"):
+        visits().head(4).to_csv(rows := f"{name}-rows.csv", index=False)
+        model = evo.load_model(name)
+        model.predict(rows).to_csv(f"{name}-answers.csv", index=False)
+        model.predict_interval(rows, 0.8).to_csv(f"{name}-uncertainty.csv", index=False)
+        model.explain(rows).to_csv(f"{name}-explanations.csv", index=False)
+        model.importances().to_csv(f"{name}-importances.csv")
+
+
 def main():
+    store_visits()
     for name, config in table_runs().items():
         table().head(6).to_csv(f"{name}-rows.csv", index=False)
         store(name, config, table())

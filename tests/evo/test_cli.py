@@ -122,7 +122,10 @@ def test_an_explanation_in_words_names_the_class_and_the_telling_column(finished
     (tmp_path / "new.csv").write_text("case,fever,rash,noise\nA7,41.5,pale,0\n")
     shown = command("explain", finished[0] / "run", tmp_path / "new.csv", "--top", 1, "--id", "case").stdout
     head, first, rest = shown.strip().splitlines()
-    assert head.startswith("case A7: the probability of '") and first.endswith("fever = '41.5'")
+    parts = pd.read_csv(io.StringIO(command("explain", finished[0] / "run", tmp_path / "new.csv").stdout))
+    column = parts.drop(columns="base_value").iloc[0].abs().idxmax()
+    assert head.startswith("case A7: the probability of '01' is ")
+    assert first.split()[:3] == [f"{parts[column][0]:+.3g}", column, "="]
     assert rest.endswith("the other columns")
 
 

@@ -194,5 +194,5 @@ def test_a_higher_effort_adds_to_a_run_and_trains_nothing_again(stored, tmp_path
 def test_an_effort_that_cannot_be_raised_is_refused(name, tmp_path):
     run = shutil.copytree(FIXTURES / "format-2" / name, tmp_path / "run")
     config, outcome = (run / "config.yaml").read_bytes(), command("resume", run, "--effort", 10)
-    assert outcome.exit_code == 2 and "effort" in outcome.stderr
+    assert outcome.exit_code == 2 and "generations" in outcome.stderr
     assert (run / "config.yaml").read_bytes() == config

@@ -11,13 +11,14 @@ import pytest
 import evo
 from evo.storage.formats import FORMAT
 from evo.sweep.config import SweepConfig
-from tests.evo.make_fixtures import minimize, table_runs
+from tests.evo.make_fixtures import minimize, table, table_runs
 from tests.evo.test_cli import command
 
 FIXTURES = Path(__file__).parent / "fixtures"
 RUNS = {1: ["default", "paper", "completion", "interventions", "carving", "crf"]}
 RUNS[2] = [*RUNS[1], "shallow", "embeddings", "neighbours", "steps", "decided", "dated", "inherited"]
-RUNS[3] = sorted({*RUNS[1], *table_runs()})
+RUNS[3] = sorted({*RUNS[1], *table_runs(), "visits"})
+EXPLAINED = ["2/decided", "2/dated", "2/refit", "3/visits", "3/refit"]
 STORED = sorted(int(path.name.removeprefix("format-")) for path in FIXTURES.glob("format-*"))
 
 
@@ -46,22 +47,54 @@ def test_a_stored_run_gives_its_old_answers_and_resumes(tmp_path, version, name)
     assert (folder / "history.csv").read_text().startswith(history)
 
 
-@pytest.mark.parametrize("name", ["decided", "dated", "refit"])
+@pytest.mark.parametrize("name", [name for name in EXPLAINED if int(name[0]) in STORED])
 def test_a_stored_model_keeps_its_uncertainty_and_its_explanations(name):
-    stored = FIXTURES / "format-2" / name
+    stored, has_classes = FIXTURES / f"format-{name}", name in ("2/decided", "2/refit")
     model, rows = evo.load_model(stored / "model.npz"), f"{stored}-rows.csv"
-    uncertainty = model.predict_interval if name == "dated" else model.predict_set
+    uncertainty = model.predict_set if has_classes else model.predict_interval
     assert_is_stored(model.predict(rows), f"{stored}-answers.csv")
-    assert_is_stored(uncertainty(rows, 0.8), f"{stored}-uncertainty.csv")
+    expected = pd.read_csv(f"{stored}-uncertainty.csv")
+    if has_classes:  # a set now always holds the predicted label
+        expected |= pd.DataFrame({key: model.predict(rows)["label"] == key[3:] for key in expected})
+    pd.testing.assert_frame_equal(uncertainty(rows, 0.8), expected, rtol=1e-4)
     assert_is_stored(model.explain(rows), f"{stored}-explanations.csv")
     assert_is_stored(model.importances().reset_index(), f"{stored}-importances.csv")
 
 
-@pytest.mark.parametrize("name", ["decided", "dated", "shallow", "carving"])
+@pytest.mark.parametrize("version", STORED[1:])
+def test_a_stored_refit_stays_one(tmp_path, version):
+    folder = shutil.copytree(FIXTURES / f"format-{version}/refit", tmp_path / "refit")
+    model = (folder / "model.npz").read_bytes()
+    assert [command("resume", folder, *more).exit_code for more in ([], ["--generations", 3])] == [0, 2]
+    assert (folder / "model.npz").read_bytes() == model
+
+
+@pytest.mark.parametrize("name", ["decided", "shallow", "carving"])
 def test_a_stored_run_can_be_refitted(tmp_path, name):
     rows = json.loads((FIXTURES / "format-2" / name / "result.json").read_text())["details"]["rows"]
     result = evo.refit(FIXTURES / "format-2" / name, tmp_path / "final")
     assert result.details["rows"] == {"search": rows["search"] + rows["test"], "test": 0}
+
+
+@pytest.mark.parametrize("name", ["default", "embeddings", "shallow"])
+def test_a_stored_runs_rows_are_still_the_tables(tmp_path, name):
+    table()[::-1].to_csv(tmp_path / "table.csv", index=False)
+    outcome = command("evaluate", FIXTURES / "format-2" / name, tmp_path / "table.csv", "--json")
+    assert json.loads(outcome.stdout)["test"] == pytest.approx(
+        evo.status(FIXTURES / "format-2" / name).test, rel=1e-4
+    )
+
+
+def test_a_stored_run_takes_more_effort_and_new_data_and_starts_another(tmp_path):
+    run = shutil.copytree(FIXTURES / "format-2/default", tmp_path / "run")
+    before, rows = evo.load_trials(run), table().drop(columns="town")
+    assert set(before["learner"]) == {"shallow"} and not before.filter(like="body").size
+    assert evo.refit(run, tmp_path / "refit", data=rows).details["rows"] == {"search": 80, "test": 0}
+    config = evo.RunConfig.load(run / "config.yaml", search={"generations": 1})
+    evo.run(config, tmp_path / "next", data=rows, start_from=run)
+    rate = before.loc[before["fitness"].idxmin(), "learner.shallow.learning_rate"]
+    assert rate in set(evo.load_trials(tmp_path / "next")["learning_rate"])
+    assert evo.resume(run, effort=0.04).in_use and len(evo.load_trials(run)) > len(before)
 
 
 def test_a_stored_sweep_of_estimators_predicts_and_resumes(tmp_path):

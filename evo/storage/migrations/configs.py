@@ -34,6 +34,8 @@ def upgrade_config(document: Document) -> Document:
         document["preset"] = "shallow"
     elif _preset(document) == ("causal", "default"):
         document["model"] = _without_old_defaults(model)
+        if isinstance(kinds := model.get("kinds"), list | tuple):
+            document["model"]["kinds"] = ["trees" if kind == "steps" else kind for kind in kinds]
     if version == 1:
         search = {"method": "evolution", "rungs": 1, "lag": 0, **search}
         if "generations" not in search:  # a time budget did not lift the preset's

@@ -1,5 +1,6 @@
 """The data and the genomes of a table's search in formats 1 and 2, brought to today's as they are read."""
 
+import json
 import re
 
 import numpy as np
@@ -21,10 +22,12 @@ OLD_DEFAULTS = {
 
 
 def upgrade_data(family: str, name: str, bundle: Bundle) -> Bundle:
-    """Return a run's `search.npz` or `test.npz`, as `name` says, in the layout that `prepare` gives today."""
+    """Return one of the files in a run's `data/`, in today's layout."""
     meta, arrays = dict(bundle.meta), dict(bundle.arrays)
     if family in ("causal", "carving") and name == "test.npz":
         return Bundle(meta, {"keys": np.zeros(len(arrays["values"]), np.intp), **arrays})
+    if family == "causal" and name == "start.npz":
+        return Bundle(json.loads(upgrade_genes(json.dumps(meta))), arrays)
     if family == "interventions" and "fold" in arrays:
         return Bundle(meta, {"final_fold": arrays["fold"], **arrays})
     if not ({"encoder", "settings", "split"} <= set(meta) and {"rows", "keys"} <= set(arrays)):
@@ -60,5 +63,7 @@ def _parsed(encoded: EncodedSchema, units: Floats) -> Floats:
 def upgrade_genes(text: str) -> str:
     """Return any text, such as a checkpoint's, with the default preset's genes under today's names."""
     old = "|".join(LEARNERS)
+    if not re.search(rf'target_transform[\\":]+(none|log)[\\",]+body[\\":]+({old})', text):
+        return text  # a user's own genome may have such names too
     text = re.sub(rf"\bbody\.({old})\.", lambda found: f"learner.{LEARNERS[found[1]]}.", text)
     return re.sub(rf'\bbody([\\":]+)({old})\b', lambda found: f"learner{found[1]}{LEARNERS[found[2]]}", text)
