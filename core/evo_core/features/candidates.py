@@ -33,7 +33,7 @@ LEAST_SEEN_CROSS = 0.25
 MOST_PAIR_CELLS = 1_500_000  # rows times pairs; with more rows, screening finds the pairs that matter
 MOST_TEXT_SECONDS = 30  # nominal; a text that would cost more is read by its words alone
 MOST_EFFECTS, MOST_EFFECT_CELLS = 80, 4_000_000  # keys, and rows times keys; crosses are left out beyond
-_FRESH: dict[Kind, float] = {"target": 0.55, "count": 0.05, "group": 0.2, "arithmetic": 0.2}
+_FRESH: dict[Kind, int] = {"target": 11, "count": 1, "group": 3, "arithmetic": 5}  # of 20 fresh formulas
 
 
 def obvious(source: Source, kinds: Collection[Kind] = KINDS) -> list[Formula]:
@@ -101,13 +101,14 @@ def propose(
     profile = Profile.of(source, "rare" in kinds)
     parents = [parent for parent in parents if not parent.is_score]
     taken, found = {*seen, *parents}, list[Formula]()
+    fresh = [kind for kind, share in _FRESH.items() if kind in kinds for _ in range(share)]
     ids = [f.key[0] for f in parents if isinstance(f, Target) and len(f.key) == 1]
     plain = list(dict.fromkeys(ids + profile.plain))
-    for _ in range(20 * count if profile.parts else 0):
+    for _ in range(20 * count if profile.parts and fresh else 0):
         if (luck := rng.random()) < 0.4 and parents:
             formula = _mutant(_any(parents, rng), parents, profile, rng)
         else:
-            formula = _fresh(plain if luck < 0.8 else [], profile, rng)
+            formula = _fresh(_any(fresh, rng), plain if luck < 0.8 else [], profile, rng)
         if formula and formula not in taken and formula.kinds <= set(kinds):
             taken.add(formula)
             found.append(formula)
@@ -116,9 +117,8 @@ def propose(
     return found
 
 
-def _fresh(plain: Sequence[Part], profile: Profile, rng: np.random.Generator) -> Formula | None:
+def _fresh(kind: Kind, plain: Sequence[Part], profile: Profile, rng: np.random.Generator) -> Formula | None:
     """Of the `plain` parts, if any are given: their pairs are few enough for most to be tried."""
-    kind = list(_FRESH)[rng.choice(len(_FRESH), p=list(_FRESH.values()))]
     if kind == "arithmetic":
         return _arithmetic([], profile, rng)
     if plain and kind == "target":
@@ -186,10 +186,15 @@ def _arithmetic(given: Sequence[str], profile: Profile, rng: np.random.Generator
         return None
     left, right = [*given, _any(profile.numbers, rng), _any(profile.numbers, rng)][:2]
     operator: Operator = _any(get_args(Operator), rng)
+    dates = sum(
+        profile.source.schema.features[profile.source.indices[name]].is_date for name in (left, right)
+    )
+    if left == right or (dates and (dates, operator) != (2, "difference")):
+        return None
     if left > right if operator != "ratio" else rng.random() < 0.5:
         left, right = right, left
-    return None if left == right else Arithmetic(operator=operator, operands=(left, right))
+    return Arithmetic(operator=operator, operands=(left, right))
 
 
 def _any(items: Sequence[Item], rng: np.random.Generator) -> Item:
-    return items[rng.integers(len(items))]
+    return items[int(rng.integers(len(items)))]

@@ -75,7 +75,7 @@ class Coding(Record):
 
 
 def _floor_divide(numbers: Floats, size: float) -> Floats:
-    return np.floor(numbers / size)
+    return np.asarray(np.floor(numbers / size))
 
 
 def _coding(part: Part, source: Source) -> Coding:

@@ -1,5 +1,6 @@
 """Texts as sets of hashed n-grams (Weinberger and others, 2009). Stored models depend on these hashes."""
 
+import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -31,6 +32,12 @@ def hash_ngrams(texts: Sequence[str], view: View) -> csr_array:
     starts = range(0, max(1, len(texts)), _CHUNK_TEXTS)
     chunks = [_hashed(texts[start : start + _CHUNK_TEXTS], view) for start in starts]
     return chunks[0] if len(chunks) == 1 else csr_array(vstack(chunks, format="csr"))
+
+
+def word_spans(text: str) -> list[tuple[int, int]]:
+    """Where the words of a text lie."""
+    shapes = "".join([chr(_shape(ord(sign))) for sign in text])
+    return [match.span() for match in re.finditer(r"[aA0]+|\S", shapes)]
 
 
 def _hashed(texts: Sequence[str], view: View) -> csr_array:

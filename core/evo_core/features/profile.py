@@ -25,7 +25,7 @@ class Profile:
 
     @classmethod
     def of(cls, source: Source, may_hash_cells: bool) -> "Profile":
-        return source.remembered((cls, may_hash_cells), lambda: cls(source, may_hash_cells))
+        return source.remembered(("profile", may_hash_cells), lambda: cls(source, may_hash_cells))
 
     @cached_property
     def sample(self) -> Sample:

@@ -6,12 +6,12 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy.optimize import minimize
 from scipy.sparse import csr_array
 from scipy.special import log_softmax, logit
 
 from evo_core.features.solver import solve
 from evo_core.features.source import Sample, Source
-from evo_core.lbfgs import lbfgs
 from evo_core.types import Floats, Indices
 
 _STACKED_CELLS = 200_000  # rows times outputs; plenty for a few weights
@@ -108,9 +108,10 @@ class Problem:
             return float((weights * loss).sum() + parameters @ parameters / 2) / len(y), gradient / len(y)
 
         start = np.zeros(count + len(prior))
-        found = lbfgs(objective, start, maxiter=100, gtol=1e-6)
-        # Unequal weights make fewer rows' worth of evidence.
-        evidence = 2 * (objective(start)[0] - objective(found)[0]) * weights.sum() ** 2 / (weights**2).sum()
+        bounds = [(0, None)] * count + [(None, None)] * len(prior)  # Breiman, 1996
+        found = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds).x
+        # Half the deviance, for folds vouch for each other. Unequal weights make fewer rows' worth.
+        evidence = (objective(start)[0] - objective(found)[0]) * weights.sum() ** 2 / (weights**2).sum()
         found *= max(0.0, 1 - 2 * (count + 1) / max(evidence, 1e-9))
         return found[:count], prior + found[count:] - centres @ found[:count]
 

@@ -5,7 +5,7 @@ with conjugate gradients (Lin, Weng and Keerthi, 2008).
 """
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csc_array, csr_array
 from scipy.special import expit, logit
 
 from evo_core.types import Floats
@@ -32,7 +32,7 @@ def solve(
         block = block * scales
         return np.asarray(x @ block[:-1] + block[-1])
 
-    def backward(block: Floats, matrix: csr_array) -> Floats:
+    def backward(block: Floats, matrix: csc_array) -> Floats:
         return np.vstack([matrix @ block, np.einsum("ij->j", block)])
 
     def objective(parameters: Floats, scores: Floats) -> Floats:

@@ -35,7 +35,7 @@ class Statistic(Fitted):
     def fit(cls, formula: Target | Count | Group, source: Source, sample: Sample) -> tuple[Self, Floats]:
         hasher, is_group = Hasher.of([formula.key], source), isinstance(formula, Group)
         levels, y = Levels.of(hasher(source.values, sample.rows)[:, 0]), _averaged(formula, source, sample)
-        is_known = ~np.isnan(y).any(axis=1)
+        is_known = np.asarray(~np.isnan(y).any(axis=1))
 
         def tabulate(rows: Indices) -> tuple[Placement, Floats]:
             known = rows[is_known[rows]] if is_group else rows
@@ -96,7 +96,7 @@ def _averaged(formula: Target | Count | Group, source: Source, sample: Sample) -
     if isinstance(formula, Group):
         return np.clip(source.values[sample.rows, source.indices[formula.column]], -LARGEST, LARGEST)[:, None]
     if source.classes <= MOST_CLASSES:
-        return np.clip(source.targets(sample.rows), -LARGEST, LARGEST)
+        return np.asarray(np.clip(source.targets(sample.rows), -LARGEST, LARGEST))
     labels = source.y.ravel().astype(np.intp)
     commonest = np.argsort(-np.bincount(labels[source.has_weight], minlength=source.classes), kind="stable")
     return np.asarray(labels[sample.rows, None] == np.sort(commonest[:MOST_CLASSES]), np.float32)
@@ -108,15 +108,19 @@ def _shifts(slots: Indices, placement: Placement, y: Floats, weights: Floats) ->
     if not y.size:
         return np.zeros(y.shape[1]), shifts
     mean = weights @ y / weights.sum()
-    totals, squares = (np.bincount(slots, each, placement.size) for each in (weights, weights**2))
+    totals, squares = (_sums(slots, each, placement.size) for each in (weights, weights**2))
     for output, centred in enumerate((y - mean).T):
-        sums = np.bincount(slots, weighted := weights * centred, placement.size)
+        sums = _sums(slots, weighted := weights * centred, placement.size)
         variance = weighted @ centred / weights.sum()
         own = slice(1 + placement.buckets, None)
         shifts[1:, output] = (sums / (totals + _smoothing(sums[own], totals[own], squares[own], variance)))[
             1:
         ]
     return mean, shifts
+
+
+def _sums(slots: Indices, cells: Floats, size: int) -> Floats:
+    return np.asarray(np.bincount(slots, cells, size), float)
 
 
 def _smoothing(sums: Floats, totals: Floats, squares: Floats, variance: float) -> float:

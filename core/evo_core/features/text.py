@@ -3,7 +3,7 @@
 An n-gram is trusted the more, the more it tells alone, as in Wang and Manning's (2012) NBSVM.
 """
 
-import re
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import partial
 from typing import Self
@@ -17,9 +17,10 @@ from evo_core.data.texts import Texts
 from evo_core.errors import UserError
 from evo_core.features.fitted import Fitted
 from evo_core.features.formulas import Text
-from evo_core.features.ngrams import BITS, VIEWS, View, hash_ngrams
+from evo_core.features.ngrams import BITS, VIEWS, View, hash_ngrams, word_spans
 from evo_core.features.scores import Problem
 from evo_core.features.source import Sample, Source
+from evo_core.io.limits import MAX_TEXT_CHARACTERS
 from evo_core.onnx_graph import Tensor
 from evo_core.types import Floats, Indices
 
@@ -28,7 +29,6 @@ MOST_WORDS = 200  # that an explanation tries
 _LENGTH_POWER = 0.75  # 1 would make every text a unit vector, and lose that a long one says more
 _VARIANCE = {True: 4.0, False: 0.5}  # of a typical coefficient: for classes, and for standardised numbers
 _BLOCK_ROWS = 4096
-_WORD = re.compile(r"[\u3040-\u9fff]|[^\s!-&(-/:-@\[-`{-~\u3000-\u9fff]+")
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,9 +81,11 @@ class TextScore(Fitted):
 
     def word_contributions(self, text: str) -> list[tuple[str, Floats]]:
         """Each different word of a text, with what the score (width,) loses if the word is left out."""
-        words = list(dict.fromkeys(_WORD.findall(text)))[:MOST_WORDS]
-        without = [_WORD.sub(partial(_unless, word), text) for word in words]
-        scores = self._of_strings([text, *without])
+        text, spans = text[:MAX_TEXT_CHARACTERS], defaultdict[str, list[int]](list)
+        for start, stop in word_spans(text):
+            spans[text[start:stop]] += [start, stop]
+        words = list(spans)[:MOST_WORDS]
+        scores = self._of_strings([text, *(_without(text, spans[word]) for word in words)])
         return list(zip(words, scores[0] - scores[1:], strict=True))
 
     def onnx(self, values: Tensor) -> Tensor:
@@ -113,8 +115,8 @@ class TextScore(Fitted):
         return scores.astype(np.float32)
 
 
-def _unless(word: str, match: re.Match[str]) -> str:
-    return "" if match[0] == word else match[0]
+def _without(text: str, cuts: list[int]) -> str:
+    return "".join(text[start:stop] for start, stop in zip([0, *cuts[1::2]], [*cuts[::2], None], strict=True))
 
 
 def _ngrams(source: Source, column: int, view: View) -> csr_array:
