@@ -38,7 +38,7 @@ CPU_SECONDS = {
     "electricity": 90,
     "lecture_ratings": 100,
     "readmissions": 150,
-    "flights": 400,
+    "flights": 300,
 }
 LIGHTGBM = {
     "learning_rate": 0.04,

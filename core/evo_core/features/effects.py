@@ -48,7 +48,8 @@ class EffectsScore(Fitted):
                 is_seen[fold.validation, number] = counts[levels.codes[fold.validation]] > 0
         slots, order = Slots.of(placements)
         bounds = np.arange(0, found.size + 1, shape[1], dtype=np.int32 if found.size < 2**31 else np.int64)
-        x = csr_array((np.ones(found.size, np.float32), found.ravel(), bounds), shape=(shape[0], size))
+        ones: Floats = np.ones(found.size, np.float32)
+        x: csr_array = csr_array((ones, found.ravel(), bounds), shape=(shape[0], size))
         held = csr_array((is_seen.ravel().astype(np.float32), x.indices, x.indptr), shape=x.shape)
         scales, noise = _variances(x, slots.starts, problem, stream(source.seed, "probe"))
         member = problem.member(x, lambda _: (scales / noise)[:, None], held)

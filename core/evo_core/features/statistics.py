@@ -94,7 +94,8 @@ def _averaged(formula: Target | Count | Group, source: Source, sample: Sample) -
     if isinstance(formula, Count):
         return np.empty((len(sample.rows), 0))
     if isinstance(formula, Group):
-        return np.clip(source.values[sample.rows, source.indices[formula.column]], -LARGEST, LARGEST)[:, None]
+        numbers = source.values[sample.rows, source.indices[formula.column], None]
+        return np.asarray(np.clip(numbers, -LARGEST, LARGEST))
     if source.classes <= MOST_CLASSES:
         return np.asarray(np.clip(source.targets(sample.rows), -LARGEST, LARGEST))
     labels = source.y.ravel().astype(np.intp)

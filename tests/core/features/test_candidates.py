@@ -40,10 +40,10 @@ def test_rare_cells_are_hashed_only_where_they_matter_and_are_allowed():
 def test_proposals_are_new_varied_allowed_and_repeatable(kinds):
     source = source_of(*sales(400))
     parents = [*obvious(source), parse("ratio(price,area)"), parse("deviation(price;shop)")]
-    first = propose(source, parents, [], 16, np.random.default_rng(0), kinds)
-    assert first == propose(source, parents, [], 16, np.random.default_rng(0), kinds)
-    second = propose(source, parents, first, 16, np.random.default_rng(0), kinds)
-    assert len({*first, *second} - {*parents}) == 32
+    first = propose(source, parents, [], 40, np.random.default_rng(0), kinds)
+    assert first == propose(source, parents, [], 40, np.random.default_rng(0), kinds)
+    second = propose(source, parents, first, 40, np.random.default_rng(0), kinds)
+    assert len({*first, *second} - {*parents}) == 80
     assert {each.kind for each in first + second} == kinds - {"text", "effects", "rare"}
     assert all(
         each.fits(source.schema) and each.kinds <= kinds and parse(str(each)) == each for each in first
