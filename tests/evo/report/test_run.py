@@ -246,7 +246,9 @@ def test_200_columns_100_classes_and_2000_generations_stay_small(tmp_path):
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(rng.normal(size=(300, 200))).add_prefix("column ")
     frame["kind"] = [f"class {row % 100}" for row in range(300)]
-    quick_run(tmp_path, {"target": "kind"}, frame=frame, search={"method": "none"})
+    quick_run(
+        tmp_path, {"target": "kind"}, frame=frame, search={"method": "none"}, model={"direction": "forward"}
+    )
     with (tmp_path / "history.csv").open("a") as history, (tmp_path / "traits.jsonl").open("a") as traits:
         for generation in range(2, 2001):
             history.write(f"{generation},{1 / generation},{rng.random()},{rng.random()},{generation},0,0\n")
