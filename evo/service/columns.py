@@ -136,7 +136,7 @@ def _fitted(section: Document, names: Sequence[str], absent: list[str]) -> Docum
 
 def _inapplicable(schema: Schema | None, classes: Sequence[str]) -> set[str]:
     keys = set() if len(classes) == 2 else {"model.threshold", "model.positive"}
-    keys |= set() if classes else {"model.class_weight"}
+    keys |= {"model.target_transform"} if classes else {"model.class_weight"}
     return keys | (set() if schema and schema.targets else {"model.metric"})
 
 

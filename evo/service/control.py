@@ -85,7 +85,7 @@ def _check_ours(folder: ServedFolder) -> None:
 
 
 def _check_extension(folder: ServedFolder, record: RunRecord, generations: int) -> None:
-    config = admit(record.config, folder.own / TABLES) if record.config else None
+    config = admit(record.submitted, folder.own / TABLES) if record.submitted else None
     if record.kind == "sweep":
         raise UserError("Only a run can be extended, not a sweep.")
     if isinstance(progress := folder.progress(), RunStatus) and generations < progress.generation:

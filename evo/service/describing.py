@@ -131,4 +131,6 @@ def _actions(
 def _can_go_on(folder: ServedFolder, progress: RunStatus | SweepStatus | None) -> bool:
     if not isinstance(progress, RunStatus) or progress.stopped_by in ("exhausted", "patience"):
         return False
+    if folder.result and "refit" in folder.result.details:
+        return False
     return progress.generations != 1 or folder.stored_config["search"].get("method") != "none"

@@ -54,6 +54,11 @@ class RunRecord(Record):
     steps: int = 0  # generations or cells that were done when that job was submitted
     crashes: int = 0  # of jobs in a row that did no step
 
+    @property
+    def submitted(self) -> Document | None:
+        """The config, marked with the format of its day, so that it means what it did then."""
+        return self.config and {"format": self.format, **self.config}
+
 
 class ServedFolder:
     """A run, a sweep, or a cell of the `sweep` that is given. At a `glance`, a result is taken on trust."""

@@ -28,7 +28,7 @@ def details(folder: ServedFolder) -> Details:
         return Details()
     result, manifest, facts = folder.result, stored.manifest(), dict[str, Any]()
     if result and MODEL in run.files:
-        facts |= _of_model(result, run.family) | {"uses": using.uses_of(folder)}
+        facts |= _of_model(result, run.family) | using.offers_of(folder)
     with suppress(UserError):  # its family is not registered here
         config = stored.config()
         rules = {f"search.{key}": value for key, value in config.search.model_dump(mode="json").items()}
@@ -119,7 +119,8 @@ def cells(folder: ServedFolder) -> list[Cell]:
     family, measure = describe(folder).family, sweep.config().compared
 
     def score(name: str) -> Score | None:
-        return (result := folder.cell(name).result) and scores.run_score(family, result, measure)
+        result = folder.cell(name).result
+        return None if result is None else scores.run_score(family, result, measure)
 
     return [
         Cell(

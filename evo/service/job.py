@@ -11,10 +11,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from evo.config.settings import ExecutionSettings, RunConfig, amended
-from evo.running.changes import steered
 from evo.running.folder import RunFolder
 from evo.running.observer import Observer
-from evo.running.start import resume_run, start_run
+from evo.running.resuming import go_on
+from evo.running.start import Launch, start_run
 from evo.service.admission import admit
 from evo.service.folders import LOG, TABLES, RunRecord, ServedFolder
 from evo.service.supervisor import FINAL_ERROR
@@ -30,20 +30,22 @@ logger = logging.getLogger("evo")
 
 
 def drive(folder: ServedFolder, record: RunRecord) -> None:
-    config = admit(record.config, folder.own / TABLES) if record.config else None
+    config = admit(record.submitted, folder.own / TABLES) if record.submitted else None
     if record.kind == "sweep":
         sweep = config if isinstance(config, SweepConfig) else SweepFolder(folder.store).config()
         _drive_sweep(sweep.model_copy(update={"execution": _on_ray(sweep.execution)}), folder)
         return
-    run_folder, has_begun = RunFolder(folder.store), folder.has_begun()
+    stored = RunFolder(folder.store)
     # Once there is a stored config it holds, since a later evo may have other defaults.
-    run = config if isinstance(config, RunConfig) and not has_begun else run_folder.config()
-    execution, progress = _on_ray((config or run).execution), Observer()
-    if has_begun and record.generations not in (None, run.search.generations):
-        run = steered(run_folder, progress, generations=record.generations)
-    search = {"generations": record.generations or run.search.generations}
-    run = amended(run, search=search, execution=execution.model_dump())
-    result = (resume_run if has_begun else start_run)(run, run_folder, progress)
+    run = config if isinstance(config, RunConfig) and not folder.has_begun() else stored.config()
+    execution = _on_ray((config or run).execution).model_dump(include={"backend", "workers", "address"})
+    search = (
+        {} if record.generations in (None, run.search.generations) else {"generations": record.generations}
+    )
+    if folder.has_begun():
+        result = go_on(stored, search, execution, Observer(), Launch())
+    else:
+        result = start_run(amended(run, search=search, execution=execution), stored, Observer())
     logger.info("Best of %s: fitness %.4g.", counted(result.evaluations, "trial"), result.best.fitness)
 
 

@@ -34,14 +34,20 @@ def submission_like(
     uploads.take_back(tables)
     if record.kind == "run":
         document = (
-            upgrade_config(document) if record.config else _without_defaults(RunFolder(folder.store).config())
+            upgrade_config(record.submitted)
+            if record.submitted
+            else _without_defaults(RunFolder(folder.store).config())
         )
         if record.generations:
             document = merged(document, {"search": {"generations": record.generations}})
         document = document | {"data": _with_upload(document["data"], tables)}
     else:
         datasets = {name: _with_upload(data, tables) for name, data in document["datasets"].items()}
-        document = document | {"datasets": datasets}
+        base = upgrade_config({"format": record.format, **(document.get("base") or {})})
+        document = document | {
+            "datasets": datasets,
+            "base": {key: base[key] for key in base.keys() - {"format"}},
+        }
     config = {key: value for key, value in document.items() if key not in ("format", "execution")}
     return Submission(name=record.name[:200], config=config, filenames=record.filenames)
 

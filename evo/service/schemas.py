@@ -157,6 +157,7 @@ class Details(Record):
     model_generation: int | None = Field(None, description="The generation that `model.npz` is from.")
     model_choice: str | None = Field(None, description="After an extension, why that model is in use.")
     uses: list[Use] = Field([], description="The routes that work with its model.")
+    onnx_refusal: str | None = Field(None, description="Why a table's model does not export.")
     measures: list[Measure] = Field(default_factory=list)
     decision: dict[str, JsonValue] = Field({}, description="With two classes: the threshold and its effect.")
     held_rows: int = Field(0, description="How many encoded training rows its model holds.")

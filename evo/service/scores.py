@@ -74,16 +74,16 @@ def sweep_score(folder: ServedFolder, family: str) -> Score | None:
     if (measure := wanted if wanted in names else next(iter(names), None)) is None:
         return None
     index = [key for key in KEYS if key != "method"]
+    if "split" in table and table.groupby(index)["split"].nunique().max() > 1:
+        return None  # the methods were tested on different rows
     means = table.pivot_table(measure, index, "method", sort=False).dropna().mean().dropna()
     if means.empty or (is_more := is_maximised(family, measure)) is None:
         return None
-    method = means.idxmax() if is_more else means.idxmin()
+    method = str(means.idxmax() if is_more else means.idxmin())
     own = table[table["method"] == method]
     harder = {kind: own[name].mean() for kind in HOLDOUTS if (name := f"{kind}.{measure}") in own}
     holdouts = [Holdout(kind=kind, test={measure: mean}) for kind, mean in finite(harder).items()]
-    return Score(
-        measure=measure, value=means[method], is_maximised=is_more, holdouts=holdouts, method=str(method)
-    )
+    return Score(measure=measure, value=means[method], is_maximised=is_more, holdouts=holdouts, method=method)
 
 
 def test_rows(folder: ServedFolder, manifest: Manifest) -> str | None:

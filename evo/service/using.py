@@ -49,14 +49,15 @@ def _loaded(path: Path, changed_at: int) -> tuple[str, Model]:
     return model_from_bytes(path.read_bytes(), MODEL, REMAKE)
 
 
-def uses_of(folder: ServedFolder) -> list[Use]:
-    """The routes that can work with a run's model."""
+def offers_of(folder: ServedFolder) -> dict[str, Any]:
+    """Of a run's details, the routes that can work with its model."""
     from evo.export import why_not
 
     try:
         family, model = _stored(folder)
     except UserError:  # it is damaged, or its family is not registered here
-        return []
+        return {}
+    refusal = why_not(model)
     schema = getattr(model, "schema", None)
     predicts = schema is None or bool(schema.targets)
     abilities = model.abilities() if isinstance(model, TableModel) else []
@@ -69,9 +70,10 @@ def uses_of(folder: ServedFolder) -> list[Use]:
         "features": hasattr(model, "transform"),
         "masks": model.writes_files,
         "drift": "drift" in abilities,
-        "onnx": why_not(model) is None,
+        "onnx": refusal is None,
     }
-    return [use for use, is_possible in can.items() if is_possible]
+    uses = [use for use, is_possible in can.items() if is_possible]
+    return {"uses": uses, "onnx_refusal": refusal if isinstance(model, TableModel) and predicts else None}
 
 
 def method(model: Model, name: str) -> Any:

@@ -29,7 +29,6 @@ export async function update(signal) {
   const settings = [...new Set(details.flatMap((each) => Object.keys(each.settings)))]
     .filter((key) => key !== "data.source")
     .map((key) => line(key, (_, each) => JSON.stringify(each.settings[key] ?? undefined) ?? "–"));
-  byId("sides").style.setProperty("--runs", runs.length);
   fillTable(byId("sides"), line("", (run) => make("a", { href: linkTo("run", run.id) }, `${runs.indexOf(run) + 1}. ${run.name}`)), [
     line("state", (run) => badge(run.state)),
     line("table", (run) => run.table),

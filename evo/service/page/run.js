@@ -59,7 +59,7 @@ function showFigures(details) {
   const { progress, score, state } = run;
   const [done, total] = progress?.kind === "sweep" ? [progress.finished, progress.cells] : [progress?.generation, progress?.generations];
   Object.assign(byId("bar"), { max: total || 1, value: done ?? 0, hidden: state === "finished" || !total });
-  const figures = [progress ? [progress.kind === "sweep" ? "cells finished" : "generation", done, total && `of ${total}`] : ["progress", "not begun"]];
+  const figures = [progress ? [progress.kind === "sweep" ? "cells finished" : "generation", total ? `${done} of ${total}` : done] : ["progress", "not begun"]];
   if (progress?.kind === "sweep") figures.push(["failed cells", Object.keys(progress.failed).length]);
   if (progress?.kind === "run") figures.push(["trials", progress.evaluations], ["best fitness", progress.best_fitness]);
   if (score) {
@@ -82,10 +82,11 @@ function showFigures(details) {
   ].filter(Boolean).join(" "));
 }
 
-function showDetails({ measures, uses, model_generation, members, features, columns, notes, settings }) {
+function showDetails({ measures, uses, model_generation, onnx_refusal, members, features, columns, notes, settings }) {
   fillMeasures("measures", measures, run.score?.holdouts);
   using.showModel(uses, model_generation ?? null);
-  fillTable(byId("members"), ["Weight", "Learner", "Member of the ensemble"], members.map(({ weight, learner, words }) => [`${short(100 * weight, 3)}%`, learner, words]));
+  tell("no-onnx", onnx_refusal && inPageWords(onnx_refusal));
+  fillTable(byId("members"), ["Weight", "Member of the ensemble"], members.map(({ weight, words }) => [`${short(100 * weight, 3)}%`, words]));
   fillTable(byId("constructed"), ["Gain", "Constructed column"], features.map(({ formula, gain }) => [short(gain, 3), formula]));
   byId("makeup").hidden = !members.length && !features.length;
   listNotes("run-notes", notes);

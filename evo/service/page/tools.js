@@ -72,6 +72,7 @@ export function fillTable(table, header, rows, order = null) {
     return element;
   };
   const lines = rows.map((row) => make("tr", {}, ...row.map(cell)));
+  table.style.setProperty("--sides", header.length - 1);
   patch(table, [make("thead", {}, make("tr", {}, ...header.map(heading))), make("tbody", {}, ...lines)]);
   if (table.parentElement) table.parentElement.hidden = !rows.length;
   return table;

@@ -142,5 +142,7 @@ def notes_header(notes: list[str]) -> dict[str, str]:
 
 def _as_records(frame: pd.DataFrame) -> bytes:
     names = unique_names(frame.columns)[0]
-    records = [dict(zip(names, row, strict=True)) for row in frame.to_numpy(object, na_value=None).tolist()]
+    cells = frame.to_numpy(object, copy=True)
+    cells[pd.isna(cells)] = None
+    records = [dict(zip(names, row, strict=True)) for row in cells.tolist()]
     return to_json(records, inf_nan_mode="null", fallback=str)

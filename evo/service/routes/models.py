@@ -20,7 +20,7 @@ from evo.service.routes.given import TAKES_ROWS, CsvResponse, Given, RunModel, n
 from evo.service.schemas import Drift, Evaluation, Heading, OnnxInput, Reasons
 from evo.service.tables import sheets_of, table_work
 from evo.service.using import method
-from evo_core.errors import DataWarning
+from evo_core.errors import DataWarning, UserError
 from evo_core.tabular.model import TableModel
 
 router = APIRouter()
@@ -131,8 +131,10 @@ def export_onnx(folder: Folder, model: RunModel) -> Response:
 @router.get("/runs/{run_id}/onnx-inputs")
 def list_onnx_inputs(model: RunModel) -> list[OnnxInput]:
     """The inputs of the ONNX file, each with its unit."""
-    from evo.export import inputs
+    from evo.export import inputs, why_not
 
+    if (refusal := why_not(model)) or not isinstance(model, TableModel):
+        raise UserError(refusal)
     return [OnnxInput.model_validate(each, from_attributes=True) for each in inputs(model)]
 
 

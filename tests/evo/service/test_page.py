@@ -414,7 +414,8 @@ def rivals(trained, service):
         edit_result(shutil.copytree(trained, service.runs / name), change)
 
     holdout = {"kind": "entities", "column": "ward", "rows": 30, "test": {"auc": 0.4321}, "baseline": {}}
-    copy("better", 0.9876, holdouts=[holdout], features=[{"formula": "größe / weight", "gain": 0.02}])
+    later = holdout | {"kind": "later", "column": "date_of_admission"}
+    copy("better", 0.9876, holdouts=[holdout, later], features=[{"formula": "größe / weight", "gain": 0.02}])
     copy("worse", 0.1234, decision={"positive": "nein", "found": 1, "missed": 1, "false_alarms": 0})
 
 
@@ -423,7 +424,9 @@ def test_the_list_marks_the_best_and_compares_only_what_is_seen(page, service, r
     press(page, "Score")
     expect(page.locator("#list a")).to_have_text(["better", "clinic", "worse", "plain"])
     best = page.locator("#list tr", has=page.locator(".best"))
-    expect(best).to_contain_text(re.compile("better.*AUC 0.9876.*new values of ward: 0.4321higher is better"))
+    expect(best).to_contain_text(
+        re.compile("better.*AUC 0.9876.*new values of ward: 0.4321.*higher is better")
+    )
     for name in ("plain", "better", "worse"):
         page.get_by_label(f"Compare {name}").check()
     page.get_by_label("Filter").fill("clinic.csv")

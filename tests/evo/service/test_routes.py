@@ -125,6 +125,17 @@ def test_a_record_of_format_1_is_read(api, runs):
     assert api.post("/api/runs/old/resume", json={"generations": 9}).json()["state"] == "waiting"
 
 
+def test_a_config_that_0_2_took_still_resumes_and_starts_again(api, runs):
+    run_id = api.post("/api/runs", json={"config": tiny()}).json()["id"]
+    ticket = json.loads((path := runs / run_id / ".service/ticket.json").read_text())
+    config = tiny(search={"method": "guided", "elites": 1})  # it ignored `elites`, which is refused now
+    assert api.post("/api/runs", json={"config": config}).status_code == 422
+    path.write_text(json.dumps(ticket | {"format": 2, "state": "stopped", "config": config}))
+    again = api.post(f"/api/runs/{run_id}/submission").json()
+    assert api.post("/api/runs", json=again).status_code == 201
+    assert api.post(f"/api/runs/{run_id}/resume", json={"generations": 3}).json()["state"] == "waiting"
+
+
 def test_a_long_log_is_cut_to_its_end(api, finished, monkeypatch):
     monkeypatch.setattr(folders, "LOG_TAIL", 12)
     (finished / ".service").mkdir()
