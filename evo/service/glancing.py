@@ -17,13 +17,15 @@ from evo.sweep.folder import RESULTS, SweepFolder
 from evo.sweep.status import SweepStatus
 
 FAULTS = ("worker_lost", "worker_hung", "item_failed")
-_OUTLINE = re.compile(rb"^(?:\w+|  (?:source|method|generations)):.*\n(?:(?:   .*)?\n)*", re.MULTILINE)
+_SECTION = re.compile(rb"^(?:family|data|search):.*\n(?:(?: .*)?\n)*", re.MULTILINE)
+_ENTRY = re.compile(rb"^(?:\w+|  (?:source|method|generations)):.*\n(?:(?:   .*)?\n)*", re.MULTILINE)
 
 
 def outline(config: bytes) -> Document:
     """The few settings of a stored config that the list needs. Parsing all would take most of its time."""
     try:
-        found = yaml.load(b"".join(_OUTLINE.findall(config)), yaml.CSafeLoader)
+        entries = _ENTRY.findall(b"".join(_SECTION.findall(config)))
+        found = yaml.load(b"".join(entries), yaml.CSafeLoader)
     except yaml.YAMLError:  # somebody has laid it out anew
         found = parse_document(config, CONFIG)
     return merged({"family": "causal", "data": {}, "search": {}}, found or {})

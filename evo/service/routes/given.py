@@ -9,12 +9,13 @@ from typing import Annotated, Any, TypeVar
 
 import pandas as pd
 from fastapi import Depends, Query, Request
+from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import Response
 from pydantic_core import to_json
 
 from evo.service import using
 from evo.service.folders import ServedFolder
-from evo.service.routes.common import AllUploads, Filename, Folder, receiving, saved_as
+from evo.service.routes.common import AllFolders, AllUploads, Filename, Folder, receiving, saved_as
 from evo.service.tables import table_work
 from evo_core.data.output import SEPARATOR, to_csv
 from evo_core.errors import UserError, listed
@@ -116,12 +117,18 @@ class Sent:
 
 async def _sent(
     request: Request,
-    folder: Folder,
-    model: RunModel,
+    run_id: str,
+    folders: AllFolders,
     options: Annotated[ReadOptions, Depends(_read_options)],
     uploads: AllUploads,
     filename: Filename = "table.csv",
 ) -> AsyncIterator[Sent]:
+    def open_run() -> tuple[ServedFolder, Model]:
+        return (folder := folders.find(run_id)), using.model_of(folder)
+
+    folder, model = await run_in_threadpool(
+        open_run
+    )  # as two dependencies, they would each wait for a thread
     is_json = request.headers.get("content-type", "").lower().startswith("application/json")
     if is_json and "filename" not in request.query_params:
         yield Sent(folder, model, await request.body(), filename, options)
