@@ -31,6 +31,7 @@ from evo.service.uploads import Uploads
 from evo.storage.store import StorageError
 from evo.sweep.methods import ready_methods
 from evo_core.errors import UserError, quoted
+from evo_core.features.formulas import KINDS, NOT_EXPORTED
 from evo_core.io.settings import Kind
 from evo_core.io.sources import BUNDLED
 
@@ -81,6 +82,7 @@ def page() -> Response:
         types="".join(
             f'<option value="{kind}">{TYPE_NAMES.get(kind, kind)}</option>' for kind in get_args(Kind)
         ),
+        exported="; ".join(kind for kind in KINDS if kind not in NOT_EXPORTED),
         methods=" ".join(ready_methods()),
         megabytes=limits.UPLOAD_BYTES // limits.MB,
         images=f"{limits.IMAGES:,}",

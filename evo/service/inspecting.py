@@ -51,12 +51,10 @@ def _of_model(result: RunResult, family: str) -> dict[str, Any]:
     if family not in BUILT_IN:  # its details may hold anything under any name
         return facts
     found = json.loads(json.dumps(result.details), parse_constant=lambda _: None)
-    # A model of 0.2 describes a member by its architecture.
     members = [
         Member(
             weight=each["weight"],
-            learner=each.get("learner", ""),
-            words=each.get("words") or each.get("architecture", ""),
+            architecture=each["architecture"],
         )
         for each in found.get("ensemble") or []
     ]

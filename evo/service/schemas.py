@@ -148,8 +148,7 @@ class Measure(Record):
 
 class Member(Record):
     weight: float
-    learner: str
-    words: str
+    architecture: str
 
 
 class Details(Record):

@@ -86,7 +86,7 @@ function showDetails({ measures, uses, model_generation, onnx_refusal, members, 
   fillMeasures("measures", measures, run.score?.holdouts);
   using.showModel(uses, model_generation ?? null);
   tell("no-onnx", onnx_refusal && inPageWords(onnx_refusal));
-  fillTable(byId("members"), ["Weight", "Member of the ensemble"], members.map(({ weight, words }) => [`${short(100 * weight, 3)}%`, words]));
+  fillTable(byId("members"), ["Weight", "Member of the ensemble"], members.map(({ weight, architecture }) => [`${short(100 * weight, 3)}%`, architecture]));
   fillTable(byId("constructed"), ["Gain", "Constructed column"], features.map(({ formula, gain }) => [short(gain, 3), formula]));
   byId("makeup").hidden = !members.length && !features.length;
   listNotes("run-notes", notes);

@@ -67,12 +67,12 @@ function showAsRead(draft, control) {
   }
 }
 
-/** An earlier run's settings that have no control. */
+/** An earlier run's settings that no control can show. */
 function showCarried(draft, preview, onChange) {
-  const known = new Set(controls.map((control) => control.dataset.key));
+  const isShown = (key) => controls.some((control) => control.dataset.key === key && control.selectedIndex !== -1);
   const carried = Object.entries({ split: preview.split, ...shownOnly(draft, preview) }).flatMap(([section, values]) =>
     Object.entries(values)
-      .filter(([name, value]) => value != null && (!known.has(`${section}.${name}`) || value.constructor === Object))
+      .filter(([name, value]) => value != null && !isShown(`${section}.${name}`))
       .map(([name, value]) => [section, name, value]));
   byId("carried").hidden = !carried.length;
   byId("carried").firstElementChild.textContent = `Kept from the earlier run: ${carried.map(([section, name, value]) => `${section}.${name} = ${JSON.stringify(value)}`).join(", ")}.`;

@@ -30,7 +30,7 @@ export function inPageWords(message) {
       const control = controlOf(key);
       if (!control) isOfUse &&= FILE.test(key);
       if (!control) return whole;
-      const choice = [...(control.options ?? [])].find((option) => option.value === value)?.text ?? value;
+      const choice = [...(control.options ?? [])].find((option) => option.value === value?.replace(/^\[|\]$/g, "").replaceAll(", ", "; "))?.text ?? value;
       return `${set}“${control.name}”${value ? ` ${set ? "" : "set "}to “${choice}”` : ""}`;
     });
     return isOfUse || !at ? worded : "";

@@ -493,3 +493,24 @@ def test_text_and_ids_are_listed_as_such_and_can_be_overruled(page, service, tmp
         expect(column(page, name).locator("td").nth(4)).to_have_text(re.compile(shown))
     press(page, "Start")
     assert service.submitted(page)["data"]["types"] == {"patient": "text", "remark": "categorical"}
+
+
+def test_a_model_that_does_not_export_names_a_control_that_helps(page, service, tmp_path):
+    words = np.random.default_rng(0).choice(["tired", "well", "pale", "calm", "weak", "slow"], (200, 6))
+    rows = pd.DataFrame({"remark": [" ".join(each) for each in words]})
+    rows["ill"] = rows["remark"].str.contains("pale")
+    upload(page, tmp_path / "remarks.csv", rows.to_csv(index=False), "ill")
+    page.get_by_label("Effort").fill("0.01")
+    press(page, "Start")
+    service.drive(service.folder(page))
+    expect(page.locator("#no-onnx")).to_contain_text("“Constructed columns” set to “only those that export”")
+    expect(page.locator("#constructed")).to_contain_text("remark")
+    give(page, tmp_path / "new.csv", pd.DataFrame({"remark": ["calm but pale"]}))
+    press(page, "Explain")
+    expect(page.locator(".reason small")).to_contain_text("“pale” +")
+
+    page.get_by_role("link", name="Start again with changes").click()
+    page.get_by_label("Constructed columns").select_option(label="only those that export")
+    page.get_by_label("Name", exact=True).fill("plain")
+    page.reload()
+    expect(page.get_by_label("Constructed columns")).not_to_have_value("")
