@@ -5,12 +5,11 @@
 One genome is cross-validated with a part and without it, on the work that effort 1 gives a trial.
 """
 
-from dataclasses import replace
+import json
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from scipy.stats import gmean
 
@@ -19,11 +18,9 @@ from benchmarks.common import in_processes, parser, publish
 from evo import RunConfig
 from evo.running.start import prepare
 from evo.sweep.summary import Section
-from evo_core.families.causal.deep.cost import Costs
-from evo_core.families.causal.deep.dataset import DeepDataset
-from evo_core.families.causal.deep.ensemble import DeepValidation
-from evo_core.families.causal.deep.family import DeepFamily
-from evo_core.families.causal.deep.space import NETWORK, STEPS, DeepSpace
+from evo_core.families.tabular.family import TabularFamily
+from evo_core.learners.network.learner import USUAL
+from evo_core.learners.trees.learner import USUAL as USUAL_TREES
 
 TABLES = (*SIX, "hotel_rates", "power_plant")
 PLAIN = {"embedding": "none"}
@@ -37,53 +34,42 @@ PARTS: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
     "periodic embeddings": ({"embedding": "periodic", "resolution": 6}, PLAIN),
     "learned input scales": ({}, {"input_scales": False}),
     "SOAP for Adam": ({}, {"optimiser": "adam", "learning_rate": 0.01}),
-    "a neighbour head": ({"neighbours": True}, {}),
-    "step units for the network": ({"kind": "steps"}, {}),
-    "the target's logarithm": ({"transform": "log"}, {}),
-    "parts of dates": ({}, {"hide": "dates"}),
-    "categories past the 32 commonest": ({}, {"hide": "categories"}),
+    "a neighbour head of prototypes": ({"neighbours": True}, {}),
+    "a neighbour head of rows": ({"neighbours": "rows"}, {}),
+    "boosted trees for the network": ({"learner": "trees"}, {}),
+    "a first third, continued": ({"shares": [1 / 3, 1]}, {}),
 }
 
 
-def hidden(dataset: DeepDataset, what: str | None) -> DeepDataset | None:
-    """The dataset without its dates' parts or its rare categories; None if it has none."""
-    extras, count = dataset.extras.copy(), len(dataset.features.categories)
-    if what == "dates":
-        extras[:, count:] = 0
-    for cells in extras.T[: count * (what == "categories")]:
-        cells[~np.isin(cells, pd.Series(cells).value_counts().index[:32])] = np.nan
-    return None if what and np.array_equal(extras, dataset.extras, True) else replace(dataset, extras=extras)
-
-
-def measure(job: tuple[Path, str]) -> dict[str, float]:
-    split = load(*job)
+def measure(job: tuple[Path, str, list[str]]) -> dict[str, float]:
+    split = load(*job[:2])
     data = {"target": "target", "task": "classification" if split.classes else "regression"}
-    config = RunConfig(data=data, split={"test": 0})
-    whole = DeepFamily().dataset(prepare(config, split.x.assign(target=split.y)).search)
 
     @cache
-    def fitness(part: str | None, side: int) -> float:
-        wishes = {"neighbours": False, **(PARTS[part][side] if part else {})}
-        dataset, transform = hidden(whole, wishes.get("hide")), wishes.get("transform", "none")
-        if dataset is None or transform not in whole.settings.target_transform:
-            return np.nan
-        costs, kind = Costs(dataset), wishes.get("kind", "deep")
-        genome = DeepSpace(costs).start(kind, (STEPS if kind == "steps" else NETWORK) | wishes, transform)
-        folds = DeepValidation(costs)
-        found = [folds.validate(genome, 1.0, at) for at in range(len(folds.parts(genome, 1.0)))]
-        return folds.combine(genome, 1.0, found)[0]
+    def fitness(changes: str) -> float:
+        wishes = {"neighbours": False, **json.loads(changes)}
+        config = RunConfig(data=data, split={"test": 0}, model={"neighbours": wishes["neighbours"]})
+        pipeline = TabularFamily().cross_validation(prepare(config, split.x.assign(target=split.y)).search)
+        learner, shares = wishes.pop("learner", "deep"), wishes.pop("shares", [1])
+        deep = pipeline.plan.learners["deep"].wishes(
+            USUAL | wishes | {"neighbours": bool(wishes["neighbours"])}
+        )
+        genome = pipeline.space.start(learner, deep if learner == "deep" else USUAL_TREES)
+        found = [pipeline.validate(genome, at, shares, None) for at in range(len(pipeline.parts(genome, 1)))]
+        return pipeline.combine(genome, 1, found)[0]
 
-    def loss(part: str, side: int) -> float:
-        return fitness(part, side) if PARTS[part][side] else fitness(None, 0)
-
-    return {part: loss(part, 0) / loss(part, 1) for part in PARTS}
+    return {
+        part: fitness(json.dumps(PARTS[part][0])) / fitness(json.dumps(PARTS[part][1])) for part in job[2]
+    }
 
 
 def main() -> None:
     options = parser(__doc__, "holds the tables, or folders of them")
     options.add_argument("--processes", type=int, default=2)
+    options.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS), metavar="PART")
     given = options.parse_args()
-    ratios = pd.DataFrame(in_processes(measure, [(given.data, t) for t in TABLES], given.processes), TABLES)
+    jobs = [(given.data, table, given.only) for table in TABLES]
+    ratios = pd.DataFrame(in_processes(measure, jobs, given.processes), TABLES)
     rows = []
     for part, column in ratios.items():
         own = column.dropna()
