@@ -51,10 +51,9 @@ def measure(job: tuple[Path, str, list[str]]) -> dict[str, float]:
         config = RunConfig(data=data, split={"test": 0}, model={"neighbours": wishes["neighbours"]})
         pipeline = TabularFamily().cross_validation(prepare(config, split.x.assign(target=split.y)).search)
         learner, shares = wishes.pop("learner", "deep"), wishes.pop("shares", [1])
-        deep = pipeline.plan.learners["deep"].wishes(
-            USUAL | wishes | {"neighbours": bool(wishes["neighbours"])}
-        )
-        genome = pipeline.space.start(learner, deep if learner == "deep" else USUAL_TREES)
+        deep = USUAL | wishes | {"neighbours": bool(wishes["neighbours"])}
+        start = pipeline.plan.learners["deep"].wishes(deep) if learner == "deep" else USUAL_TREES
+        genome = pipeline.space.start(learner, start)
         found = [pipeline.validate(genome, at, shares, None) for at in range(len(pipeline.parts(genome, 1)))]
         return pipeline.combine(genome, 1, found)[0]
 
