@@ -174,6 +174,7 @@ class Learner(ABC, Generic[Genes]):
     genes: ClassVar[type[BaseModel]]  # its fields' types and bounds are what the search decides
     settings_type: ClassVar[type[Record]] = Record  # the keys of the section `model` that it reads
     resumes: ClassVar[bool] = False  # whether `fit` goes on from `course.start`
+    is_random: ClassVar[bool] = True  # whether another seed gives another model, so that averaging pays
     stops_early: ClassVar[bool] = False  # whether a shorter training is the beginning of a longer one
     has_roles: ClassVar[bool] = False  # whether targets can be inputs, and features outputs
     imputes: ClassVar[bool] = False  # whether it learns a table without a target, and scores all its units

@@ -44,7 +44,7 @@ class LinearModel(Predictor):
 
 
 class LinearLearner(Learner[Linear]):
-    genes, resumes, constant = Linear, True, Linear(penalty=1e12)
+    genes, resumes, is_random, constant = Linear, True, False, Linear(penalty=1e12)
 
     def ranges(self) -> Mapping[str, Any]:
         return {"penalty": Ladder(0.125, 1024)}

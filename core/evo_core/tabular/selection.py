@@ -47,7 +47,8 @@ def choose(
             break
     kept, spent = [0, *(np.flatnonzero(weights[1:]) + 1).tolist()], prices[weights > 0].sum(axis=0)
     most_seeds = 1 if plan.sample else MOST_SEEDS * max(1, plan.dataset.effort) ** 0.5
-    return Choice(kept, weights[kept], _seeds(weights[kept], of_seed[kept], spent, most_seeds))
+    is_random = [plan.learners[candidates[at][0].learner].is_random for at in kept]
+    return Choice(kept, weights[kept], _seeds(weights[kept] * is_random, of_seed[kept], spent, most_seeds))
 
 
 def extension(plan: Plan, members: Sequence[tuple[Architecture, Head]]) -> float:

@@ -25,7 +25,7 @@ class DeepGenes(Record):
     layers: Annotated[tuple[HiddenLayer, ...], Field(min_length=1, max_length=MOST_LAYERS)]
     embedding: NumberEmbedding
     resolution: int  # ramps or waves for each number
-    category_width: int  # of the learned embeddings
+    category_width: int  # of the learned embeddings; with 0, features of many categories are left out
     input_scales: bool  # a learned factor for each feature
     neighbours: bool  # a neighbour head may be tried
     optimiser: Literal["soap", "adam"]

@@ -56,6 +56,9 @@ CAUTIOUS = USUAL | {
     "epochs": 32,
 }
 WAVY = USUAL | {"embedding": "periodic", "resolution": 6, "layers": [96, 96], "epochs": 60}
+# For noisy targets, which a longer training would learn by heart. Constructed columns stand for the IDs.
+BRIEF = USUAL | {"category_width": 0, "neighbours": False, "epochs": 4}
+BRIEF_AND_PLAIN = BRIEF | {"embedding": "none"}
 SELF_TAUGHT = USUAL | {"cell_dropout": 0.3, "reconstruction": 1.0, "resolution": 6}
 
 
@@ -76,7 +79,9 @@ class NetworkLearner(Learner[DeepGenes]):
             "layers.*.skip": {False: 2, True: 1},
             "embedding": settings.embedding,
             "resolution": Ladder(3, 48, "whole"),
-            "category_width": Scale(2, 16, "doubling") if _listed(problem.layout.levels) else 2,
+            "category_width": Pick((8, 0, 2, 4, 16), (1, 3, 1, 1, 1))
+            if _listed(problem.layout.levels)
+            else 2,
             "input_scales": (True, False),
             "neighbours": {True: 2, False: 1} if has_heads else False,
             "optimiser": {"soap": 3, "adam": 1},
@@ -85,13 +90,12 @@ class NetworkLearner(Learner[DeepGenes]):
             "cell_dropout": Pick((0.0, 0.05, 0.15, 0.3), (4, 2, 1, 1)),
             "reconstruction": Pick((0.0, 0.3, 1.0)) if problem.has_unlabelled else 0.0,
             "batch_size": settings.batch_size or Scale(64, 512, "doubling"),
-            "epochs": Scale(*settings.epochs) if settings.epochs else Length(8, 1000),
+            "epochs": Scale(*settings.epochs) if settings.epochs else Length(2, 1000),
         }
 
     def starts(self) -> Sequence[Mapping[str, Any]]:
-        starts = (
-            [CAUTIOUS, PLAIN, USUAL] if self.problem.rows <= SMALL_TABLE else [USUAL, PLAIN, CAUTIOUS, WAVY]
-        )
+        is_small = self.problem.rows <= SMALL_TABLE
+        starts = [CAUTIOUS, PLAIN] if is_small else [USUAL, PLAIN, BRIEF, CAUTIOUS, WAVY, BRIEF_AND_PLAIN]
         if self.problem.has_unlabelled:
             starts.insert(1, SELF_TAUGHT)
         return [self.wishes(start) for start in starts]
@@ -182,7 +186,7 @@ def _fixed_seconds(genes: DeepGenes, shape: Shape) -> float:
 
 def _step_seconds(genes: DeepGenes, shape: Shape) -> float:
     """A fit to measured times."""
-    matrices, listed = _matrices(genes, shape), _listed(shape.levels)
+    matrices, listed = _matrices(genes, shape), _listed(shape.levels) * bool(genes.category_width)
     weights, units = sum(a * b for a, b in matrices), sum(b for _, b in matrices)
     smooth = sum(layer.width for layer in genes.layers if layer.activation != "relu")
     each_row = 0.09 * weights + 2.2 * units + 2.2 * smooth + 1.2 * matrices[0][0] + 40 * len(listed)

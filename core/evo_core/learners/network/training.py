@@ -9,7 +9,7 @@ from numpy.random import Generator
 
 from evo_core.batches import shuffled
 from evo_core.learners.interface import Course
-from evo_core.learners.network.embedding import Embedding
+from evo_core.learners.network.embedding import MOST_ONE_HOT, Embedding
 from evo_core.learners.network.genes import DeepGenes
 from evo_core.learners.network.predictor import DeepNetwork, Evidence
 from evo_core.learners.roles import INPUT
@@ -71,13 +71,14 @@ class BatchLoader:
         self.genes, self.data, self.rng, levels = genes, data, rng, data.layout.levels
         self.is_cause = np.resize([side == INPUT for side in data.sides], data.y.shape[1])
         is_forward = not self.is_cause.any()
+        inputs = data.inputs[(levels[data.inputs] <= MOST_ONE_HOT) | bool(genes.category_width)]
         rebuilt = data.inputs if genes.reconstruction and is_forward else data.inputs[:0]
         learns_more = is_forward and len(data.outputs) + len(rebuilt) and len(data.unlabelled)
         self.x = np.vstack([data.x, data.unlabelled]) if learns_more else data.x
         self.embedding = (
             start.embedding
             if start
-            else Embedding.learn(self.x, levels, data.inputs, genes.embedding, genes.resolution, rng)
+            else Embedding.learn(self.x, levels, inputs, genes.embedding, genes.resolution, rng)
         )
         self.explained = (
             start.evidence.explained

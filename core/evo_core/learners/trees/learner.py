@@ -68,7 +68,7 @@ class TreeLearner(Learner[TreeGenes]):
         }
 
     def starts(self) -> Sequence[Mapping[str, Any]]:
-        return [SYMMETRIC, USUAL, FINE] if self.problem.rows <= SMALL_TABLE else [USUAL, SYMMETRIC, FINE]
+        return [SYMMETRIC, USUAL] if self.problem.rows <= SMALL_TABLE else [USUAL, SYMMETRIC, FINE]
 
     def share(self) -> float:
         return 3
