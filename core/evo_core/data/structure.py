@@ -53,7 +53,8 @@ def _rank(table: Table, rows: Indices, index: int, column: Column) -> tuple[bool
     counts = np.bincount(pd.factorize(cells := table.values[rows, index])[0])
     # A few equal measurements, such as the plots of terraced houses, make no entity.
     repeated = LEAST_REPEATS if is_named or column.kind != "numeric" else 0.5
-    if not fewest <= len(counts) <= (1 - repeated) * len(rows) or counts.max() > 0.2 * len(rows):
+    largest = 0.2 if is_named or column.kind != "numeric" else 0.05  # and a quantity has its round values
+    if not fewest <= len(counts) <= (1 - repeated) * len(rows) or counts.max() > largest * len(rows):
         return None
     anyhow = _differences(table, rows, np.arange(len(rows) - 1))
     order = np.argsort(cells, kind="stable")  # a row is then followed by one with its own value or the next
