@@ -19,7 +19,7 @@ from evo_core.tabular.settings import PipelineSettings
 
 WIDE_EFFORT = 50  # from here on, the search is laid out for hundreds of workers
 REDUCTION = 3  # of the budget from rung to rung, and of the candidates
-INITIAL_GENOMES, CHEAP_SHARE = 11, 0.25  # of which this share costs next to nothing
+INITIAL_GENOMES, CHEAP_SHARE = 12, 0.3  # of which this share costs next to nothing
 FINAL_SHARE = 0.25  # of effort 1, for the final fit; less of a greater effort, since the model grows slowly
 VALIDATION_ROWS, MOST_VALIDATION_ROWS = 2400, 20_000  # wanted at effort 1; in a fold
 MOST_FILLED_ROWS = 600  # in a fold of a table without a target

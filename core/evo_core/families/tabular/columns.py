@@ -125,7 +125,6 @@ class ColumnSearch:
             )
             pool = yield from self._offer(pool, [str(f) for f in obvious], OBVIOUS_EVIDENCE)
         pool = yield from self._offer(pool, inherited, OBVIOUS_EVIDENCE)
-        before = pool.formulas
         patience = 1 + round(np.log2(max(self._effort, 1)))
         most = min(FIRST_ROUNDS, int(2 * FIRST_ROUNDS * self._effort))
         rounds = most if is_raised else most // 2 * (self._effort > 1)
@@ -133,21 +132,10 @@ class ColumnSearch:
             if pool.misses >= patience or len(pool.formulas) >= MOST_FORMULAS:
                 break
             pool = yield from self._breed(pool)
-        if pool.formulas != before:
-            pool = yield from self._joined(pool)
         self._tried = {
             formulas: self._tried[formulas] for formulas in self._tried if formulas == pool.formulas
         }
         return pool
-
-    def _joined(self, pool: Pool) -> Asking[Pool]:
-        """With one linear model of all the keys, those just kept included."""
-        formulas = [*map(parse, pool.formulas)]
-        if not any(formula.kind == "effects" for formula in formulas):
-            return pool
-        joint = str(candidates.joint(self._training.source, formulas, self._kinds))
-        others = [str(formula) for formula in formulas if formula.kind != "effects"]
-        return (yield from self._replace(pool, (*others, joint), 0))
 
     def _breed(self, pool: Pool) -> Asking[Pool]:
         rng, count = (
@@ -159,7 +147,7 @@ class ColumnSearch:
         bred = [*map(str, candidates.propose(self._training.source, parents, seen, count, rng, self._kinds))]
         batch: list[str] = []
         if bred and (tried := (yield from self._try([pool.formulas]))[0]) and tried.derivatives:
-            cost = 1e-7 * SHARD * tried.derivatives[0].size
+            cost = 4e-7 * SHARD * tried.derivatives[0].size
             shards = [Screen(bred[at : at + SHARD], tried.derivatives) for at in range(0, len(bred), SHARD)]
             gains = _pairs((yield Ask(shards, [cost] * len(shards))))
             best = [
@@ -178,11 +166,8 @@ class ColumnSearch:
         return grown.model_copy(update={"seen": remembered, "rounds": pool.rounds + 1, "misses": misses})
 
     def _offer(self, pool: Pool, formulas: Sequence[str], evidence: float) -> Asking[Pool]:
-        return self._replace(pool, tuple(dict.fromkeys([*pool.formulas, *formulas])), evidence)
-
-    def _replace(self, pool: Pool, grown: tuple[str, ...], evidence: float) -> Asking[Pool]:
-        """The pool with other formulas, if held-out rows gain by so many standard errors."""
-        if grown == pool.formulas:
+        """The pool with these formulas too, if held-out rows gain by so many standard errors."""
+        if (grown := tuple(dict.fromkeys([*pool.formulas, *formulas]))) == pool.formulas:
             return pool
         before, after = yield from self._try([pool.formulas, grown])
         if not (before and after) or len(gains := before.losses - after.losses) < 2:

@@ -34,6 +34,7 @@ USUAL = {
 }
 SYMMETRIC = USUAL | {"symmetric": True, "total_rate": 40, "cuts": 128, "input_share": 0.8}
 FINE = USUAL | {"depth": 8, "total_rate": 30, "cuts": 32, "input_share": 0.4, "penalty": 3.0}
+GENTLE = USUAL | {"trees": 256, "depth": 4, "total_rate": 8, "cuts": 32, "input_share": 0.35, "penalty": 30.0}
 
 
 class TreeGenes(Record):
@@ -68,7 +69,7 @@ class TreeLearner(Learner[TreeGenes]):
         }
 
     def starts(self) -> Sequence[Mapping[str, Any]]:
-        return [SYMMETRIC, USUAL] if self.problem.rows <= SMALL_TABLE else [USUAL, SYMMETRIC, FINE]
+        return [SYMMETRIC, USUAL] if self.problem.rows <= SMALL_TABLE else [USUAL, SYMMETRIC, GENTLE, FINE]
 
     def share(self) -> float:
         return 3
