@@ -48,6 +48,20 @@ class CausalNet(BaseEstimator):  # type: ignore[misc]
 
     A fitted estimator pickles as its versioned model file, so later versions of evo open it.
 
+    Args:
+        preset: The name of a preset of the family `causal`, such as "default" or "paper".
+        effort: Multiplies the work of the search; None is 1.
+        generations: The number of generations; None takes the preset's.
+        population: The genomes in a generation; None takes the preset's.
+        time_budget: Seconds, or a duration such as "10m".
+        settings: Any other setting of a run by its dotted key, as in `{"model.metric": "error"}`.
+            `set_params`, and so a grid search, takes each alone, as `settings__model__metric`.
+        backend: "local" trains in this process, and "ray" on actors. The model is the same.
+        workers: The number of Ray actors. More than one implies Ray.
+        address: A running Ray cluster to train on.
+        random_state: An integer is the run's seed.
+        verbose: Above 0, progress is printed to stderr. Otherwise it goes to the `evo` logger.
+
     Attributes:
         feature_importances_: Each column's share of the rise in held-out loss when it is shuffled.
         roles_: "input", "output" or "unused" for each column, in the best genome.
@@ -216,9 +230,11 @@ class CausalNet(BaseEstimator):  # type: ignore[misc]
         )
 
         self.model_ = Model(model, FAMILY)
-        self.roles_ = result.best.description["roles"]
+        self.roles_ = result.best.description.get("roles", {})
         self.history_ = pd.DataFrame([row.model_dump() for row in history])
-        front = [(found.size, found.fitness, found.description["roles"]) for found in result.pareto_front]
+        front = [
+            (found.size, found.fitness, found.description.get("roles", {})) for found in result.pareto_front
+        ]
         self.pareto_front_ = pd.DataFrame(front, columns=["columns", "fitness", "roles"])
         return self
 

@@ -11,6 +11,7 @@ from evo import CausalNetClassifier, CausalNetImputer, CausalNetRegressor, DataW
 from tests.core.problems import curves, patients
 
 QUICK = {
+    "preset": "shallow",
     "generations": 1,
     "population": 2,
     "random_state": 0,

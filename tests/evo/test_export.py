@@ -98,6 +98,10 @@ def check(model, rows):
     content = to_onnx(model)
     onnx.checker.check_model(content, full_check=True)
     runtime, wanted = session(content), model.predict(rows)
+    alone = pd.concat(
+        [model.predict([record]) for record in rows.head(8).to_dict("records")], ignore_index=True
+    )
+    pd.testing.assert_frame_equal(alone, wanted.head(8), rtol=1e-9)  # a single row takes short cuts
     for count in (len(rows), 1, 0):
         found, part = answers(runtime, rows.head(count)), wanted.head(count)
         if "values" in found:

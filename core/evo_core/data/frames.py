@@ -30,7 +30,8 @@ def prediction_frame(
         return pd.DataFrame(predicted.T, index, names.copy())
     frame = pd.DataFrame(dict(enumerate([labels.take(said), *predicted])), index, copy=False)
     frame.columns = names.copy()
-    frame.attrs |= {SPELLINGS: {names[0]: list(spellings)}} if spellings else {}
+    if spellings:
+        frame.attrs[SPELLINGS] = {names[0]: list(spellings)}
     return frame
 
 

@@ -1,6 +1,8 @@
 """From a row's cells to the hash of each of its keys, by arithmetic that ONNX can repeat exactly."""
 
+import math
 import zlib
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -19,7 +21,7 @@ Hashes = NDArray[np.int64]
 
 PRIME = 2**31 - 1  # two hashes multiply within 64 bits
 _MISSING, _LARGEST = -987_654_321.0, 2.0**62
-_SAMPLED_ROWS = 50_000
+_SAMPLED_ROWS, _FEW_ROWS = 50_000, 4
 
 
 class Coding(Record):
@@ -39,6 +41,17 @@ class Coding(Record):
         else:
             levels = self._levels(np.clip(cells, -_LARGEST * self.step, _LARGEST * self.step), _floor_divide)
         return np.where(np.isnan(cells), _MISSING, levels).astype(np.int64) % PRIME * self.multiplier % PRIME
+
+    def hash(self, cell: float) -> int:
+        """`hashes` of one cell, which Python works out ten times as fast."""
+        if math.isnan(cell):
+            level = _MISSING
+        elif self.how in ("category", "bins"):
+            level = max(cell, -1) if self.how == "category" else bisect_left(self.edges, cell)
+        else:
+            most = _LARGEST * self.step
+            level = self._levels(min(max(cell, -most), most), lambda a, b: float(math.floor(a / b)))
+        return int(level) % PRIME * self.multiplier % PRIME
 
     def onnx(self, cells: Tensor) -> Tensor:
         """(rows, 1) to (rows, 1)."""
@@ -125,7 +138,13 @@ class Hasher:
 
     def __call__(self, values: Floats, rows: Indices | slice = slice(None)) -> Hashes:
         """(rows, keys)"""
-        parts = np.array([coding.hashes(values[rows, coding.column]) for coding in self.codings], float)
+        if len(values) > _FEW_ROWS or not isinstance(rows, slice):
+            parts = np.array([coding.hashes(values[rows, coding.column]) for coding in self.codings], float)
+        else:
+            each = [
+                [coding.hash(row[coding.column]) for coding in self.codings] for row in values[rows].tolist()
+            ]
+            parts = np.array(each, float).reshape(-1, len(self.codings)).T
         return np.asarray((self._membership @ parts).astype(np.int64).T % PRIME)
 
     def onnx(self, values: Tensor) -> Tensor:

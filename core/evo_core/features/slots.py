@@ -108,7 +108,9 @@ class Slots:
         (known, own), numbered = self._own, hashes + (np.arange(len(self.starts)) << 31)
         places = known.searchsorted(numbered)
         slots, seen = own[places], np.zeros(hashes.shape, np.intp)
-        _, keys = others = np.nonzero(known[places] != numbered)
+        _, keys = others = (known[places] != numbered).nonzero()
+        if not len(keys):
+            return slots, seen
         cells = _cells(hashes[others], 4 * len(self.sketch))
         seen[others] = counts = (self.sketch[cells >> 2] >> 2 * (cells & 3) & 3).min(axis=0)
         shared = hashes[others] * _BUCKET_MULTIPLIER % PRIME % self.buckets[keys]

@@ -116,7 +116,7 @@ class Predictor(ABC):
         return pack(self)
 
     def stages(self, rows: FeatureRows, shares: Sequence[float]) -> Iterator[Floats]:
-        """Yield the scores that shorter trainings would give. Only a learner that `stops_early` needs this.
+        """Return in turn the scores of shorter trainings. Only a learner that `stops_early` needs this.
 
         Args:
             rows: The rows to predict.

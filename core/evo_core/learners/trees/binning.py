@@ -58,12 +58,13 @@ class Binning:
         """(rows, features) -> (inputs, rows)"""
         values = x.T[self.sources]
         if len(x) <= 8:
-            places = (self.edges[:, None] < values[:, :, None]).sum(axis=2)
+            places = (self.edges[:, None] < values[:, :, None]).sum(axis=2, dtype=np.int32)
         else:
             places = np.array(
                 [e[e < np.inf].searchsorted(row) for e, row in zip(self.edges, values, strict=True)]
             )
-        return np.take_along_axis(self.codes, np.where(np.isnan(values), -1, places), axis=1)
+        places[np.isnan(values)] = -1
+        return np.asarray(self.codes[np.arange(len(places))[:, None], places])
 
 
 def _edges(values: Floats) -> Floats:

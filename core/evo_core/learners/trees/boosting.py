@@ -16,8 +16,10 @@ from evo_core.types import Floats, Indices
 
 Codes = NDArray[np.uint8]
 CODES = 256
-BLOCK_ROWS = 4096
+BLOCK_ROWS, FEW_ROWS = 4096, 3
 LONGEST_STEP = 4.0  # of a class score, before the rate: a pure leaf's Newton step has no bound of its own
+# By code and threshold: a node's child lies one level's width on if it fails its test, and else two.
+_STRIDES = 1 + np.tri(CODES, k=-1, dtype=np.int16)
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,8 @@ class Trees:
 
     def outputs(self, codes: Codes) -> Floats:
         """(inputs, rows) -> (rows, outputs)"""
+        if codes.shape[1] <= FEW_ROWS:
+            return np.array([self._of_row(row) for row in codes.T]).reshape(-1, self.weights.shape[2])
         inputs, thresholds, which = self._distinct
         _, leaves, width = self.weights.shape
         total = np.zeros((codes.shape[1], width))
@@ -56,6 +60,16 @@ class Trees:
                 weights = self.weights[trees].reshape(-1, width)
                 total[block] += weights.take(places, axis=0, mode="clip").sum(axis=0, dtype=float)
         return total
+
+    def _of_row(self, codes: Codes) -> Floats:
+        """All trees descend together, in four operations a level."""
+        (trees, splits), tests = self.tests.shape, self.tests.ravel()
+        strides = _STRIDES.take(codes, axis=0).ravel()  # by test
+        nodes = np.arange(0, trees * splits, splits)
+        for level in range(self.depth):
+            nodes += strides.take(tests.take(nodes)) << level
+        leaves = nodes + np.arange(-splits, trees - splits)
+        return np.asarray(self.weights.reshape(-1, self.weights.shape[2]).take(leaves, axis=0).sum(0, float))
 
     def _leaves(self, passed: NDArray[np.unsignedinteger], which: Indices, rows: int) -> Codes:
         """Each tree's leaf for each row (trees, rows). Rows are bits here, so one operation tests 64."""

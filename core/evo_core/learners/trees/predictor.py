@@ -26,14 +26,17 @@ class BoostedTrees(Predictor):
     is_binary: bool  # then the one output is the log odds
 
     def scores(self, rows: FeatureRows) -> Floats:
-        return next(self.stages(rows, [1.0]))
+        return self._of_total(self.start + self.trees.outputs(self.binning.of(rows.x)))
 
     def stages(self, rows: FeatureRows, shares: Sequence[float]) -> Iterator[Floats]:
         codes, total, done = self.binning.of(rows.x), np.tile(self.start, (len(rows), 1)), 0
         for share in shares:
             if (end := max(1, round(share * len(self.trees.tests)))) > done:
                 total, done = total + self.trees.first(end, after=done).outputs(codes), end
-            yield np.hstack([0 * total, total]) if self.is_binary else total
+            yield self._of_total(total)
+
+    def _of_total(self, total: Floats) -> Floats:
+        return total * (0.0, 1.0) if self.is_binary else total
 
     def onnx(self, rows: TensorRows) -> Tensor:
         total = outputs_of(self.trees, codes_of(self.binning, rows.x)) + self.start
