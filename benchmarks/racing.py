@@ -6,6 +6,7 @@ All train networks for up to 27 epochs on scikit-learn's digits. The loss is the
 a geometric mean over the seeds. Ray Tune's PBT starts from the same twelve networks as ours.
 """
 
+import json
 import runpy
 import tempfile
 from collections.abc import Callable
@@ -50,7 +51,7 @@ def on_tune(seed: int) -> Curve:
     objective, genome, members = EXAMPLE["validation_loss"], EXAMPLE["Network"], list[dict[str, Any]]()
 
     def note(network: Any, trial: evo.RunningTrial) -> float:
-        members.append({**network.model_dump(), "seed": trial.seed})
+        members.append({**network.model_dump(), "widths": json.dumps(network.widths), "seed": trial.seed})
         (trial.folder / "state").touch()
         return 0.0
 
@@ -65,7 +66,7 @@ def on_tune(seed: int) -> Curve:
             return True
 
         def step(self) -> dict[str, float]:
-            start, genes = self.state["epochs"], dict(self.config)
+            start, genes = self.state["epochs"], self.config | {"widths": json.loads(self.config["widths"])}
             with tempfile.TemporaryDirectory() as folder:
                 (file := Path(folder, "checkpoint.npz")).write_bytes(self.state["weights"])
                 trial = SimpleNamespace(start=start, budget=start + TOP // STEPS, seed=genes.pop("seed"))
@@ -88,7 +89,10 @@ def on_tune(seed: int) -> Curve:
     scheduler = PopulationBasedTraining(
         "training_iteration", "loss", "min", 1, hyperparam_mutations=ranges, synch=True, log_config=False
     )
-    space = ranges | {"widths": tune.choice([[8]]), "seed": tune.randint(0, 2**31)}
+    space = ranges | {
+        "widths": tune.choice([member["widths"] for member in members]),
+        "seed": tune.randint(0, 2**31),
+    }
     generator = tune.search.BasicVariantGenerator(points_to_evaluate=members)
     with tempfile.TemporaryDirectory() as folder:
         results = tune.Tuner(
