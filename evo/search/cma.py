@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 Rank = tuple[float, ...]  # lower is better; the last number is the loss
 PRECISION = 1e-12  # of a gene's range, and of the loss
-NARROWEST, WIDEST = 0.05, 0.2  # first step sizes, as shares of the ranges
+NARROWEST, WIDEST = 0.002, 0.2  # first step sizes, as shares of the ranges
 LARGEST = 384  # population
 
 
