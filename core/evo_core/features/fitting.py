@@ -52,8 +52,8 @@ def seconds(formula: Formula, source: Source, n_rows: int) -> float:
         texts = source.texts
         lengths = np.diff(texts.offsets).reshape(-1, len(texts.columns))
         length = lengths[:, texts.columns == source.indices[formula.column]].mean()
-        each = 5e-6 + length * 0.25e-6 if formula.only_words else 2e-5 + length * 1.2e-6
-        return float(0.02 + n_rows * each * source.width)
+        each = 5e-6 + length * 0.5e-6 if formula.only_words else 2e-5 + length * 1.8e-6
+        return float(0.02 + n_rows * each * source.width**0.7)
     if isinstance(formula, Effects):
         return 0.02 + n_rows * (len(formula.keys) + 5) * 0.5e-6 * (source.width + min(source.width, 3))
     if isinstance(formula, Arithmetic):

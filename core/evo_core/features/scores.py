@@ -8,12 +8,13 @@ from typing import Self
 import numpy as np
 from scipy.optimize import minimize
 from scipy.sparse import csr_array
-from scipy.special import log_softmax, logit
+from scipy.special import expit, log_softmax, logit
 
-from evo_core.features.solver import solve
+from evo_core.features.solver import losses, solve
 from evo_core.features.source import Sample, Source
 from evo_core.types import Floats, Indices
 
+_STRETCHES = np.array([1 / 8, 1 / 4, 1 / 2, 1, 2], np.float32)
 _STACKED_CELLS = 200_000  # rows times outputs; plenty for a few weights
 
 
@@ -70,6 +71,16 @@ class Problem:
                 member.out_of_fold[fold.validation, output] = scores[fold.validation, number]
         return member
 
+    def best_stretch(self, x: csr_array, scales: Callable[[Floats], Floats]) -> float:
+        """The factor on the prior deviations that does best in the last fold, on the most varied output."""
+        if not self.sample.folds:
+            return 1.0
+        y, held = self.y[:, [self.y.var(axis=0).argmax()]], self.sample.folds[-1].validation
+        weights = np.repeat(self.weights[:, [-2]], len(_STRETCHES), axis=1)
+        coefficients, intercepts = solve(x, y, weights, scales(y)[:, [-2]] * _STRETCHES, self.has_classes)
+        errors = losses(x[held] @ coefficients + intercepts, y[held], self.has_classes)
+        return float(_STRETCHES[(self.sample.weights[held] @ errors).argmin()])
+
     def stack(self, members: Sequence[Member]) -> tuple[Floats, Floats, Floats]:
         """Each member's factors (members, outputs), the intercepts, and the score out of fold."""
         held = np.sort(
@@ -117,10 +128,7 @@ class Problem:
 
     def _loss(self, scores: Floats, y: Floats) -> tuple[Floats, Floats]:
         """The loss of each cell, and its gradient."""
-        if not self.has_classes:
-            return (scores - y) ** 2 / 2, scores - y
-        if y.shape[1] == 1:
-            normaliser = np.logaddexp(0, scores)
-            return normaliser - y * scores, np.exp(scores - normaliser) - y
+        if not self.has_classes or y.shape[1] == 1:
+            return losses(scores, y, self.has_classes), (expit(scores) if self.has_classes else scores) - y
         logs = log_softmax(scores, axis=1)
         return -y * logs, np.exp(logs) - y

@@ -16,6 +16,13 @@ _DIAGONAL = 0.01  # how much of the Hessian's diagonal preconditions it (Hsia, C
 _INTERCEPT_SCALE, _TINY = 3.0, 1e-30
 
 
+def losses(scores: Floats, y: Floats, is_logistic: bool) -> Floats:
+    """The log loss of each logit, or half the squared error."""
+    if is_logistic:
+        return np.asarray(np.maximum(scores, 0) + np.log1p(np.exp(-np.abs(scores))) - y * scores)
+    return np.asarray((scores - y) ** 2 / 2)
+
+
 def solve(
     x: csr_array, y: Floats, weights: Floats, scales: Floats, is_logistic: bool, tolerance: float = TOLERANCE
 ) -> tuple[Floats, Floats]:
@@ -36,13 +43,8 @@ def solve(
         return np.vstack([matrix @ block, np.einsum("ij->j", block)])
 
     def objective(parameters: Floats, scores: Floats) -> Floats:
-        if is_logistic:
-            losses = np.maximum(scores, 0) + np.log1p(np.exp(-np.abs(scores))) - y * scores
-        else:
-            losses = (scores - y) ** 2 / 2
-        return np.asarray(
-            np.einsum("ij,ij->j", weights, losses, dtype=float) + _dots(parameters, parameters) / 2
-        )
+        loss = np.einsum("ij,ij->j", weights, losses(scores, y, is_logistic), dtype=float)
+        return np.asarray(loss + _dots(parameters, parameters) / 2)
 
     start = (y[:, 0] @ weights + 0.5 * is_logistic) / (weights.sum(axis=0, dtype=float) + 1)
     start = (logit(start) if is_logistic else start).astype(np.float32)

@@ -46,7 +46,7 @@ class TextScore(Fitted):
     def fit(cls, formula: Text, source: Source, sample: Sample) -> tuple[Self, Floats]:
         column, problem = source.indices[formula.column], Problem.of(source, sample)
         views = VIEWS[:1] if formula.only_words else VIEWS
-        buckets, rarities, members, sizes = [], [], [], []
+        buckets, rarities, members, stretch = [], [], [], 1.0
         for number, view in enumerate(views):
             grams = _ngrams(source, column, view)[sample.rows]
             counts = np.bincount(grams.indices, minlength=1 << BITS)
@@ -58,8 +58,10 @@ class TextScore(Fitted):
             rarities.append((1 + np.log(len(sample.rows) / counts[kept])).astype(np.float32))
             present = grams[:, kept].astype(np.float32)
             x = _weighted(present, rarities[-1])
-            sizes.append(np.sqrt(x.data @ x.data / len(sample.rows)) or 1.0)
-            members.append(problem.member(x, partial(_scales, present, problem, float(sizes[-1]))))
+            size = float(np.sqrt(x.data @ x.data / len(sample.rows))) or 1.0
+            if not number:  # how noisy the target is shows in any view, and the words are cheap
+                stretch = problem.best_stretch(x, partial(_scales, present, problem, size))
+            members.append(problem.member(x, partial(_scales, present, problem, size / stretch)))
         factors, intercepts, scores = problem.stack(members)
         coefficients = np.vstack([each.coefficients * f for each, f in zip(members, factors, strict=True)])
         arrays = (
