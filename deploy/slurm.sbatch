@@ -28,17 +28,15 @@ fi
 
 RAY_AUTH_TOKEN=$(od -An -N32 -tx1 /dev/urandom | tr -d ' \n')
 export RAY_AUTH_TOKEN RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=disabled
-port=$((20000 + SLURM_JOB_ID % 2000 * 6)) # the first of six: another job's Ray may be on the same node
+port=$((20000 + SLURM_JOB_ID % 10000)) # another job's head may be on this node
 head=$(hostname):$port
 folder=${RAY_TMPDIR:-/tmp}/ray-$SLURM_JOB_ID # for its logs and sockets, on each node
-# A node that lets its agents choose their ports gives up after 15 s, which a shared file system can take.
-node=(ray start --block --min-worker-port=0 --max-worker-port=0
-    --dashboard-agent-grpc-port=$((port + 1)) --dashboard-agent-listen-port=$((port + 2))
-    --metrics-export-port=$((port + 3)) --runtime-env-agent-port=$((port + 4)))
+# Any free ports, for the same reason.
+node=(ray start --block --min-worker-port=0 --max-worker-port=0 --dashboard-agent-listen-port=0)
 first=("${node[@]}" --head --port="$port" --include-dashboard=false --temp-dir="$folder")
 # Where grpcio happens to be, Ray starts its client server at one fixed port. Elsewhere it refuses this option.
 if python -c 'import grpc' 2>/dev/null; then
-    first+=(--ray-client-server-port=$((port + 5)))
+    first+=(--ray-client-server-port=$((port - 10000)))
 fi
 
 rm -f "$folder/ray_current_cluster" # a requeued job has the same number

@@ -110,12 +110,17 @@ def run(
 
 def _carried_over(folder: str, source: str, given: Mapping[str, Any]) -> dict[str, Any]:
     """Of the run that --from names: its family, its preset and its target, where no flag says otherwise."""
+    from evo.cli.terminal import note
     from evo.running.folder import RunFolder
     from evo.storage.store import open_store
+    from evo_core.errors import listed
 
     earlier = RunFolder(open_store(folder)).config()
     if given.get("family", earlier.family) != earlier.family:
         return {}
+    left_out = earlier.data.model_dump(include={"drop"}).get("drop")
+    if left_out and "drop" not in given["data"]:
+        note(f"The run in {folder} left out {listed(left_out)}. This one does so only with --drop.")
     goal = earlier.data.model_dump(include={"target", "task"})
     has_goal = {"target", "task"} & set(given["data"]) or re.match(
         r"[a-z]{2,}:", source

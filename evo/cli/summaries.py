@@ -32,7 +32,7 @@ def show_run(result: RunResult, folder: str) -> None:
     )
     show()
     if "refit" in details:
-        _show_refit(details["rows"]["search"], details["refit"])
+        _show_refit(details)
         show()
     if result.test:
         show_scores({"test": result.test, "baseline": result.baseline, **details})
@@ -93,11 +93,11 @@ def _show_holdouts(holdouts: Sequence[Mapping[str, Any]], measure: str) -> None:
         show(f"{measure} {score:.4g} on {rows}; the baseline has {baseline:.4g}.")
 
 
-def _show_refit(rows: int, before: Mapping[str, Any]) -> None:
-    show(f"The model has learned from all {rows:,} rows, and none is left to test it.")
-    if first := before.get("headline"):
+def _show_refit(details: Mapping[str, Any]) -> None:
+    show(f"The model has learned from all {details['rows']['search']:,} rows, and none is left to test it.")
+    if first := details["refit"].get("headline"):
         show(f"The model that the search ended with had a test {first['measure']} of {first['value']:.4g}.")
-        _show_holdouts(holdouts_in(before.get("holdouts")), first["measure"])
+        _show_holdouts(holdouts_in(details.get("holdouts")), first["measure"])
 
 
 def holdouts_in(section: object) -> list[dict[str, Any]]:

@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 # What `result.json` says of the test rows, which a refitted model has learned from.
-OF_THE_TEST = ("headline", "decision", "best_network", "rmse_by_target", "holdouts")
+OF_THE_TEST = ("headline", "decision", "best_network", "rmse_by_target")
 
 
 class Refit(Record):

@@ -24,12 +24,13 @@ RELEASES = Path(__file__).parent
 SEARCH = {"population": 2, "generations": 1}
 ESTIMATORS = ("linear", "forest", "neighbours")
 NETWORKS = {"steps": 16, "folds": 1}
+QUICK = {"model": NETWORKS, "search": {"effort": 0.02}}
 CARVED = {"width": 8, "steps": 8, "pretraining_steps": 8, "folds": 1}
 FIELD = {"leaves": 9, "dimensions": 6, "steps": 2}
 DENSITIES = {"kind": "dag", "pooling": "conditional", "max_parents": 1, "folds": 1}
 RUNS = {
-    "breast-cancer": {"model": NETWORKS},
-    "few-columns": {"model": NETWORKS},
+    "breast-cancer": QUICK,
+    "few-columns": QUICK,
     "digits": {"model": CARVED},
     "mnist": {"model": CARVED, "data": {"source": "images.npz", "train_rows": 40}},
     "silhouettes": {"model": CARVED, "data": {"source": "images.npz"}},
@@ -53,7 +54,7 @@ def tiny(monkeypatch):
 
     def shrunk(self, /, **given):
         changes = {"search": {"population": 4}, "execution": {"backend": "local"}}
-        model = {"model": NETWORKS} if given.get("family", "causal") == "causal" else {}
+        model = QUICK if given.get("family", "causal") == "causal" else {}
         original(self, **merged(given, changes, model))
 
     monkeypatch.setattr(evo.RunConfig, "__init__", shrunk)
@@ -133,7 +134,9 @@ def test_the_tutorial(tiny):
 
 def tiny_config(name):
     path = RELEASES / f"0.1/configs/{name}.yaml"
-    return evo.RunConfig.load(path, search=SEARCH, execution={"backend": "local"}, **RUNS[name])
+    return evo.RunConfig.load(
+        path, **merged(RUNS[name], {"search": SEARCH, "execution": {"backend": "local"}})
+    )
 
 
 def test_every_config_is_covered():
@@ -163,6 +166,8 @@ def test_a_sweeps_config(name):
     methods = {method: {"model": model} for method in document["methods"] if method not in ESTIMATORS}
     given = {method: each or {} for method, each in document["methods"].items()}
     changes = {"repetitions": 1, "missing": document.get("missing", [0])[-1:], "base": {"search": SEARCH}}
+    if "compare" in name:
+        changes["base"]["search"] = SEARCH | QUICK["search"]
     document["datasets"] = {
         k: each for k, each in document["datasets"].items() if k not in ("wine", "cancer")
     }

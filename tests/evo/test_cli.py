@@ -21,7 +21,7 @@ from evo.running.unseen import learned
 from evo_core.bundle import Bundle
 from tests.core.problems import patients
 
-QUICK = ["--backend", "local", "--population", "4", "--generations", "2", "--set", "model.steps=64"]
+QUICK = ["--backend=local", "--preset=shallow", "--population=4", "--generations=2", "--set=model.steps=64"]
 LABELS = ("01", "<=50K [b]")
 
 

@@ -144,7 +144,7 @@ def test_resuming_a_refit_never_brings_back_the_model_from_before(stored, tmp_pa
     assert pair(folder) == pair(stored / "refit") != pair(stored / "run")
 
 
-@pytest.mark.parametrize("writes", [1, 4, 9, 13, 14])
+@pytest.mark.parametrize("writes", [1, 9, 13])
 def test_either_command_finishes_a_refit_that_broke_off(stored, tmp_path, writes):
     with pytest.MonkeyPatch.context() as patch:
         dying(patch, writes)

@@ -12,7 +12,7 @@ from evo_core.types import Floats
 
 PRESETS = {"deep": "default", "paper": "paper", "shallow": "shallow", "default": "shallow"}  # by protocol
 LEARNERS = {"DeepNetwork": "deep", "StepLayer": "trees", "ShallowNetwork": "shallow"}
-# These held for shallow networks alone. Now a value holds for deep ones too, and None is each one's own range.
+# These held for shallow networks alone. Now a value holds for deep ones too; None is each one's own range.
 OLD_DEFAULTS = {
     "learning_rate": [0.003, 0.1],
     "weight_decay": [0.001, 3.0],
