@@ -12,11 +12,12 @@ from evo.config.settings import Backend, RunConfig, amended, decisive_settings, 
 from evo.running.checkpoints import Checkpoint
 from evo.running.execution import evaluator_for, loop_for
 from evo.running.folder import CONFIG, MANIFEST, REFIT, RESULT, SEARCH, TEST, RunFolder
-from evo.running.journals import EVENTS, HISTORY, TRAITS, TRIALS
+from evo.running.journals import EVENTS, HISTORY, TRAITS
 from evo.running.manifest import Manifest, source_checksum
 from evo.running.observer import Observer
 from evo.running.promotion import finish
 from evo.running.start import prepare, relay
+from evo.running.trials_file import TRIALS
 from evo.search import final_model
 from evo.search.driver import Steps, drive
 from evo.search.folds import FoldScorer
@@ -129,7 +130,9 @@ def refit_run(
         write_record(target.store, REFIT, plan)
         [model] = drive([steps], pool)
         details = family.assess(model, rows.search, rows.test)
-        scores = {name: result.details[name] for name in OF_THE_TEST if name in result.details}
+        scores: dict[str, Any] = {
+            name: result.details[name] for name in OF_THE_TEST if name in result.details
+        }
         scores |= {"test": result.test, "baseline": result.baseline}
         details["refit"] = result.details.get("refit", scores)
         outcome = {"test": details.pop("test"), "baseline": details.pop("baseline"), "details": details}
