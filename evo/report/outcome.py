@@ -63,7 +63,7 @@ def members(result: RunResult) -> list[Plot]:
 def constructed(result: RunResult) -> list[Plot]:
     """Return a table of the constructed columns."""
     rows: list[list[Cell]] = [[each["formula"], each["gain"]] for each in _listed(result, "features")]
-    caption = "The gain is how much a column lowered the validation loss."
+    caption = "The gain is how much the loss of held-out rows rises when the column is shuffled."
     caption += f" These are the first {MOST_FEATURES} of {len(rows):,}." * (len(rows) > MOST_FEATURES)
     return [Table("Constructed columns", ["column", "gain"], rows[:MOST_FEATURES], caption=caption)] * bool(
         rows

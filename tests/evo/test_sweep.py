@@ -153,6 +153,14 @@ def test_an_interruption_keeps_the_finished_cells_in_the_results(sweep, tmp_path
     assert pd.read_csv(tmp_path / "out/results.csv")["status"].tolist() == ["pending", "finished", "finished"]
 
 
+@pytest.mark.parametrize("preset", ["default", "shallow", "paper"])
+@pytest.mark.parametrize("effort", [0.3, 0.5])
+def test_at_a_low_effort_evolution_gets_to_differ_from_its_control(preset, effort):
+    base = {"preset": preset, "search": {"effort": effort}}
+    config = SweepConfig.parse(SWEEP | {"datasets": {"a": {}}, "base": base})
+    assert all(cell.config.search.generations > 1 for cell in config.cells())
+
+
 def test_a_cells_cpu_time_adds_up_over_calls_that_were_stopped_or_killed():
     started, generation = {"kind": "started"}, {"kind": "generation", "cpu_seconds": 2}
     stopped = [started, generation, {"kind": "cost", "cpu_seconds": 3}]

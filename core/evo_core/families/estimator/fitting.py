@@ -105,6 +105,9 @@ def weight_argument(estimator: Any, weights: Floats | None) -> dict[str, Floats]
 class Fitted:
     """An estimator, fitted on some rows. Several targets get one each, unless it takes them together."""
 
+    _mean: Floats | float
+    _scale: Floats | float
+
     def __init__(self, estimator: Any, training: Rows) -> None:
         from sklearn.base import clone
 
