@@ -98,7 +98,7 @@ def _answers(member: Member, rows: TensorRows) -> Tensor:
     answers = (scores * member.calibration).softmax() if has_classes else scores + member.calibration
     if member.neighbours and (head := member.head).layer is not None:
         votes, weight = vote(
-            member.neighbours, member.predictors[0].onnx_hidden(rows, head.layer), head.power
+            member.neighbours, member.predictors[0].onnx_hidden(rows, head.layer), head.power, head.count
         )
         answers = (votes + head.own_weight * answers) / (weight + head.own_weight)
     if has_classes:

@@ -188,7 +188,7 @@ class FoldScorer(Scorer):
         def kept() -> list[Validated[Any]]:
             return [each for each in map(self._validated, state.kept) if each]
 
-        return Standing(state.generation, state.memory, kept)
+        return Standing(state.generation, state.memory, state.kept[0].genome if state.kept else None, kept)
 
     def _recover(self, kept: Sequence[Trial]) -> Steps[None]:
         """Compute again what the shelf has lost."""

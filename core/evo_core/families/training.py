@@ -57,6 +57,7 @@ class Standing(Generic[Genome]):
 
     generation: int  # how many are complete
     memory: JsonValue  # what `CrossValidation.review` last returned
+    best: Genome | None
     kept: Callable[[], Sequence[Validated[Genome]]]  # reads the kept trials, the best first
 
 

@@ -10,7 +10,7 @@ from evo_core.batches import row_blocks
 from evo_core.nn.prototypes import LEAST_ROWS, groups_of
 from evo_core.types import Floats, Indices
 
-NEIGHBOURS = 12
+NEIGHBOURS = 12  # the most that vote
 DIMENSIONS = 24  # wider keys are cut to their principal components, which makes a look-up cheap
 ANSWER_WEIGHT = 1.0  # of the answers beside the keys, when rows are grouped
 GROUP = 16  # keys, of which only the nearest competes in the first round of a look-up
@@ -74,13 +74,13 @@ class Neighbours:
             squares[block] = np.einsum("pnd,pnd->pn", offsets, offsets)
         return np.minimum(found, len(self.keys) - 1), squares
 
-    def vote(self, found: Indices, squares: Floats, power: float) -> tuple[Floats, Floats]:
+    def vote(self, found: Indices, squares: Floats, power: float, count: int) -> tuple[Floats, Floats]:
         """The weighted sum of the neighbours' answers (points, outputs), and of their weights (points, 1).
 
-        A weight falls to zero at the farthest neighbour, so that it does not matter how ties are broken.
+        A weight falls to zero at the farthest of the nearest `count`, so that ties do not matter.
         """
         weights = (squares + NEAREST**2) ** (-power / 2)
-        weights -= weights.min(axis=1, keepdims=True)
+        weights = np.maximum(weights - np.sort(weights)[:, -min(count, weights.shape[1]), None], 0)
         if len(self.masses):
             weights *= self.masses[found]
         return np.einsum("pn,pno->po", weights, self.answers[found]), weights.sum(axis=1, keepdims=True)

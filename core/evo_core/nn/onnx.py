@@ -4,7 +4,7 @@ import numpy as np
 
 from evo_core.nn.activations import AnyActivation
 from evo_core.nn.layers import Network
-from evo_core.nn.neighbours import NEAREST, NEIGHBOURS, Neighbours
+from evo_core.nn.neighbours import NEAREST, Neighbours
 from evo_core.onnx_graph import Tensor
 
 
@@ -38,9 +38,9 @@ def outputs_of(network: Network, x: Tensor) -> Tensor:
     return hidden(network, x, len(network.widths)) @ weights + bias
 
 
-def vote(head: Neighbours, points: Tensor, power: float) -> tuple[Tensor, Tensor]:
+def vote(head: Neighbours, points: Tensor, power: float, count: int) -> tuple[Tensor, Tensor]:
     """`Neighbours.nearest` and `vote`. Ties do not matter, since the farthest neighbour weighs nothing."""
-    graph, queries, count = points.graph, (points - head.centre) @ head.axes, min(NEIGHBOURS, len(head.keys))
+    graph, queries, count = points.graph, (points - head.centre) @ head.axes, min(count, len(head.keys))
     keys = graph.constant(head.keys)
     closeness = queries @ keys.op("Transpose") - np.square(head.keys, dtype=float).sum(axis=1) / 2
     _, found = graph.node("TopK", [closeness, graph.integers([count])], 2)

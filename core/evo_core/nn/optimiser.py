@@ -9,7 +9,7 @@ from evo_core.nn.adam import EPSILON, flush, root_factor, schedule, to_step
 from evo_core.types import Floats
 
 BLOCK = 24_576  # parameters, gradient and moments of this size stay in the L2 cache through Adam's passes
-DECAY_EVERY = 8  # steps; more often would cost time and change little
+DECAY_EVERY, MOST_DECAY = 8, 0.02  # steps, but fewer where the weights would lose more than this at once
 FLUSH_EVERY = 128  # a first moment shrinks by a factor of a million in this time, so it stays normal
 OBSERVE_EVERY, REFRESH_EVERY, EARLY_REFRESHES = 4, 64, (1, 6, 20)  # steps, for SOAP's eigenbases
 COVARIANCE_MEMORY = 0.95
@@ -32,14 +32,15 @@ class Optimiser:
         self._rates: list[float] = (schedule(course.steps) * course.rate).tolist()
         self._blocks = [slice(start, start + BLOCK) for start in range(0, len(parameters), BLOCK)]
         self._rows, self._count = rows, 0
+        self._every = int(np.clip(MOST_DECAY / max(course.rate * course.decay, 1e-9), 1, DECAY_EVERY))
 
     def step(self, gradient: Floats) -> None:
         """It overwrites `gradient`."""
         rate = self._rates[self._count]
         self._count += 1
         self._descend(gradient, rate)
-        if self._course.decay and self._count % DECAY_EVERY == 0:
-            self._weights *= max(0.0, 1 - rate * self._course.decay) ** DECAY_EVERY
+        if self._course.decay and self._count % self._every == 0:
+            self._weights *= max(0.0, 1 - rate * self._course.decay) ** self._every
         if self._count % FLUSH_EVERY == 0:
             flush(self._first, self._second, self._parameters)
 

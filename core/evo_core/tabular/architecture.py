@@ -3,6 +3,7 @@
 from pydantic import BaseModel
 
 from evo_core.learners.roles import UNUSED, plain_role
+from evo_core.nn.neighbours import NEIGHBOURS
 from evo_core.tabular.settings import TargetTransform
 from evo_core.types import Record
 
@@ -32,5 +33,6 @@ class Head(Record):
 
     stage: float = 1.0  # the share of its training after which it stops
     layer: int | None = None  # neighbours are sought after so many layers; None is without them
+    count: int = NEIGHBOURS  # how many of them vote
     power: float = 0.0  # their weights fall with this power of the distance
     own_weight: float = 1.0  # of the network's answer, beside theirs

@@ -1,5 +1,6 @@
 """The pieces of work that make the final model. Each runs on a worker."""
 
+import math
 from abc import abstractmethod
 from dataclasses import replace
 
@@ -19,11 +20,12 @@ from evo_core.tabular.folds import ALL, FoldName
 from evo_core.tabular.member import Member
 from evo_core.tabular.training import Training
 from evo_core.tabular.trial import calibration, neighbours_of, row_losses
-from evo_core.types import Floats, Record
+from evo_core.types import Floats, Indices, Record
 
 STOPPING_SHARE, MOST_STOPPING_ROWS = 0.05, 20_000
 GROWTH, LEAST_GAIN, LAST_ROUND = 1.5, 5e-4, 1.1  # of the training from round to round, and of the loss
 IMPUTER_ROWS = 100_000
+CHECKED_ROWS, LEAST_CHECKED_ROWS = 1000, 200
 
 
 class Job(Record):
@@ -41,6 +43,7 @@ class Recipe(Record):
     architecture: Architecture
     head: Head
     calibration: tuple[float, ...]
+    loss: float = math.inf  # out of fold, on the rows of `checked_rows`
 
     def trained(self, training: Training, data: TrainingSet, until: float, key: str) -> Member:
         [model] = training.train(self.architecture, [data], [Course(until)], key)
@@ -50,6 +53,11 @@ class Recipe(Record):
         architecture = self.architecture
         scale, words = training.scale(architecture.target_transform), training.plan.words(architecture)
         return Member(architecture, words, self.head, scale, np.array(self.calibration), [model])
+
+
+def checked_rows(training: Training) -> Indices:
+    """The first that a trial predicts."""
+    return training.plan.folds[0].validation[:CHECKED_ROWS]
 
 
 class FitPreprocessor(Job):
@@ -85,13 +93,21 @@ class FitMember(Job):
                 member = self._until_it_levels_off(training, data)
             else:
                 member = recipe.trained(training, data, head.stage, str(self))
-            if not np.isfinite(member.predict(FeatureRows(data.layout, data.x[:256]))).all():
+            if not self._is_sound(training, member, data):
                 return None
         if head.layer is not None and self.seed == 0:
             member = replace(
                 member, neighbours=neighbours_of(training, member.predictors[0], data, head.layer)
             )
         return member.to_bundle()
+
+    def _is_sound(self, training: Training, member: Member, data: TrainingSet) -> bool:
+        """A seed can break down and stay finite. It then does far worse than it did out of fold."""
+        rows = checked_rows(training)
+        predicted = member.predict(FeatureRows(data.layout, data.x[rows]))
+        if len(rows) < LEAST_CHECKED_ROWS or not training.plan.has_target or not np.isfinite(predicted).all():
+            return bool(np.isfinite(predicted).all())
+        return bool(row_losses(training, predicted, rows).mean() <= 2 * self.recipe.loss + 0.02)
 
     def _until_it_levels_off(self, training: Training, data: TrainingSet) -> Member:
         """Longer and longer rounds while a few held-out rows gain, then a short one with those rows too."""
@@ -110,9 +126,10 @@ class FitMember(Job):
                 break
             course = Course(course.until * GROWTH, course.until, model)
         assert best is not None
-        _, done, member = best
+        least, done, member = best
         course = Course(done * LAST_ROUND, done, member.predictors[0])
-        return replace(member, predictors=training.train(architecture, [data], [course], f"{self} last"))
+        last = replace(member, predictors=training.train(architecture, [data], [course], f"{self} last"))
+        return last if row_losses(training, last.predict(rows), held).sum() <= least else member
 
 
 class HoldOut(Job):

@@ -44,7 +44,8 @@ class Member:
         answers = calibrated(np.asarray(scores, float), self.calibration, has_classes)
         if self.neighbours and self.head.layer is not None:
             found = self.neighbours.nearest(self.predictors[0].hidden(rows, self.head.layer))
-            answers = mixed(answers, self.neighbours.vote(*found, self.head.power), self.head.own_weight)
+            votes = self.neighbours.vote(*found, self.head.power, self.head.count)
+            answers = mixed(answers, votes, self.head.own_weight)
         return answers if has_classes else self.scale.decode(answers)
 
     def to_bundle(self) -> Bundle:

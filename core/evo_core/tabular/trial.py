@@ -19,7 +19,8 @@ from evo_core.tabular.training import Training
 from evo_core.types import Floats, Indices
 
 STAGES = (0.1, 0.17, 0.27, 0.4, 0.55, 0.75, 1.0)
-POWERS, OWN_WEIGHTS = (1, 2, 4), (0.1, 0.3, 1, 3, 10)
+VOTES = ((12, 1), (12, 2), (12, 4), (5, 1), (5, 2))  # how many neighbours, and the power of their distance
+OWN_WEIGHTS = (0.1, 0.3, 1, 3, 10)
 BLOCKS = 8
 LEAST_NEIGHBOUR_GAIN = 0.01  # of the loss: the head is slow
 LEAST_SAMPLE = 10_000  # rows
@@ -64,8 +65,8 @@ def heads(plan: Plan, architecture: Architecture) -> list[Head]:
     learner, genes = plan.learner_of(architecture)
     if learner.stops_early and plan.has_target:
         return [Head(stage=stage) for stage in STAGES]
-    options = product(learner.neighbour_layers(genes) if plan.has_target else (), POWERS, OWN_WEIGHTS)
-    return [Head(), *(Head(layer=layer, power=power, own_weight=own) for layer, power, own in options)]
+    options = product(learner.neighbour_layers(genes) if plan.has_target else (), VOTES, OWN_WEIGHTS)
+    return [Head(), *(Head(layer=layer, count=n, power=p, own_weight=own) for layer, (n, p), own in options)]
 
 
 def validate(
@@ -98,7 +99,7 @@ def validate(
 
     def predicted(head: Head) -> Floats:
         answer = answers[stages.index(head.stage)]
-        if vote := votes.get((head.layer, head.power)):
+        if vote := votes.get((head.layer, head.count, head.power)):
             answer = mixed(answer, vote, head.own_weight)
         return answer if has_classes else scale.decode(answer)
 
@@ -172,16 +173,16 @@ def _votes(
     sets: Sequence[TrainingSet],
     held_out: Sequence[FeatureRows],
     layers: set[int | None],
-) -> dict[tuple[int | None, float], tuple[Floats, Floats]]:
-    """By layer and power, what the neighbours say of the validation rows."""
-    votes = dict[tuple[int | None, float], tuple[Floats, Floats]]()
+) -> dict[tuple[int | None, int, float], tuple[Floats, Floats]]:
+    """By layer, count and power, what the neighbours say of the validation rows."""
+    votes = dict[tuple[int | None, int, float], tuple[Floats, Floats]]()
     for layer in layers:
         found = [
             (head, head.nearest(model.hidden(rows, layer or 0)))
             for model, data, rows in zip(models, sets, held_out, strict=True)
             if (head := neighbours_of(training, model, data, layer or 0))
         ]
-        for power in POWERS if len(found) == len(models) else ():
-            sums, totals = zip(*(head.vote(*nearest, power) for head, nearest in found), strict=True)
-            votes[layer, power] = np.vstack(sums), np.vstack(totals)
+        for count, power in VOTES if len(found) == len(models) else ():
+            sums, totals = zip(*(head.vote(*nearest, power, count) for head, nearest in found), strict=True)
+            votes[layer, count, power] = np.vstack(sums), np.vstack(totals)
     return votes

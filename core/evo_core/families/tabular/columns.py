@@ -18,6 +18,7 @@ from evo_core.learners.rows import FeatureRows
 from evo_core.randomness import stream
 from evo_core.tabular.architecture import Architecture
 from evo_core.tabular.member import calibrated
+from evo_core.tabular.plan import WIDE_EFFORT
 from evo_core.tabular.space import TableSpace
 from evo_core.tabular.training import Training
 from evo_core.tabular.trial import calibration, heads, row_losses, staged_scores
@@ -127,7 +128,9 @@ class ColumnSearch:
         pool = yield from self._offer(pool, inherited, OBVIOUS_EVIDENCE)
         patience = 1 + round(np.log2(max(self._effort, 1)))
         most = min(FIRST_ROUNDS, int(2 * FIRST_ROUNDS * self._effort))
-        rounds = most if is_raised else most // 2 * (self._effort > 1)
+        rounds = most if is_raised or not pool.rounds else most // 2 * (self._effort > 1)
+        if is_first and self._effort >= WIDE_EFFORT:  # a cluster would wait; later, trials run meanwhile
+            rounds = 0
         for _ in range(rounds if len(self._plan.dataset) >= LEAST_ROWS and self._kinds != {"text"} else 0):
             if pool.misses >= patience or len(pool.formulas) >= MOST_FORMULAS:
                 break

@@ -19,7 +19,7 @@ from evo_core.tabular.architecture import Architecture, Head
 from evo_core.tabular.decision import loss
 from evo_core.tabular.ensemble_model import EnsembleModel
 from evo_core.tabular.folds import FoldName
-from evo_core.tabular.jobs import Job, Recipe
+from evo_core.tabular.jobs import Job, Recipe, checked_rows
 from evo_core.tabular.plan import Plan
 from evo_core.tabular.space import Genome, TableSpace
 from evo_core.tabular.training import Training
@@ -62,12 +62,12 @@ class Pipeline(CrossValidation[Genome]):
 
     def review(self, standing: Standing[Genome]) -> Asking[JsonValue]:
         memory: Any = standing.memory or {}
-        pool, best = Pool.model_validate(memory.get("pool", {})), standing.kept()[:1]
+        pool, best = Pool.model_validate(memory.get("pool", {})), standing.best
         # A raised effort affords larger models, which breeding would take many generations to reach.
         is_raised = (
             standing.generation > 0 and pool.effort != self.dataset.effort and bool(self.dataset.first_effort)
         )
-        inherited = self.space.architecture(best[0].genome).formulas if best else ()
+        inherited = self.space.architecture(best).formulas if best else ()
         pool = yield from self._columns.review(pool, inherited)
         return {"pool": pool.model_dump(mode="json"), "is_raised": is_raised}
 
@@ -144,6 +144,10 @@ class Pipeline(CrossValidation[Genome]):
             recipe = Recipe(
                 architecture=architecture, head=found.head, calibration=found.calibration.tolist()
             )
+            if self.plan.has_target:
+                checked = checked_rows(self.training)
+                losses = trial.row_losses(self.training, found.predicted[:, : len(checked)].T, checked)
+                recipe = recipe.model_copy(update={"loss": float(losses.mean())})
             candidates.append(Candidate(recipe, found.predicted))
         rows, truth, weights = self._answers(trials[0].budget)
         return self.final.select([*candidates, *self._constant(len(rows))], rows, truth, weights)

@@ -179,10 +179,12 @@ class Training:
             [at for at, layer in enumerate(genes.layers) if layer.skip],
         )
         if start:
-            self._table[:], self._log_scales[self._owners] = start.table, np.log(start.scales)
+            self._table[:] = start.table
             for new, old in zip(network.layers, start.network.layers, strict=True):
                 kept = len(old.bias)  # a forward network has shed its feature outputs
                 new.weights[:, :kept], new.bias[:kept] = old
+            # Large scales would multiply the next steps too, so they go into the weights.
+            network.layers[0].weights[: len(start.scales)] *= start.scales[:, None]
         self.backprop = Backprop(network, genes.batch_size, bool(loader.data.classes), values)
 
     def gradients(self, batch: Batch) -> tuple[Floats, Floats]:

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from evo_core.data.privacy import LEAST_ROWS
 from evo_core.learners.layout import knots
 from evo_core.learners.rows import TrainingSet
 from evo_core.learners.trees.boosting import CODES, Codes
@@ -12,7 +13,6 @@ from evo_core.types import Floats, Indices
 
 SAMPLED_ROWS = 20_000
 MOST_ORDERED = 32  # categories that are ordered by the target
-LEAST_ROWS = 3  # of a category with a mean of its own
 
 
 @dataclass(frozen=True)
@@ -68,10 +68,14 @@ class Binning:
 
 
 def _edges(values: Floats) -> Floats:
-    """Halfway between a quantile and the next value."""
-    distinct = np.unique(values[~np.isnan(values)])
-    places = distinct.searchsorted(knots(values, CODES - 4)[:-1])
-    return np.asarray(distinct[places] / 2 + distinct[places + 1] / 2)
+    """Halfway between a quantile and the next value. A bin holds several rows, so that none can be read."""
+    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    below, places, last = counts.cumsum().tolist(), list[int](), 0
+    for place in distinct.searchsorted(knots(values, CODES - 4)[:-1]).tolist():
+        if min(below[place] - last, below[-1] - below[place]) >= LEAST_ROWS:
+            places.append(place)
+            last = below[place]
+    return np.asarray(distinct[:-1][places] / 2 + distinct[1:][places] / 2)
 
 
 def _category_orders(
@@ -84,7 +88,7 @@ def _category_orders(
         return [np.argsort(np.argsort(counts, kind="stable"))]
     centred = (y - np.average(y, 1, weights, keepdims=True)) * (1 if weights is None else weights)
     sums = np.array([np.bincount(categories, row, levels + 1) for row in centred])
-    means = sums / (counts + smoothing) * (counts >= LEAST_ROWS)
+    means = sums / (counts + smoothing)
     leading = np.linalg.eigh((means * counts) @ means.T)[1][:, -1]
     orders = [np.unique(leading @ means, return_inverse=True)[1]]
     # No one order serves several outputs, and the order of the names often means something.
