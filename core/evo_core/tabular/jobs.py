@@ -93,21 +93,20 @@ class FitMember(Job):
                 member = self._until_it_levels_off(training, data)
             else:
                 member = recipe.trained(training, data, head.stage, str(self))
-            if not self._is_sound(training, member, data):
+            if not np.isfinite(member.predict(FeatureRows(data.layout, data.x[:256]))).all():
                 return None
-        if head.layer is not None and self.seed == 0:
-            member = replace(
-                member, neighbours=neighbours_of(training, member.predictors[0], data, head.layer)
-            )
-        return member.to_bundle()
+            if head.layer is not None and self.seed == 0:
+                found = neighbours_of(training, member.predictors[0], data, head.layer)
+                member = replace(member, neighbours=found)
+            is_checked = member.neighbours or head.layer is None  # the loss was that with the head
+            return None if is_checked and self._is_broken(training, member, data) else member.to_bundle()
 
-    def _is_sound(self, training: Training, member: Member, data: TrainingSet) -> bool:
+    def _is_broken(self, training: Training, member: Member, data: TrainingSet) -> bool:
         """A seed can break down and stay finite. It then does far worse than it did out of fold."""
-        rows = checked_rows(training)
-        predicted = member.predict(FeatureRows(data.layout, data.x[rows]))
-        if len(rows) < LEAST_CHECKED_ROWS or not training.plan.has_target or not np.isfinite(predicted).all():
-            return bool(np.isfinite(predicted).all())
-        return bool(row_losses(training, predicted, rows).mean() <= 2 * self.recipe.loss + 0.02)
+        if len(rows := checked_rows(training)) < LEAST_CHECKED_ROWS or not training.plan.has_target:
+            return False
+        losses = row_losses(training, member.predict(FeatureRows(data.layout, data.x[rows])), rows)
+        return not losses.mean() <= 2 * self.recipe.loss + 0.02
 
     def _until_it_levels_off(self, training: Training, data: TrainingSet) -> Member:
         """Longer and longer rounds while a few held-out rows gain, then a short one with those rows too."""
