@@ -11,6 +11,7 @@ from evo.running.folder import MODEL, TEST, RunFolder
 from evo.search.driver import Steps
 from evo_core.families.estimator.family import EstimatorModel
 from evo_core.families.interface import Model
+from evo_core.tabular.dataset import texts_of_test
 from evo_core.tabular.model import TableModel
 from evo_core.types import Record
 
@@ -56,11 +57,12 @@ def model_costs(model: Model, folder: RunFolder) -> dict[str, float | None]:
     size = model.fitted_size() if isinstance(model, EstimatorModel) else len(folder.store.read(MODEL) or b"")
     seconds = None
     if isinstance(model, TableModel) and model.schema.targets and (manifest := folder.manifest()):
-        test = folder.data(TEST, manifest).arrays["values"]
-        if len(test):
-            rows = test[np.arange(TIMED_ROWS) % len(test), : len(model.schema.features)].astype(float)
-            start = time.process_time()
-            model.predict_values(rows)
+        test = folder.data(TEST, manifest)
+        if count := len(test.arrays["values"]):
+            chosen = np.arange(TIMED_ROWS) % count
+            rows = test.arrays["values"][chosen, : len(model.schema.features)].astype(float)
+            texts, start = texts_of_test(test).only(chosen), time.process_time()
+            model.predict_values(rows, texts)
             seconds = float(f"{(time.process_time() - start) / TIMED_ROWS:.3g}")
     return {"predict_seconds_per_row": seconds, "model_bytes": size}
 
