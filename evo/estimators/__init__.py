@@ -86,7 +86,9 @@ class CausalNetClassifier(ClassifierMixin, CausalNet):  # type: ignore[misc]
 
     def _counts(self, y: Floats) -> Mask:
         weights = self.class_weight if isinstance(self.class_weight, dict) else {}
-        return np.array([weights.get(label) != 0 for label in self.classes_.tolist()])[y[:, 0].astype(int)]
+        return np.isin(
+            y[:, 0], [at for at, label in enumerate(self.classes_.tolist()) if weights.get(label) != 0]
+        )
 
     def fit(self, X: Rows, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Search for the ensemble that best predicts `y`.

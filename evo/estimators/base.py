@@ -11,6 +11,7 @@ from typing import Any, Self, cast
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -186,7 +187,7 @@ class CausalNet(BaseEstimator):  # type: ignore[misc]
 
     def _frame(self, X: Rows, reset: bool) -> pd.DataFrame:
         """scikit-learn checks the names; after that, columns go by position."""
-        if (frame := to_pandas(X)) is not None:
+        if not issparse(X) and (frame := to_pandas(X)) is not None:  # one sparse format is a dict
             if not reset and isinstance(X, Mapping | list):  # a record's keys have no order
                 frame = _in_order(frame, getattr(self, "feature_names_in_", ()))
             validate_data(self, frame, reset=reset, skip_check_array=True)

@@ -64,7 +64,7 @@ def days(cells: Tensor, column: Column, refusal: str) -> Tensor:
         is_such = _is(cells, trimmed([f"{_WEEKDAY}(?:{'|'.join(shapes)}){_TIME}"]))
         parts = dict(zip(order, numbers, strict=False))
         if "?" in order:
-            parts["d"], parts["m"] = _day_and_month(*numbers[:2], usual_day_first(column))
+            parts["d"], parts["m"] = _day_and_month(numbers[0], numbers[1], usual_day_first(column))
         year = year.where(is_such, parts["Y"] if "Y" in order else last_year - (last_year - parts["y"]) % 100)
         month, day = month.where(is_such, parts.get("m", month)), day.where(is_such, parts.get("d", day))
 
@@ -126,7 +126,7 @@ def _decimal(cells: Tensor, places: Sequence[str]) -> Tensor:
 
 def _choice(cells: Tensor, pattern: str, choices: Sequence[str], start: int = 0) -> Tensor:
     """The number of the choice that stands at the pattern's `{}`; 0 if none does."""
-    bits = 2 ** np.arange(4)
+    bits = [1, 2, 4, 8]
     having = ("|".join(each for at, each in enumerate(choices, start) if at & bit) for bit in bits)
     return concatenate([cells.matches(f"(?s){pattern.format(each)}") for each in having]).astype(float) @ bits
 

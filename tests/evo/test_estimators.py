@@ -126,7 +126,10 @@ def test_progress_is_logged_or_if_verbose_printed(caplog, capsys):
 def test_more_effort_trains_more_genomes():
     X, y = curves()[["x", "z"]], curves()["gap"]
     settings = {"model.steps": 16, "model.folds": 1}
-    fits = (CausalNetRegressor(effort=x, settings=settings, random_state=0).fit(X, y) for x in (0.1, 0.5))
+    fits = (
+        CausalNetRegressor(preset="shallow", effort=x, settings=settings, random_state=0).fit(X, y)
+        for x in (0.02, 0.1)
+    )
     less, more = (regressor.history_["evaluations"].iloc[-1] for regressor in fits)
     assert less < more
 

@@ -40,7 +40,8 @@ class LinearModel(Predictor):
 
     def onnx(self, rows: TensorRows) -> Tensor:
         x = tensors.with_indicators(rows.units.take(self.used), self.watched)
-        return x @ self.weights[:-1] + self.weights[-1]
+        scores: Tensor = x @ self.weights[:-1] + self.weights[-1]
+        return scores
 
 
 class LinearLearner(Learner[Linear]):

@@ -149,7 +149,7 @@ def explain_row(
     owners = np.array([*range(width), *(at for at, _ in words), *rests])
     ranked = sorted(zip(words, shares[width:].tolist(), strict=False), key=lambda pair: -abs(pair[1]))
     by_text = {at: [(word, share) for (owner, word), share in ranked if owner == at] for at in pieces}
-    return np.bincount(owners, shares), by_text
+    return np.bincount(owners, shares).astype(float), by_text
 
 
 def blank_texts(columns: Sequence[int], rows: int) -> Texts:
