@@ -17,7 +17,7 @@ from unittest import mock
 
 import pandas as pd
 
-TABLES, TRAINING_ROWS, MANY_ROWS, RIVAL_SECONDS = ("adult", "hotel_rates"), 10_000, 100_000, 60
+TRAINING_ROWS, MANY_ROWS, RIVAL_SECONDS = 10_000, 100_000, 60
 Timed = tuple[str, Callable[[Any], object], bool]  # a name, its `predict`, and whether that takes a record
 
 
@@ -65,10 +65,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--data", type=Path, required=True, metavar="FOLDER", help="holds the tables")
     parser.add_argument("--methods", nargs="+", choices=methods, default=list(methods))
+    parser.add_argument(
+        "--tables", nargs="+", default=["adult"], help="CSV files whose last column is the target"
+    )
     given = parser.parse_args()
     warnings.simplefilter("ignore")
     print("| table | method | one row, ms | 100,000 rows, s |\n|---|---|--:|--:|")
-    for name in TABLES:
+    for name in given.tables:
         table = pd.read_csv(next(given.data.rglob(f"{name}.csv"))).sample(frac=1, random_state=0)
         many = table.iloc[TRAINING_ROWS:, :-1].sample(
             MANY_ROWS, replace=True, random_state=0, ignore_index=True

@@ -141,7 +141,7 @@ def test_a_refit_learns_from_the_test_rows_and_keeps_the_ensemble(folder, model,
         "search": 4000,
         "test": 0,
     }
-    before, after = (pd.DataFrame(each._model.members()) for each in (model, final))
+    before, after = (each.members for each in (model, final))
     pd.testing.assert_frame_equal(before, after, atol=2e-4)  # the weights are rounded
     assert final._model.decision == model._model.decision
     assert final.evaluate(fresh)["test"]["log_loss"] < model.evaluate(fresh)["test"]["log_loss"]

@@ -99,3 +99,11 @@ def test_records_are_a_table_like_any_other():
     ):
         with pytest.raises(evo.UserError, match=words):
             model.predict(given)
+
+
+def test_members_and_features_are_tables_of_an_ensemble_alone():
+    model = evo.load_model(STORED / "default")
+    assert {"weight", "learner", "genome"} <= set(model.members) and "members" in pydoc.render_doc(model)
+    assert model.members["weight"].sum() == pytest.approx(1, abs=1e-3)
+    assert model.features.empty and list(model.features) == ["formula", "gain"]
+    assert not hasattr(evo.Model(Sums(), "sums"), "members")
