@@ -64,7 +64,7 @@ def model(folder):
 def test_the_summary_leads_with_a_measure_that_suits_a_rare_class(folder):
     summary = (folder / "summary.txt").read_text().strip()
     assert summary.startswith("auc 0.") and "95% interval" in summary and "3,000 test rows" in summary
-    assert "sums over the classes" in summary and len(summary.splitlines()) < 40
+    assert "brier (0 to 2)" in summary and len(summary.splitlines()) < 40
 
 
 def test_labels_keep_their_type_and_the_threshold_finds_the_wanted_share(model):
