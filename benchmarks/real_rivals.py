@@ -1,7 +1,7 @@
 """The rivals of `benchmarks.real`, on one thread. What real_rivals.csv holds is not run again.
 
     python -m benchmarks.real_rivals --data FOLDER --only hand-built
-    python -m benchmarks.real_rivals --data FOLDER --only "AutoGluon best" "AutoGluon medium"
+    python -m benchmarks.real_rivals --data FOLDER --only "AutoGluon best"
 
 AutoGluon pins many versions, so give it an environment of its own.
 """
