@@ -64,3 +64,16 @@ def test_the_example_of_imputation(follow):
 def test_the_readme_finds_its_minimum(follow, capsys):
     follow("README.md")
     assert float(capsys.readouterr().out.removeprefix("x=")) == pytest.approx(2, abs=0.05)
+
+
+def has_examples(page):
+    return page.parent.name != "reference" and re.search(r"```(python|sh)\n", page.read_text())
+
+
+CHECKED_ABOVE = ("README.md", "tutorial.md", "spaces.md", "decisions.md")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", [p.name for p in PAGES if has_examples(p) and p.name not in CHECKED_ABOVE])
+def test_every_other_example_runs(page, follow):
+    assert len(follow(f"docs/{page}")) > 2  # it left variables of its own

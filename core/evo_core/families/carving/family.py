@@ -84,7 +84,7 @@ class CarvingFamily(TabularFamily):
         return Prepared(self.stored(self.settle(dataset, task)), test, columns, notes)
 
     def cross_validation(self, search: Bundle) -> Pipeline:
-        return CarvingPipeline(self.plan(search), imputes=False)
+        return CarvingPipeline(self.space(search), imputes=False)
 
     def assess(self, model: Any, search: Bundle, test: Bundle) -> dict[str, JsonValue]:
         sections = super().assess(model, search, test)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from pydantic import JsonValue
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from evo_core.plots import Topic
 
 MOST_FILLED_ROWS = 4000  # of the test rows, without a target
+_SPACES = WeakKeyDictionary[Bundle, TableSpace]()  # building one takes as long as a small trial
 
 
 class TabularFamily(FamilyOfTables):
@@ -57,9 +59,7 @@ class TabularFamily(FamilyOfTables):
                 effort = min(affordable, affordable**0.8)
         elif not dataset.encoded.schema.targets and not given.folds:
             changes["folds"] = min(settings.folds or 1, 3)
-        dataset = replace(dataset, settings=settings.model_copy(update=changes), effort=effort)
-        TableSpace(Plan(dataset, self.learners))  # it refuses settings before the run has a folder
-        return dataset
+        return replace(dataset, settings=settings.model_copy(update=changes), effort=effort)
 
     def stored(self, dataset: Dataset[Any]) -> Bundle:
         [preset] = (name for name, each in self.presets.items() if each.settings is type(dataset.settings))
@@ -68,14 +68,13 @@ class TabularFamily(FamilyOfTables):
     def settings_type(self, search: Bundle) -> type[Record]:
         return self.presets[search.meta["preset"]].settings
 
-    def plan(self, search: Bundle) -> Plan:
-        return Plan(self.dataset(search), self.learners)
-
     def space(self, search: Bundle) -> TableSpace:
-        return TableSpace(self.plan(search))
+        if search not in _SPACES:
+            _SPACES[search] = TableSpace(Plan(self.dataset(search), self.learners))
+        return _SPACES[search]
 
     def cross_validation(self, search: Bundle) -> Pipeline:
-        return Pipeline(self.plan(search))
+        return Pipeline(self.space(search))
 
     def with_test_rows(self, search: Bundle, test: Bundle) -> Bundle:
         """The search's data and the test rows together, for a refit."""

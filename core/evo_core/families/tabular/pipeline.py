@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,6 @@ from evo_core.tabular.decision import loss
 from evo_core.tabular.ensemble_model import EnsembleModel
 from evo_core.tabular.folds import FoldName
 from evo_core.tabular.jobs import Job, Recipe, checked_rows
-from evo_core.tabular.plan import Plan
 from evo_core.tabular.space import Genome, TableSpace
 from evo_core.tabular.training import Training
 from evo_core.tasks import Asking
@@ -39,23 +37,11 @@ class OutOfFold:
 class Pipeline(CrossValidation[Genome]):
     """`CrossValidation` explains the methods."""
 
-    def __init__(self, plan: Plan, imputes: bool = True) -> None:
-        self.plan, self.dataset, self.settings, self.training = (
-            plan,
-            plan.dataset,
-            plan.settings,
-            Training(plan),
-        )
+    def __init__(self, space: TableSpace, imputes: bool = True) -> None:
+        self.space, self.plan, self.training = space, space.plan, Training(space.plan)
+        self.dataset, self.settings = self.plan.dataset, self.plan.settings
         self.kept = min(round(24 * max(1, self.dataset.effort) ** 0.4), 150)
-        self.final = FinalFit(self.training, imputes)
-
-    @cached_property
-    def space(self) -> TableSpace:
-        return TableSpace(self.plan)
-
-    @cached_property
-    def _columns(self) -> ColumnSearch:
-        return ColumnSearch(self.space, self.training)
+        self.final, self._columns = FinalFit(self.training, imputes), ColumnSearch(space, self.training)
 
     def kind(self, genome: Genome) -> str:
         return self.space.architecture(genome).learner
