@@ -9,6 +9,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+import evo
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
@@ -66,14 +68,27 @@ def test_the_readme_finds_its_minimum(follow, capsys):
     assert float(capsys.readouterr().out.removeprefix("x=")) == pytest.approx(2, abs=0.05)
 
 
-def has_examples(page):
-    return page.parent.name != "reference" and re.search(r"```(python|sh)\n", page.read_text())
+# What each other page's examples must leave behind.
+OUTCOMES = {
+    "configuration.md": lambda left: left["result"].best.fitness < 0.1,
+    "interventions.md": lambda left: len(left["drawn"]) == 100,
+    "optuna.md": lambda left: len(left["result"].trials) == 24,
+    "search.md": lambda left: left["best"].standard_error > 0 and len(left["result"].schedule) > 0,
+    "sweeps.md": lambda left: set(left["cells"]["status"]) == {"finished"},
+    "usage.md": lambda left: len(left["predictions"]) == 178 and len(left["classifier"].roles_) == 5,
+}
 
 
-CHECKED_ABOVE = ("README.md", "tutorial.md", "spaces.md", "decisions.md")
+def test_no_page_has_an_example_that_is_not_run():
+    manual = [page for page in PAGES if page.parent.name != "reference"]
+    with_examples = {page.name for page in manual if re.search(r"```(python|sh)\n", page.read_text())}
+    assert with_examples == {"README.md", "tutorial.md", "spaces.md", "decisions.md", *OUTCOMES}
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("page", [p.name for p in PAGES if has_examples(p) and p.name not in CHECKED_ABOVE])
-def test_every_other_example_runs(page, follow):
-    assert len(follow(f"docs/{page}")) > 2  # it left variables of its own
+@pytest.mark.parametrize("page", OUTCOMES)
+def test_the_examples_of_a_page(page, follow, shared_ray, monkeypatch):
+    monkeypatch.setattr("evo_core.tabular.plan.run_seconds", lambda rows, features: 0.3)
+    if page == "interventions.md":  # its text makes this run with a command
+        tiny = ROOT / "tests/core/interventions/tiny.yaml"
+        evo.run(evo.RunConfig.load(tiny, execution={"backend": "local"}), "runs/pairs")
+    assert OUTCOMES[page](follow(f"docs/{page}"))
