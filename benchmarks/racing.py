@@ -103,7 +103,7 @@ def on_tune(seed: int) -> Curve:
             ),
             run_config=tune.RunConfig(storage_path=folder, verbose=0, stop={"epochs": TOP}),
         ).fit()
-    finals = [result.metrics or {} for result in results]
+    finals = [results[at].metrics or {} for at in range(len(results))]
     assert [final["epochs"] for final in finals] == [TOP] * POPULATION
     return [(TOP * POPULATION, final["loss"]) for final in finals]
 

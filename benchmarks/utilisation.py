@@ -8,6 +8,7 @@ python -m benchmarks.utilisation record       measure the times that those two r
 
 import argparse
 import time
+from typing import Any
 
 import evo
 from benchmarks.common import parser, publish
@@ -17,7 +18,10 @@ from evo.sweep.summary import Section
 from evo_workers import open_evaluator
 
 # Rows, and a search of about a minute on one worker.
-MINUTE = {"default": (4000, {"effort": 2.0}), "paper": (800, {"generations": 60})}
+MINUTE: dict[str, tuple[int, dict[str, Any]]] = {
+    "default": (4000, {"effort": 2.0}),
+    "paper": (800, {"generations": 60}),
+}
 
 
 def timed_search(preset: str, workers: int, share: float) -> tuple[float, float, object]:

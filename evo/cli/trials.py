@@ -38,6 +38,7 @@ def trials(
         show("There are no trials yet.")
         return
     table = trials_table(every).set_index("trial", drop=False)
+    is_feasible = [trial.is_feasible for trial in every]
     leaders = _leaders(every, checkpoint.finalists) if settings.noisy else []
     genes = [name for name in table.loc[:, "failure":].columns[1:] if table[name].nunique(dropna=False) > 1]
     scores = list(table.loc[:, "fitness":"parents"].columns[1:-1]) or ["fitness"]
@@ -45,10 +46,15 @@ def trials(
     has_words = family != OBJECTIVE and {"learner", "architecture"} <= set(table.loc[:, :"failure"])
     telling = [name for name in genes if name in (list(shares.index) or genes)[:MOST_GENES]]
     measured = [
-        name for name in table.loc[:, "seconds":"failure"].columns[1:-1] if name not in ("feasible", "repeat")
+        name for name in table.loc[:, "parents":"failure"].columns[2:-1] if name not in ("feasible", "repeat")
     ]
     _show_best(
-        table, top, scores, ["architecture"] if has_words else [*measured[:MOST_LOGGED], *telling], leaders
+        table,
+        is_feasible,
+        top,
+        scores,
+        ["architecture"] if has_words else [*measured[:MOST_LOGGED], *telling],
+        leaders,
     )
     if len(genes) > MOST_GENES or has_words:
         show("trials.csv has all the genes.")
@@ -90,14 +96,21 @@ def _importances(table: "pd.DataFrame", genes: list[str], scores: list[str]) -> 
 
 
 def _show_best(
-    table: "pd.DataFrame", top: int, scores: list[str], columns: list[str], leaders: Sequence["Leader"]
+    table: "pd.DataFrame",
+    is_feasible: list[bool],
+    top: int,
+    scores: list[str],
+    columns: list[str],
+    leaders: Sequence["Leader"],
 ) -> None:
     from evo.cli.verdicts import undominated
     from evo_core.errors import counted
 
-    best = table[table["failure"].isna() & table.loc[:, :"failure"].get("feasible", True)]
+    best = table[is_feasible]
     best = best.sort_values(["budget", *scores], ascending=[False, *[True] * len(scores)], kind="stable")
-    of = counted(len(table), "trial") + (f" ({len(best)} feasible)" if "feasible" in table else "")
+    of = counted(len(table), "trial") + (
+        f" ({len(best)} feasible)" if "feasible" in table.loc[:, :"failure"] else ""
+    )
     if leaders:
         best = table.loc[[leader.trial.number for leader in leaders[:top]]].assign(
             mean=[leader.trial.fitness for leader in leaders[:top]],

@@ -142,17 +142,16 @@ class Search:
             raise UserError(f"Ask for 1 to {MOST_ASKED:,} trials, not {count!r}.")
         with self._locked():
             books = self._read()
-            books.asks.append(ask := {"format": FORMAT, "count": int(count), "told": len(books.told)})
+            ask: dict[str, Any] = {"format": FORMAT, "count": int(count), "told": len(books.told)}
+            books.asks.append(ask)
             state = self._learned(books)
             ask["turn"], chosen, ask["repeated"] = self._breed(books, state, count)
-            ask["trials"] = rows = [
-                [n, c.text, c.parents] for n, c in enumerate(chosen, books.last_number + 1)
-            ]
+            ask["trials"] = [[n, c.text, c.parents] for n, c in enumerate(chosen, books.last_number + 1)]
             self._folder.store.write(ASKED, "".join(json.dumps(each) + "\n" for each in books.asks).encode())
             books.state = replace(books.state, strategy=state, memory=len(books.asks))
             self._save(books)
             waiting = books.open
-            return [self._loaded(waiting[number]) for number, *_ in rows]
+            return [self._loaded(waiting[number]) for number, *_ in ask["trials"]]
 
     def tell(
         self,

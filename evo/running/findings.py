@@ -102,8 +102,8 @@ def trials_table(trials: Iterable[Trial]) -> "pd.DataFrame":
         measured.insert(0, "repeat", [trial.repeat for trial in trials])
     measured.insert(0, "seconds", pd.Series([trial.seconds for trial in trials], dtype=float))
     genes = pd.DataFrame([trial.genes for trial in trials]).rename(columns=gene_column)
-    genes = genes.rename(columns={name: f"genome.{name}" for name in measured})
-    taken = {*facts, *scores, *measured, *genes}
+    measured = measured.rename(columns={name: f"trial.{name}" for name in genes})
+    taken = {*facts, *scores, *measured, *genes, "feasible", "repeat"}
     logged = pd.DataFrame([trial.logged for trial in trials])
     logged = logged.rename(columns=lambda name: f"log.{name}" if name in taken else name)
     parts: list[Any] = [
@@ -115,4 +115,5 @@ def trials_table(trials: Iterable[Trial]) -> "pd.DataFrame":
         facts["failure"],
         genes,
     ]
-    return pd.concat(parts, axis=1)
+    table: pd.DataFrame = pd.concat(parts, axis=1)
+    return table

@@ -102,7 +102,7 @@ class Journals:
 
     def trials(self, last: int) -> Iterator[Trial]:
         """Yield the trials. Each one's genome is a dictionary, so this needs no family."""
-        seconds = {}
+        seconds: dict[int, float | None] = {}
         for event in self.events():
             with suppress(KeyError, TypeError):
                 seconds |= dict(enumerate(event["trial_seconds"], event["first_trial"]))

@@ -24,7 +24,7 @@ class StoredShelf(Shelf):
     def __init__(self, store: Store, *, writable: bool) -> None:
         super().__init__()
         self._store, self._writable = store, writable
-        self._is_used = False  # saves listing an empty folder in each generation
+        self._is_used = True  # as far as is known; it saves listing an empty folder in each generation
 
     def get(self, key: str) -> Bundle | None:
         content = self._store.read(f"{key}.npz")
@@ -44,7 +44,9 @@ class StoredShelf(Shelf):
         )
 
     def prune(self, keys: Collection[str]) -> None:
-        for name in self._store.names() if self._writable and self._is_used else ():
+        names = self._store.names() if self._writable and self._is_used else []
+        self._is_used = bool(names)
+        for name in names:
             if name.removesuffix(".npz") not in keys:
                 self._store.remove(name)
 
@@ -61,7 +63,7 @@ class StoredFinished(Finished):
             return None
         if "file" in entry:
             bundle = self._arrays.get(entry["file"])
-            return bundle and (bundle, entry["seconds"])
+            return (bundle, entry["seconds"]) if bundle else None
         if "meta" in entry:
             return Bundle(entry["meta"]), entry["seconds"]
         return Caught(entry["cause"]) if "cause" in entry else entry["value"], entry["seconds"]
@@ -70,7 +72,7 @@ class StoredFinished(Finished):
         entry: dict[str, Any] = {"key": task.key, "trial": task.trial, "seconds": seconds}
         if isinstance(result, Caught):
             entry["cause"] = result.cause
-        elif isinstance(result, float | None):
+        elif result is None or (isinstance(result, list) and all(isinstance(x, float) for x in result)):
             entry["value"] = result
         elif isinstance(result, Bundle) and not result.arrays:
             entry["meta"] = result.meta
@@ -88,8 +90,7 @@ class StoredFinished(Finished):
 
     def clear(self) -> None:
         self._keep([])
-        for name in (files := self._store.child("finished")).names():
-            files.remove(name)
+        self._arrays.prune(())
 
     def _keep(self, entries: list[dict[str, Any]]) -> None:
         if len(entries) == len(self._entries):

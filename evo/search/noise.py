@@ -1,7 +1,6 @@
 """A noisy objective: the leading genomes are scored again with other seeds, and ranked by their means.
 
-The repeats go to the lowest optimistic bound, as in a bandit's search for its best arm (Audibert, Bubeck and
-Munos, 2010). The noise is taken to be alike for all leaders, so they pool their variance.
+The noise is taken to be alike for all leaders, so they pool their variance.
 """
 
 import math
@@ -14,7 +13,7 @@ from evo.search.trials import Candidate, Trial, rank
 
 LEADERS = 16
 REPEATS = 3  # there is one for every so many members of a generation
-BOUND = 1.0  # standard errors of optimism
+DOUBT = 2.0  # standard errors, which count against a mean when the best is chosen
 CONFIRMED = 4  # with fewer scores, a leader's mean is mostly the luck that made it one
 
 
@@ -66,11 +65,13 @@ def deviation(leaders: Sequence[Leader]) -> float | None:
 
 
 def best(leaders: Sequence[Leader]) -> tuple[Trial, ...]:
-    """Return the feasible leader with the lowest mean, of those that were scored often enough, if any."""
+    """Return the feasible leader whose mean is most surely low, if there is one."""
     if not (feasible := [leader for leader in leaders if leader.trial.is_feasible]):
         return ()
-    enough = min(CONFIRMED, max(leader.scores for leader in feasible))
-    winner, noise = next(leader for leader in feasible if leader.scores >= enough), deviation(leaders)
+    noise = deviation(leaders)
+    winner = min(
+        feasible, key=lambda each: each.trial.fitness + DOUBT * (noise or 0) / math.sqrt(each.scores)
+    )
     if winner.scores >= CONFIRMED:  # its own scatter may well exceed the others'
         noise = max(noise or 0.0, deviation([winner]) or 0.0)
     return (replace(winner.trial, standard_error=noise and noise / math.sqrt(winner.scores)),)
@@ -82,13 +83,14 @@ def repeats(leaders: Sequence[Leader], population: int, pending: Iterable[Candid
     counts = Counter({leader.trial.text: leader.scores for leader in leaders})
     counts.update(candidate.text for candidate in pending if candidate.repeat)
     noise, chosen = deviation(leaders), []
-    if noise == 0:  # there is nothing to average, but later leaders may differ
-        contenders = [trial for trial in contenders[:1] if counts[trial.text] < CONFIRMED]
-    for _ in range(max(1, population // REPEATS) if contenders and noise != 0 else len(contenders)):
-        if noise is None:
+    if noise == 0:  # there is nothing to average, but a new best may differ
+        contenders = [trial for trial in contenders[:1] if counts[trial.text] < 2]
+    for turn in range(max(2, population // REPEATS) if contenders and noise != 0 else len(contenders)):
+        if not noise:
             trial = min(contenders[:2], key=lambda t: counts[t.text])
-        else:
-            trial = min(contenders, key=lambda t: t.fitness - BOUND * noise / math.sqrt(counts[t.text]))
+        else:  # the best and the lowest mean take turns
+            doubt = 0 if turn % 2 else DOUBT
+            trial = min(contenders, key=lambda t: t.fitness + doubt * noise / math.sqrt(counts[t.text]))
         chosen.append(Candidate(trial.genome, trial.text, (trial.number,), repeat=counts[trial.text]))
         counts[trial.text] += 1
     return chosen

@@ -224,6 +224,9 @@ class GenomeScorer(Scorer):
     def assemble(self, selection: Selection, fitted: Sequence[Bundle | None]) -> Model:
         return self.family.assemble(self.workload.data, [bundle for bundle in fitted if bundle is not None])
 
+    def _arrived(self, task: WorkerTask[Any], result: object) -> object:
+        return (isinstance(task, Score) and as_numbers(result)) or result
+
     def _in_batches(
         self, task: Callable[[str], WorkerTask[Host]], candidates: Sequence[Candidate], budget: float
     ) -> Steps[dict[str, object]]:

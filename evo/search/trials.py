@@ -122,7 +122,7 @@ class Trial:
             space: The genome's space.
         """
         text, fitness, budget, number, generation, parents, scores, failure, *more = stored
-        rare = dict(*more)
+        rare: dict[str, Any] = dict(*more)
         rare["history"] = tuple(map(tuple, rare.get("history", ())))
         facts = fitness, budget, number, generation, tuple(parents), tuple(scores), failure
         return cls(space.load(text), text, *facts, **rare)

@@ -29,6 +29,7 @@ class Layer(BaseModel):
 class Network(BaseModel):
     layers: Annotated[list[Layer], Field(min_length=1, max_length=3)]
     fitness: Literal["=1+1", "two\nlines", "NA"]
+    seconds: bool
 
 
 def bowl(point):
@@ -181,6 +182,7 @@ def test_the_folder_s_trials_open_without_the_objective(tmp_path):
     pd.testing.assert_frame_equal(trials, result.trials)
     assert set(trials["genome.fitness"]) == {"=1+1", "two\nlines", "NA"}
     assert trials["fitness"].equals(trials["layers.0.width"].astype(float))
+    assert trials["seconds"].dtype == bool and trials["trial.seconds"].dtype == float
     rows = list(csv.DictReader((tmp_path / "trials.csv").read_text().splitlines()))
     assert {row["genome.fitness"] for row in rows} == {"'=1+1", "two lines", "NA"}
 
