@@ -65,17 +65,19 @@ class MLflowCallback(Callback):
         is_stopped = isinstance(sys.exception(), KeyboardInterrupt | SystemExit)
         status = "FINISHED" if result else "KILLED" if is_stopped else "FAILED"
         if result:
-            self._paused_until = 0.0  # the model is stored, so nothing waits for a last try
             scores = {f"test_{name}": value for name, value in result.test.items()}
-            self._send(lambda: self._log(self._parent(), scores, result.generations))
-        self._send(lambda: self._client.set_terminated(self._parent(), status))
+            self._send(lambda: self._log(self._parent(), scores, result.generations), now=True)
+        # With the model stored, nothing is lost by waiting for two last tries.
+        self._send(lambda: self._client.set_terminated(self._parent(), status), now=result is not None)
 
     def _follow(self, search: str | None) -> None:
         self._search = search
 
-    def _send(self, entry: Callable[[], object]) -> None:
+    def _send(self, entry: Callable[[], object], *, now: bool = False) -> None:
         """MLflow's client retries for minutes, so a server that is down is not asked for every trial."""
         self._waiting.append(entry)
+        if now:
+            self._paused_until = 0.0
         while self._waiting and (began := time.monotonic()) >= self._paused_until:
             try:
                 self._waiting.popleft()()

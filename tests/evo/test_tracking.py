@@ -82,6 +82,7 @@ def test_a_server_error_costs_one_entry_and_not_the_search(client, search, monke
         return create(*arguments, **options)
 
     monkeypatch.setattr(type(client), "create_run", failing)
+    monkeypatch.setattr("evo.running.tracking.PAUSE", 1e9)  # all that follows waits for the end
     result = search(2)
     assert result.generations == 2 and "did not reach MLflow: 503" in caplog.text
     [parent], children = runs()
