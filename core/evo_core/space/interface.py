@@ -120,6 +120,7 @@ class Space(Protocol[Genome]):
         Args:
             genomes: Those that the run was given.
         """
+        return
 
     @property
     def axes(self) -> Sequence[Axis]:
