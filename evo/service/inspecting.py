@@ -57,6 +57,7 @@ def _of_model(result: RunResult, family: str) -> dict[str, Any]:
             architecture=each["architecture"],
         )
         for each in found.get("ensemble") or []
+        if "architecture" in each
     ]
     return (
         facts

@@ -228,3 +228,4 @@ def test_the_list_tells_at_a_glance_what_each_runs_own_route_does(api, runs, fin
     listed = api.get("/api/runs").json()
     assert checked and sorted(checked) == sorted(run["id"] for run in listed if run["state"] != "finished")
     assert listed == [api.get(f"/api/runs/{run['id']}").json() for run in listed]
+    assert {api.get(f"/api/runs/{run['id']}/details").status_code for run in listed} == {200}
