@@ -29,7 +29,8 @@ export function showSettings(draft, preview, onChange) {
   for (const control of controls) {
     const { key, offers, list } = control.dataset;
     const [section, name] = placeOf(draft, key);
-    control.parentElement.hidden = !applies(key, preview);
+    // Each label is shown or hidden once: a passing change of height would scroll the page under a click.
+    if (key.includes(".")) control.parentElement.hidden = !applies(key, preview);
     if (offers) offer(control, choices[offers], section[name]);
     else if (control !== document.activeElement) control.value = [section[name] ?? ""].flat().join("; ");
     // The text goes to the service as it was typed, so that a slip is refused and never replaced.
