@@ -5,9 +5,9 @@ unexport PYTHONDONTWRITEBYTECODE  # the tests start evo many times
 
 .PHONY: demo test test-slow test-deployments lint reference
 
-# A real search on Ray, on a table that scikit-learn bundles. Each call makes a new folder in runs/.
+# A real search on Ray, on a made-up table with IDs and remarks. Each call makes a new folder in runs/.
 demo: .venv/base
-	$(BIN)/evo run configs/breast-cancer.yaml
+	$(BIN)/evo run generator:orders
 
 # tests/conftest.py sets the order. A file's tests stay in one process, where they can share a Ray.
 PYTEST := $(BIN)/pytest -q --dist loadfile --no-loadscope-reorder

@@ -1,6 +1,8 @@
 """The rivals of `benchmarks.accuracy`, on one thread. What accuracy_rivals.csv holds is not run again.
 
-python -m benchmarks.accuracy_rivals --data FOLDER
+python -m benchmarks.accuracy_rivals --data FOLDER --only LightGBM CatBoost
+
+AutoGluon pins many versions, so give it an environment of its own.
 """
 
 import time
@@ -8,13 +10,16 @@ import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 from sklearn.model_selection import KFold, StratifiedKFold, train_test_split
+from threadpoolctl import threadpool_limits
 
 from benchmarks.accuracy_tables import SIX, TABLES, Split, append, load, stored
 from benchmarks.common import parser
+from evo_core.families.estimator.autogluon import AutoGluonClassifier, AutoGluonRegressor
 from evo_core.randomness import stream
 from evo_core.tabular.calibration import tempered
 from evo_core.tabular.ensemble import calibrate, weigh
@@ -166,11 +171,22 @@ def tuned_lightgbm(split: Split, table: str) -> Results:
         uncounted += time.process_time() - before
 
 
+def autogluon(split: Split, table: str) -> Results:
+    """As a sweep runs it, for about as long as effort 1 and effort 10. Its limit counts CPU time."""
+    for limit in (SECONDS[table] / 7, SECONDS[table]):
+        model = (AutoGluonClassifier if split.classes else AutoGluonRegressor)(limit, "best_quality")
+        now, started = time.time(), time.process_time()
+        with mock.patch("time.time", lambda now=now: now + time.process_time()), threadpool_limits(1):
+            model.fit(split.x, split.y.to_numpy())
+            yield time.process_time() - started, answers(model, split.x_test, split)
+
+
 RIVALS: dict[str, tuple[Callable[[Split, str], Results], tuple[str, ...]]] = {
     "LightGBM": (one_lightgbm, TABLES),
     "tuned LightGBM": (tuned_lightgbm, SIX),
     "CatBoost": (one_catboost, TABLES),
     "RealMLP": (one_realmlp, SIX),
+    "AutoGluon": (autogluon, SIX),
 }
 
 

@@ -24,7 +24,7 @@ from evo_core.threads import one_blas_thread
 
 @dataclass(frozen=True)
 class Validate(WorkerTask[Host]):
-    """Train one part of a trial up to each of some shares in turn, perhaps from where a lower rung left it."""
+    """Train one part of a trial up to each share in turn, perhaps from where a lower rung left it."""
 
     text: str
     budget: float

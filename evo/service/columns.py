@@ -81,7 +81,7 @@ def preview(document: Document, tables: Path) -> Preview:
             with reading(source := str(config.data.source)):
                 sheets = sheets_of(source)
                 if source.endswith(ARRAYS):
-                    given = {name: _fitted(section, [], []) for name, section in given.items()}
+                    given = {name: _fitted(section, [], absent) for name, section in given.items()}
                     found.notes = prepare(admit_run(chosen | given, tables)).notes
                 else:
                     found.frame = _read(config)

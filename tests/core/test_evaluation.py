@@ -1,4 +1,4 @@
-"""The evaluation layer, and the faults that it mends in the families built on it."""
+"""Folds, weights, the fitness of filling, and storing a dataclass."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -7,29 +7,20 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import evo
 from evo import RunConfig
-from evo.running.start import prepare
 from evo_core.bundle import Bundle
 from evo_core.data.splits import Fold, SplitSettings
-from evo_core.families.carving import trainer as carving_trainer
-from evo_core.families.registry import find_family
-from evo_core.learners.shallow.training import TrainingSet, fit_estimators
+from evo_core.learners.registry import BUILT_IN
 from evo_core.serialisation import pack, unpack
-from evo_core.tabular.ensemble import shortlist
 from evo_core.tabular.validation import draw_folds, fold_stream
 from evo_core.types import Floats
+from tests.core.problems import pipeline_of
 
 
 def table(rows=120):
     x = np.random.default_rng(0).normal(size=(rows, 3))
     return pd.DataFrame(x).add_prefix("x").assign(y=x.sum(axis=1))
-
-
-def parts(frame, family="causal", data=None, **sections):
-    preset = "shallow" if family == "causal" else "default"
-    config = RunConfig(family=family, preset=preset, data=data or {"target": "y"}, **sections)
-    search, family = prepare(config, frame).search, find_family(family)
-    return family.space(search), family.trainer(search)
 
 
 @dataclass(frozen=True)
@@ -50,10 +41,6 @@ def test_a_dataclass_survives_its_bundle_and_a_new_field_takes_its_default():
     back = unpack(Stored, bundle)
     assert (back.split, back.shape, back.added_later) == (value.split, (2, 3), 7)
     assert back.fold.validation.tolist() == [0, 1, 2] and back.tables["a"].tolist() == [1, 1]
-
-
-def test_a_shortlist_names_only_genomes_that_exist():
-    assert shortlist(["a", "a"], 8, str, first=range(4)) == [0, 1]
 
 
 @pytest.mark.parametrize("count", [1, 3, 5, 8])
@@ -77,75 +64,39 @@ def test_with_few_times_the_final_folds_still_look_forward(times, count):
         assert keys[fold.train].max() < keys[fold.validation].min()
 
 
-@pytest.mark.parametrize(("rows", "folds"), [(300, 5), (3000, 3), (4001, 1)])
-def test_the_families_hold_out_from_the_same_size(rows, folds):
-    for family in ("causal", "carving"):
-        assert len(parts(table(rows), family, split={"test": 0})[1].validation.folds) == folds
-
-
-def spied_carving(monkeypatch, **model):
-    """A carving trainer, and the rows of every training and validation set that it asks for."""
-    space, trainer = parts(table(), "carving", model={"width": 8, "steps": 16, "folds": 1, **model})
-    trained, validated = [], []
-    for kind, name, seen in (
-        (carving_trainer.CarvingTrainer, "training_set", trained),
-        (type(trainer.dataset), "validation_set", validated),
-    ):
-        real = getattr(kind, name)
-        monkeypatch.setattr(
-            kind, name, lambda self, rows, r=real, s=seen: s.append(set(rows)) or r(self, rows)
-        )
-    return space.plain(), trainer, trained, validated
-
-
-def test_carving_validates_its_finalists_on_other_rows(monkeypatch):
-    genome, trainer, _, validated = spied_carving(monkeypatch, growth=False)
-    trainer.score([genome])
-    trainer.fit([genome])
-    searched, final = validated
-    assert len(searched & final) < len(final) / 2
-
-
-def test_a_growing_network_picks_its_round_on_rows_that_neither_grow_nor_score_it(monkeypatch):
-    genome, trainer, trained, validated = spied_carving(monkeypatch, growth=True)
-    assert np.isfinite(trainer.score([genome])).all()
-    (grown_on, tuned_on), (stopped_on, scored_on) = trained, validated
-    assert scored_on == set(trainer.validation.folds[0].validation)
-    assert stopped_on and not stopped_on & (scored_on | grown_on)
-    assert tuned_on == grown_on | stopped_on
-
-
 def imputation():
     """Twelve pairs of twins, which matter: a column is easy unless its twin shares its group."""
     rng = np.random.default_rng(0)
     twins = np.repeat(rng.normal(size=(90, 12)), 2, axis=1) + 0.05 * rng.normal(size=(90, 24))
     model = {"steps": 48, "hidden": 16, "folds": 2, "bins": False}
-    return parts(pd.DataFrame(twins).add_prefix("x"), data={"task": "completion"}, model=model)
+    config = RunConfig(preset="shallow", data={"task": "completion"}, model=model)
+    return pipeline_of(pd.DataFrame(twins).add_prefix("x"), config)
+
+
+def fitness(pipeline, genome):
+    parts = [pipeline.validate(genome, at, [1.0], None) for at in range(len(pipeline.parts(genome, 1)))]
+    return pipeline.combine(genome, 1, parts)[0]
 
 
 def test_near_identical_genomes_get_the_same_imputation_fitness():
-    space, trainer = imputation()
-    genomes = [space.plain().model_copy(update={"learning_rate": 0.02 + k * 1e-8}) for k in range(4)]
-    assert np.ptp(trainer.score(genomes)) < 1e-3
+    pipeline = imputation()
+    genomes = [pipeline.space.plain().model_copy(update={"learning_rate": 0.02 + k * 1e-8}) for k in range(4)]
+    assert np.ptp([fitness(pipeline, genome) for genome in genomes]) < 1e-3
 
 
 def test_imputation_is_scored_on_every_fold():
-    space, trainer = imputation()
-    [before], (first, last) = trainer.score([space.plain()]), trainer.folds
-    trainer.folds = [first, Fold(last.train, last.validation[:5])]
-    assert trainer.score([space.plain()]) != [before]
+    whole, cut = imputation(), imputation()
+    last = cut.plan.folds[-1]
+    cut.plan.folds[-1] = Fold(last.train, last.validation[:5])
+    cut = type(cut)(cut.space)
+    assert fitness(cut, cut.space.plain()) != fitness(whole, whole.space.plain())
 
 
-def test_row_weights_decide_which_rows_a_shallow_network_follows():
-    frame = table(200)
-    frame["y"] = np.where(np.arange(200) % 2, 1.5, -1.5) + 0.01 * frame["y"]
-    space, trainer = parts(frame, model={"steps": 128, "hidden": 8}, split={"test": 0})
-    rows, everything = trainer.dataset.rows, [np.arange(200)]
-
-    def predicted(weights):
-        training_set = TrainingSet(trainer.encoded, rows, everything, 32, weights)
-        return fit_estimators([space.plain()], training_set, seed=0)[0].predict(rows)
-
-    assert np.array_equal(predicted(None), predicted(np.ones(200)))
-    # The weighted mean of targets that are encoded as +1 and -1.
-    assert predicted(np.where(rows[:, -1] > 0, 1.8, 0.2)).mean() == pytest.approx(0.8, abs=0.1)
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_row_weights_decide_which_rows_a_learner_follows(name, tmp_path):
+    frame = table(400).assign(weight=np.where(np.arange(400) % 2, 1.8, 0.2))
+    frame["y"] = np.where(np.arange(400) % 2, 1.0, -1.0) + 0.01 * frame["y"]
+    data, search = {"target": "y", "weight": "weight"}, {"effort": 0.02}
+    config = RunConfig(data=data, model={"kinds": name}, search=search, execution={"backend": "local"})
+    evo.run(config, tmp_path, data=frame)
+    assert evo.load_model(tmp_path).predict(frame)["y"].mean() == pytest.approx(0.8, abs=0.1)

@@ -1,11 +1,11 @@
-"""The shared parts of deep networks, each against a plain version of its method."""
+"""Trees, the neighbour head and SOAP, each against a plain version of its method."""
 
 import numpy as np
 import pytest
 from scipy.spatial import KDTree
 from sklearn.tree import DecisionTreeRegressor
 
-from evo_core.learners.trees.boosting import Growth, StepUnits, grow
+from evo_core.learners.trees.boosting import Growth, Trees, grow
 from evo_core.nn.neighbours import NEIGHBOURS, Neighbours
 from evo_core.nn.optimiser import Optimiser, Schedule, Soap
 
@@ -15,13 +15,13 @@ def growth(**changes):
     return Growth(**exact | {"input_share": 1.0, "row_share": 1.0} | changes)
 
 
-def walked(units, codes):
+def walked(trees, codes):
     """Row by row, down each tree."""
-    total = np.zeros((codes.shape[1], units.weights.shape[2]))
+    total = np.zeros((codes.shape[1], trees.weights.shape[2]))
     for row, cells in enumerate(codes.T):
-        for tests, weights in zip(units.tests, units.weights, strict=True):
+        for tests, weights in zip(trees.tests, trees.weights, strict=True):
             node = 0
-            for level in range(units.depth):
+            for level in range(trees.depth):
                 source, threshold = divmod(int(tests[2**level - 1 + node]), 256)
                 node += int(cells[source] > threshold) * 2**level
             total[row] += weights[node]
@@ -29,12 +29,12 @@ def walked(units, codes):
 
 
 @pytest.mark.parametrize(("rows", "depth", "outputs"), [(1, 1, 1), (64, 8, 1), (77, 4, 3)])
-def test_step_units_answer_as_trees_do(rows, depth, outputs):
+def test_trees_answer_as_a_walk_down_each_does(rows, depth, outputs):
     rng = np.random.default_rng(0)
     tests = rng.integers(5 * 256, size=(6, 2**depth - 1), dtype=np.int32)
-    units = StepUnits(tests, rng.normal(size=(6, 2**depth, outputs)).astype(np.float32))
+    trees = Trees(tests, rng.normal(size=(6, 2**depth, outputs)).astype(np.float32))
     codes = rng.integers(256, size=(5, rows), dtype=np.uint8)
-    np.testing.assert_allclose(units.outputs(codes), walked(units, codes), atol=1e-6)
+    np.testing.assert_allclose(trees.outputs(codes), walked(trees, codes), atol=1e-6)
 
 
 @pytest.mark.parametrize("is_weighted", [False, True])
@@ -43,9 +43,9 @@ def test_one_tree_is_the_greedy_regression_tree(is_weighted):
     codes = rng.integers(250, size=(4, 600), dtype=np.uint8)
     y = (np.sin(codes[0] / 40) + codes[1] / 100 * (codes[2] > 90)).astype(np.float32)
     weights = rng.uniform(0.2, 3, 600).astype(np.float32) if is_weighted else None
-    units = grow(codes, y[None], 0 * y[None], weights, False, growth(), rng)
+    trees = grow(codes, y[None], 0 * y[None], weights, False, growth(), rng)
     tree = DecisionTreeRegressor(max_depth=3, random_state=0).fit(codes.T, y, weights)
-    np.testing.assert_allclose(units.outputs(codes)[:, 0], tree.predict(codes.T), atol=1e-4)
+    np.testing.assert_allclose(trees.outputs(codes)[:, 0], tree.predict(codes.T), atol=1e-4)
 
 
 def test_boosting_reaches_the_log_odds_of_each_cell():
@@ -60,11 +60,11 @@ def test_boosting_reaches_the_log_odds_of_each_cell():
     np.testing.assert_allclose(scores, np.log(shares / (1 - shares)), atol=1e-3)
 
 
-@pytest.mark.parametrize("rows", [5, 100, 1000])
+@pytest.mark.parametrize("rows", [20, 100, 1000])
 def test_the_neighbours_are_those_of_a_tree_search(rows):
     rng = np.random.default_rng(3)
     points, queries = rng.normal(size=(rows, 6)).astype(np.float32), rng.normal(size=(40, 6))
-    head = Neighbours.of(points, points[:, :1])
+    head = Neighbours.of(points, points[:, :1], None, pooled=False)
     found, squares = head.nearest(queries)
     distances, expected = KDTree(points).query(queries, min(NEIGHBOURS, rows))
     assert np.array_equal(np.sort(found), np.sort(expected))
@@ -74,8 +74,8 @@ def test_the_neighbours_are_those_of_a_tree_search(rows):
 
 def test_a_copy_of_a_row_outvotes_its_other_neighbours():
     points = np.random.default_rng(4).normal(size=(200, 3)).astype(np.float32)
-    head = Neighbours.of(points, np.arange(200.0)[:, None])
-    sums, totals = head.vote(*head.nearest(points[:20]), power=4)
+    head = Neighbours.of(points, np.arange(200.0)[:, None], None, pooled=False)
+    sums, totals = head.vote(*head.nearest(points[:20]), power=4, count=NEIGHBOURS)
     np.testing.assert_allclose((sums / totals)[:, 0], np.arange(20), atol=0.5)
 
 

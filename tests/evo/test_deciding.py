@@ -193,8 +193,8 @@ def test_balanced_class_weights_find_more_of_a_rare_class():
 
 @pytest.mark.parametrize("metric", ["auc", "average_precision", "f1", "mcc"])
 def test_a_measure_that_is_maximised_serves_as_fitness(metric):
-    config = evo.RunConfig(data={"target": "ill"}, model={"metric": metric}, search={"effort": 0.03}, **LOCAL)
-    _, result, _ = run_in_memory(config, clinic(800, 0))
+    sections = {"model": {"metric": metric}, "search": {"effort": 0.03}, "split": {"test": 0.8}}
+    _, result, _ = run_in_memory(evo.RunConfig(data={"target": "ill"}, **sections, **LOCAL), clinic(3200, 0))
     assert result.details["headline"]["measure"] == metric
     assert 1 - result.best.fitness == pytest.approx(result.test[metric], abs=0.2)
 

@@ -36,7 +36,9 @@ def visits(seed):
     table["ward"] = np.where(np.arange(ROWS) % 9, rng.choice(["north", "south"], ROWS), rare(1))
     table["note"] = [f"{' '.join(each)} says {name}" for each, name in zip(words, rare(2), strict=True)]
     table["seen"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(10**8, size=ROWS), "s")
-    return table.assign(y=np.sin(a / 4) * b / 9 + (words == "sore").any(axis=1) + rng.normal(0, 0.05, ROWS))
+    return table.assign(
+        y=np.sin(a / 4) * b / 9 + 4 * (words == "sore").any(axis=1) + rng.normal(0, 0.05, ROWS)
+    )
 
 
 def run(table, folder, **model):

@@ -9,7 +9,6 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from evo_core.data.privacy import LEAST_REPEATS, LEAST_ROWS
@@ -33,6 +32,8 @@ class Levels:
 
     @classmethod
     def of(cls, hashes: Hashes) -> Self:
+        import pandas as pd  # several times as fast as sorting; a worker that meets no key never loads it
+
         return cls(*pd.factorize(hashes))
 
     @cached_property

@@ -21,6 +21,7 @@ from evo_core.io.cells import Origin
 from evo_core.io.experiment import experiment
 from evo_core.io.limits import check_size, copy_within_limit
 from evo_core.io.openml import fetch_openml
+from evo_core.io.orders import orders
 from evo_core.io.readers import (
     PARQUET,
     parquet_parts,
@@ -229,7 +230,8 @@ def _wiering(count: int, rng: np.random.Generator) -> pd.DataFrame:
     return Origin(targets=tuple(results)).stamp(pd.DataFrame({"X1": x1, "X2": x2, "X3": x3, **results}))
 
 
-GENERATORS = {"wiering": (_wiering, 300), "interventions": (experiment, 5500)}  # each with its usual rows
+# Each with its usual rows.
+GENERATORS = {"orders": (orders, 3000), "wiering": (_wiering, 300), "interventions": (experiment, 5500)}
 NAMED_SOURCES: dict[str, Callable[[str, int, Sequence[str]], pd.DataFrame]] = {
     "sklearn": _load_bundled,
     "openml": fetch_openml,

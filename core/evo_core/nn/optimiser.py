@@ -22,6 +22,7 @@ class Schedule:
     steps: int
     rate: float
     decay: float = 0.0
+    least_warm_up: int = 1  # steps
 
 
 class Optimiser:
@@ -29,7 +30,8 @@ class Optimiser:
         """The first `weights` parameters decay. Each gradient is a sum over `rows`."""
         self._parameters, self._weights, self._course = parameters, parameters[:weights], course
         self._first, self._second = np.zeros((2, len(parameters)), parameters.dtype)
-        self._rates: list[float] = (schedule(course.steps) * course.rate).tolist()
+        shares = np.minimum(schedule(course.steps), np.arange(1, course.steps + 1) / course.least_warm_up)
+        self._rates: list[float] = (shares * course.rate).tolist()
         self._blocks = [slice(start, start + BLOCK) for start in range(0, len(parameters), BLOCK)]
         self._rows, self._count = rows, 0
         self._every = int(np.clip(MOST_DECAY / max(course.rate * course.decay, 1e-9), 1, DECAY_EVERY))

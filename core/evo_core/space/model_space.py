@@ -107,6 +107,14 @@ class ModelSpace(BaseSpace[Genome]):
         return self._bred(lambda: self.gene_values(genome), stream(0, "adopt"), 1)
 
     def carry_over(self, text: str, old_columns: Sequence[str]) -> Genome | None:
+        return self.convert(text)
+
+    def convert(self, text: str) -> Genome | None:
+        """Return the nearest genome to one of a class with other fields or bounds, or None if there is none.
+
+        Args:
+            text: What that class's space gave as `dump`.
+        """
         old, values = Translation(self._blueprint.root, json.loads(text)), {}
         for path in old.values.keys() & self.genes.keys():
             with suppress(TypeError):  # a gene has changed its type

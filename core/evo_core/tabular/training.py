@@ -43,7 +43,7 @@ class Training:
 
     def __init__(self, plan: Plan) -> None:
         self.plan, self.dataset, self.folds = plan, plan.dataset, Folds(plan)
-        self._constructed = lru_cache(max(100, CACHED_CELLS // len(plan.dataset)))(self._construct)
+        self.constructed = lru_cache(max(100, CACHED_CELLS // len(plan.dataset)))(self._construct)
         self._features = lru_cache(max(1, min(len(plan.folds), 100_000 // len(plan.dataset))))(self._encode)
         self.scale = lru_cache(None)(self._scale)
 
@@ -70,12 +70,12 @@ class Training:
         return Constructed(fitted, train, fitted.on(self.source, fold.validation), encoder.codings)
 
     def preprocessor(self, formulas: Sequence[str], name: FoldName) -> Preprocessor:
-        made = [self._constructed(formula, name) for formula in formulas]
+        made = [self.constructed(formula, name) for formula in formulas]
         layout = Layout(self.dataset.encoded, tuple(coding for each in made for coding in each.codings))
         return Preprocessor(layout if made else self.plan.layout, [each.fitted for each in made])
 
     def validation_rows(self, formulas: Sequence[str], name: FoldName) -> FeatureRows:
-        constructed = [self._constructed(formula, name).validation for formula in formulas]
+        constructed = [self.constructed(formula, name).validation for formula in formulas]
         values = self.dataset.parsed(self.folds[name].validation)
         return self.preprocessor(formulas, name).rows_with(values, constructed)
 
@@ -91,7 +91,7 @@ class Training:
     ) -> tuple[FeatureRows, dict[object, object]]:
         """In blocks, so that no wide copy of a large table is made. A learner's memo goes with the rows."""
         preprocessor, places = self.preprocessor(formulas, name), self.sample(name, count)
-        constructed = [self._constructed(formula, name).train for formula in formulas]
+        constructed = [self.constructed(formula, name).train for formula in formulas]
         x = np.empty((len(places), len(preprocessor.layout.levels)), np.float32)
         for block in row_blocks(len(x), x.shape[1], 1_000_000):
             values = self.dataset.parsed(self.folds[name].train[places[block]])

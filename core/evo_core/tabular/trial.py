@@ -55,7 +55,8 @@ def train(
         (count, until), before = rung(plan, architecture, share), rung(plan, architecture, done)[1]
         sets = [training.training_set(architecture, name, count) for name in names]
         courses = [Course(until, before, model) for model in models or [None] * len(names)]
-        key = f"{names} {share} {architecture.model_dump_json()}"
+        # Imputers all meet the same groups of columns, whose luck would outweigh their genes.
+        key = f"{names} {share} {architecture.model_dump_json() * plan.has_target}"
         models, done = training.train(architecture, sets, courses, key), share
     return models, sets
 

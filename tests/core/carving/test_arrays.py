@@ -10,7 +10,7 @@ from numpy.lib import format as npy
 
 import evo
 from evo.running.start import prepare
-from evo_core.families.carving.dataset import CarvingDataset
+from evo_core.families.registry import find_family
 
 X = np.random.default_rng(0).integers(256, size=(60, 5, 6), dtype=np.uint8)
 Y = np.arange(60) % 3
@@ -37,7 +37,7 @@ def prepared(file):
 
 
 def dataset_of(prepared):
-    return CarvingDataset.open(prepared.search)
+    return find_family("carving").space(prepared.search).plan.dataset
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ def dataset_of(prepared):
 def test_other_spellings_and_layouts_give_the_same_problem(prepared, arrays):
     clean, other = dataset_of(prepared({"x": X, "y": Y})), dataset_of(prepared(arrays))
     np.testing.assert_allclose(other.rows, clean.rows, atol=1e-6)
-    assert other.inputs.image_shape == (5, 6, 1)
+    assert other.image_shape == (5, 6, 1)
     assert other.encoded.schema.targets[0].categories == ("0", "1", "2")
 
 
@@ -98,7 +98,7 @@ def test_labels_keep_their_names(prepared, labels, task, classes):
 def test_the_files_own_parts_are_kept_and_only_training_rows_are_sampled(prepared):
     made = prepared(PARTS, {"train_rows": 12})
     dataset = dataset_of(made)
-    [fold], pixels = dataset.folds(1), (dataset.rows[:, :30] * 255).round()
+    [fold], pixels = dataset.folds(1), dataset.values[:, :30]
     assert (pixels[fold.validation] == X[30:50].reshape(20, -1)).all()
     assert {tuple(row) for row in pixels[fold.train]} < {tuple(row.ravel()) for row in X[:30]}
     assert np.bincount(dataset.keys[fold.train]).tolist() == [4, 4, 4]

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from scipy.special import expit, log_softmax
 
+from evo_core.data.summaries import without_rare
 from evo_core.learners.layout import date_parts, knots
 from evo_core.learners.network.embedding import Embedding
 from evo_core.learners.network.genes import DeepGenes
@@ -103,8 +104,9 @@ def test_ramps_interpolate_between_quantiles_and_a_missing_value_is_the_mean():
     rng = np.random.default_rng(1)
     x = rng.exponential(size=(500, 1)).astype(np.float32)
     embedding = Embedding.learn(x, np.array([0]), np.array([0]), "piecewise", 5, rng)
-    points = knots(x[:, 0], 5)
-    np.testing.assert_allclose(points, np.quantile(x, np.linspace(0, 1, 6)), atol=0.03)
+    np.testing.assert_allclose(knots(x[:, 0], 5), np.quantile(x, np.linspace(0, 1, 6)), atol=0.03)
+    points = without_rare(x[:, 0], knots(x[:, 0], 5))
+    assert not np.isin(points, x).any()
     ramps = np.column_stack([np.interp(x[:, 0], points[k : k + 2], [0, 1]) for k in range(5)])
     expected = np.hstack([x, ramps])
     np.testing.assert_allclose(embedding.fixed(x), expected - expected.mean(axis=0), atol=1e-4)
@@ -130,7 +132,8 @@ def test_codes_keep_the_order_of_numbers_and_sort_categories_by_their_mean():
     y = np.array([5.0, -1, 9, 2])[x[:, 1].astype(int)]
     binning = binned(x, [0, 4], y)
     numbers, categories = binning.of(x).astype(int)
-    assert (np.diff(numbers[x[:, 0].argsort()]) >= 0).all() and len(set(numbers)) > 200
+    assert (np.diff(numbers[x[:, 0].argsort()]) >= 0).all() and len(set(numbers)) > 900 / 9
+    assert np.unique(numbers, return_counts=True)[1].min() >= 5
     assert abs(pd.Series(categories).corr(pd.Series(y), method="spearman")) == pytest.approx(1)
     assert np.array_equal(binning.of(x[:3]), binning.of(x)[:, :3])
 

@@ -34,8 +34,10 @@ def test_a_promoted_trial_goes_on_and_no_work_is_done_twice(rows, folds, trainin
     config = default_config("gap", 0.05, search, kinds="trees", folds=folds, features=[])
     model, result = run_default(curves(rows), config)
     trials = [(key, done) for _, _, done, _, key in trainings if key.startswith("[('search'")]
-    assert result.evaluations == 7 and set(Counter(trials).values()) == {1}
-    assert len(trials) == {2: 3 * 2 + 3 + 1, 3: 3 * 3 + 3 + 2, 1: 3 * 2 + 3 + 1}[folds]
+    assert set(Counter(trials).values()) == {1} and result.evaluations == 7
+    # Each genome has the first rung, the initial ones and the promoted one also the rest.
+    initial = len(pipeline_of(curves(rows), config).space.initial_genomes())
+    assert len(trials) == 6 + (initial + 1) * (2 if folds == 3 else 1)
 
     due = FoldScorer._due
 
@@ -97,6 +99,15 @@ def test_noise_looks_no_better_for_ids_and_text():
     assert (
         result.best.fitness > 0.98 * searched.std() and result.test["rmse"] < 1.01 * result.baseline["rmse"]
     )
+
+
+def test_a_text_that_tells_nothing_is_left_out_beside_one_that_does():
+    rng = np.random.default_rng(0)
+    words = rng.choice(["calm", "sore", "pale", "tired", "well", "cold"], (2, 600, 6))
+    frame = pd.DataFrame({"note": map(" ".join, words[0]), "chat": map(" ".join, words[1])})
+    frame["y"] = (words[0] == "sore").any(axis=1) + rng.normal(0, 0.3, 600)
+    model, _ = run_default(frame, default_config("y", 0.05))
+    assert [str(formula) for formula in model.preprocessor.formulas] == ["text(note)"]
 
 
 def test_a_table_of_text_alone_is_learned():

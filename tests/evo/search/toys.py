@@ -8,6 +8,7 @@ import pandas as pd
 import evo
 from evo.family import Bundle, Family, GeneSpace, Model, Pick, Prepared, Record, Scale
 from evo_core.families.interface import CrossValidation, Selection
+from evo_core.families.training import Part
 
 
 class Clock:
@@ -72,13 +73,12 @@ class Folds(CrossValidation):
         return genome.kind
 
     def parts(self, genome, budget):
-        return [budget / 2] * 2
+        return [Part(budget, budget / 2)] * 2
 
-    def validate(self, genome, budget, part):
-        Clock.now += budget / 2
-        return (
-            None if genome.guess > 1e5 else Bundle({}, {"loss": np.array([loss(genome, self.truth) + part])})
-        )
+    def validate(self, genome, part, shares, start):
+        Clock.now += (shares[-1] - (start.meta["share"] if start else 0)) / 2
+        losses = np.array([loss(genome, self.truth) + part])
+        return None if genome.guess > 1e5 else Bundle({"share": shares[-1]}, {"loss": losses})
 
     def combine(self, genome, budget, parts):
         losses = np.concatenate([part.arrays["loss"] for part in parts])

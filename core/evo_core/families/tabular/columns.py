@@ -32,6 +32,7 @@ SCREENED_ROWS = 150_000
 FIRST_ROUNDS = 4
 # The standard errors by which held-out rows must gain. A bred column was chosen from hundreds.
 OBVIOUS_EVIDENCE, BRED_EVIDENCE = 0.5, 2.0
+TEXT_EVIDENCE = -2.0  # a text's score has passed its own cross-validation, or it would be constant
 
 
 class Pool(Record):
@@ -46,9 +47,9 @@ class Pool(Record):
 
 class Tried(NamedTuple):
     losses: Floats  # of each validation row
-    derivatives: (
-        tuple[Floats, Floats] | None
-    )  # on the first fold: gradients and hessians of the screened rows
+    # On the first fold: the screened rows' gradients and hessians, and the formulas that say nothing.
+    derivatives: tuple[Floats, Floats] | None
+    constant: tuple[str, ...] = ()
 
 
 def _screened(training: Training) -> Indices:
@@ -83,7 +84,11 @@ class TryColumns(WorkerTask[Any]):
         predicted = calibrated(scores, np.array([1.0 * has_classes]), has_classes).astype(np.float32)
         hessians = predicted * (1 - predicted) if has_classes else np.ones_like(predicted)
         outputs = slice(int(data.classes == 2), None)
-        return Tried(losses[best], ((predicted - data.y)[:, outputs].copy(), hessians[:, outputs].copy()))
+        derivatives = (predicted - data.y)[:, outputs].copy(), hessians[:, outputs].copy()
+        columns = {
+            formula: training.constructed(formula, name).validation for formula in architecture.formulas
+        }
+        return Tried(losses[best], derivatives, tuple(f for f, x in columns.items() if (x == x[:1]).all()))
 
 
 @dataclass(frozen=True)
@@ -121,10 +126,10 @@ class ColumnSearch:
             return pool
         if is_first:
             obvious = candidates.obvious(self._training.source, self._kinds)
+            pool = yield from self._offer(pool, [str(f) for f in obvious if f.kind == "text"], TEXT_EVIDENCE)
             pool = yield from self._offer(
-                pool, [str(f) for f in obvious if f.kind == "text"], -OBVIOUS_EVIDENCE
+                pool, [str(f) for f in obvious if f.kind != "text"], OBVIOUS_EVIDENCE
             )
-            pool = yield from self._offer(pool, [str(f) for f in obvious], OBVIOUS_EVIDENCE)
         pool = yield from self._offer(pool, inherited, OBVIOUS_EVIDENCE)
         patience = 1 + round(np.log2(max(self._effort, 1)))
         most = min(FIRST_ROUNDS, int(2 * FIRST_ROUNDS * self._effort))
@@ -176,6 +181,7 @@ class ColumnSearch:
         if not (before and after) or len(gains := before.losses - after.losses) < 2:
             return pool
         is_confirmed = gains.mean() > evidence * gains.std(ddof=1) / len(gains) ** 0.5
+        grown = tuple(each for each in grown if each in pool.formulas or each not in after.constant)
         return pool.model_copy(update={"formulas": grown}) if is_confirmed else pool
 
     def _try(self, pools: Sequence[tuple[str, ...]]) -> Asking[list[Tried | None]]:
@@ -188,7 +194,7 @@ class ColumnSearch:
                 is_whole = all(isinstance(part, Tried) for part in parts)
                 losses = np.concatenate([part.losses for part in parts]) if is_whole else None
                 self._tried[architecture.formulas] = (
-                    None if losses is None else Tried(losses, parts[0].derivatives)
+                    None if losses is None else parts[0]._replace(losses=losses)
                 )
         return [self._tried[formulas] for formulas in pools]
 

@@ -25,6 +25,7 @@ SHUFFLED_STEPS = 1024  # whose rows are drawn at a time
 PATTERNS, SPARE_DRAWS = 1024, 2**16  # picking from ready-made masks is far quicker than drawing each
 CANDIDATES = 24  # values that are tried for a numeric target on the input side
 SAMPLED_ROWS = 2048
+RESTART_STEPS = 20  # of warm-up: Adam's first steps are large enough to wreck a trained network
 
 
 def train_network(
@@ -34,16 +35,16 @@ def train_network(
     loader = BatchLoader(genes, data, course.start, rng)
     training = Training(genes, loader, course.start, rng)
     rate, left = genes.learning_rate * course.rate_share, course.rate_share**2
-    schedule = Schedule(steps, rate, 2 * genes.weight_decay * left / (rate * steps))
+    warm_up = RESTART_STEPS if course.start else 1
+    schedule = Schedule(steps, rate, 2 * genes.weight_decay * left / (genes.learning_rate * steps), warm_up)
     shapes = [layer.weights.shape for layer in training.backprop.network.layers]
     parameters, size = training.backprop.parameters, genes.batch_size
     if genes.optimiser == "soap":
         optimiser: Optimiser = Soap(parameters, shapes, schedule, size)
     else:
         optimiser = Optimiser(parameters, sum(a * b for a, b in shapes), schedule, size)
-    of_inputs = Optimiser(
-        training.input_parameters, 0, Schedule(steps, EMBEDDING_RATE * course.rate_share), size
-    )
+    input_schedule = Schedule(steps, EMBEDDING_RATE * course.rate_share, 0, warm_up)
+    of_inputs = Optimiser(training.input_parameters, 0, input_schedule, size)
     for batch in loader.batches(steps):
         gradient, input_gradient = training.gradients(batch)
         optimiser.step(gradient)
