@@ -111,6 +111,7 @@ class TrappedFamily(CausalFamily):
     """The causal family, with the very same results."""
 
     def __init__(self) -> None:
+        super().__init__()
         self._notes = Path(os.environ[NOTES])
 
     def trainer(self, search: Bundle) -> Any:

@@ -121,7 +121,8 @@ def _digits(cells: Tensor, before: str, count: int) -> Tensor:
 
 def _decimal(cells: Tensor, places: Sequence[str]) -> Tensor:
     first, *others = (_choice(cells, place, "0123456789") * 10**power for power, place in enumerate(places))
-    return sum(others, first)
+    total: Tensor = sum(others, first)
+    return total
 
 
 def _choice(cells: Tensor, pattern: str, choices: Sequence[str], start: int = 0) -> Tensor:

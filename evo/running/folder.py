@@ -121,8 +121,8 @@ class RunFolder:
     def data(self, name: str, manifest: Manifest, effort: float | None = None) -> Bundle:
         """Return one of the run's data files, checked. The search's is for an effort, or the config's."""
         stored, (family, search) = self._stored_data(name, manifest), self.outline()
-        if name == SEARCH and (effort := effort or search.effort) > first_effort(manifest):
-            return _with_effort(family, stored, effort)
+        if name == SEARCH and (wanted := effort or search.effort) > first_effort(manifest):
+            return _with_effort(family, stored, wanted)
         return stored
 
     def _stored_data(self, name: str, manifest: Manifest) -> Bundle:

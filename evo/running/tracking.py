@@ -96,7 +96,7 @@ class MLflowCallback(Callback):
             tags = {SEARCH_TAG: self._search} if self._search else {}
             self._run = self._client.create_run(self._experiment, tags=tags).info.run_id
             self._log(self._run, {}, params=self._settings)  # once: MLflow refuses to change a parameter
-        return self._run
+        return str(self._run)
 
     def _log_trial(self, trial: Trial) -> None:
         tags = {"mlflow.parentRunId": self._parent()}

@@ -65,7 +65,7 @@ def learned(values: Floats, training: Floats) -> NDArray[np.bool_]:
     copies = theirs.map(ours.value_counts()).fillna(0)
     matches, twins = int((copies > 0).sum()), int(ours.duplicated(keep=False).sum())
     counts = [[matches, len(theirs) - matches], [twins, len(ours) - twins]]
-    if twins and fisher_exact(counts, "greater").pvalue > BY_CHANCE:
+    if twins and fisher_exact(np.array(counts), "greater").pvalue > BY_CHANCE:
         return np.zeros(len(values), bool)
     return np.asarray(theirs.groupby(theirs).cumcount() < copies)
 

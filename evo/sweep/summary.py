@@ -54,7 +54,7 @@ class _Scores:
 
     def unmatched(self, first: str, second: str) -> int:
         """How many of the cells that both have finished are not known to share their split."""
-        both = self._splits[self.values[[first, second]].notna().all(axis=1)]
+        both = pd.DataFrame(self._splits[self.values[[first, second]].notna().all(axis=1)])
         return int(both[first].ne(both[second]).fillna(True).sum())
 
     def comparable(self) -> list[str]:

@@ -167,7 +167,7 @@ def test_a_sweeps_config(name):
     given = {method: each or {} for method, each in document["methods"].items()}
     changes = {"repetitions": 1, "missing": document.get("missing", [0])[-1:], "base": {"search": SEARCH}}
     if "compare" in name:
-        changes["base"]["search"] = SEARCH | QUICK["search"]
+        changes["base"]["search"] = SEARCH | QUICK["search"] | {"generations": 2}  # or breeding is random
     document["datasets"] = {
         k: each for k, each in document["datasets"].items() if k not in ("wine", "cancer")
     }

@@ -1,3 +1,4 @@
+import io
 import json
 
 import numpy as np
@@ -25,6 +26,12 @@ SWEEP = {
     "methods": {"evolution": None, "random": None},
 }
 SMALL = {"missing": 0, "datasets": {"curves": SWEEP["datasets"]["curves"]}}
+
+
+def untimed(results):
+    """The content of `results.csv` without the columns that depend on the machine."""
+    table = pd.read_csv(io.BytesIO(results), dtype=str)
+    return table.drop(columns=["cpu_seconds", "predict_seconds_per_row"]).to_csv()
 
 
 @pytest.fixture

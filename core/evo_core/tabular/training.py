@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evo_core.batches import row_blocks
-from evo_core.data.encoding import Coding, Encoder
+from evo_core.data.encoding import Coding, Encoder, Scaling
 from evo_core.data.schema import Column, Schema
 from evo_core.data.splits import groups_in, positions, times_in
 from evo_core.features import fitting
@@ -62,11 +62,8 @@ class Training:
         fitted, train = fitting.fit(parse(formula), self.source, fold.train)
         schema = Schema(features=(Column(name=formula, kind="numeric"),) * fitted.width)
         some = np.arange(0, len(train), -(-len(train) // 20_000))
-        scaling, weights = (
-            "standard" if fitted.formula.is_score else "robust",
-            self.dataset.weights_of(fold.train),
-        )
-        encoder = Encoder.learn(schema, train, some, scaling, weights)
+        scaling: Scaling = "standard" if fitted.formula.is_score else "robust"
+        encoder = Encoder.learn(schema, train, some, scaling, self.dataset.weights_of(fold.train))
         return Constructed(fitted, train, fitted.on(self.source, fold.validation), encoder.codings)
 
     def preprocessor(self, formulas: Sequence[str], name: FoldName) -> Preprocessor:

@@ -54,7 +54,7 @@ def train(
     for share in shares if plan.learners[architecture.learner].resumes else shares[-1:]:
         (count, until), before = rung(plan, architecture, share), rung(plan, architecture, done)[1]
         sets = [training.training_set(architecture, name, count) for name in names]
-        courses = [Course(until, before, model) for model in models or [None] * len(names)]
+        courses = [Course(until, before, model) for model in models] or [Course(until, before)] * len(names)
         # Imputers all meet the same groups of columns, whose luck would outweigh their genes.
         key = f"{names} {share} {architecture.model_dump_json() * plan.has_target}"
         models, done = training.train(architecture, sets, courses, key), share
@@ -106,7 +106,7 @@ def validate(
 
     blocks = np.arange(len(rows)) % BLOCKS
     losses = np.array(
-        [np.bincount(blocks, row_losses(training, predicted(head), rows), BLOCKS) for head in options]
+        [np.bincount(blocks, row_losses(training, predicted(head), rows), BLOCKS) for head in options], float
     )
     losses[[head.layer is not None for head in options]] *= 1 + LEAST_NEIGHBOUR_GAIN
     chosen = (losses.sum(axis=1, keepdims=True) - losses).argmin(axis=0)[blocks]

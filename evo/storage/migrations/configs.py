@@ -72,9 +72,8 @@ def _without_old_defaults(model: Mapping[str, Any]) -> Document:
     from evo.storage.migrations.tables import OLD_DEFAULTS
 
     def is_default(key: str, given: object) -> bool:  # YAML's scalars are read as text
-        return isinstance(given, list | tuple) and [*map(str, given)] == [
-            *map(str, OLD_DEFAULTS.get(key, "?"))
-        ]
+        default: Any = OLD_DEFAULTS.get(key, "?")
+        return isinstance(given, list | tuple) and [*map(str, given)] == [*map(str, default)]
 
     return {key: value for key, value in model.items() if not is_default(key, value)}
 

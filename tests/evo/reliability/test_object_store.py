@@ -28,6 +28,7 @@ from evo.cli import app
 from evo.storage import lease
 from evo.storage.s3 import S3Folder
 from evo.storage.store import LOCK, BusyError, open_store
+from tests.evo.test_sweep import untimed
 
 
 @contextmanager
@@ -110,7 +111,9 @@ def test_a_sweep_is_killed_and_resumed(command, table, url, tmp_path, impatient)
 
     assert CliRunner().invoke(app, ["resume", url]).exit_code == 0
     assert (evo.status(url).state, evo.status(url).finished) == ("finished", 2)
-    assert open_store(url).read("results.csv") == (tmp_path / "calm" / "results.csv").read_bytes()
+    assert untimed(open_store(url).read("results.csv")) == untimed(
+        (tmp_path / "calm/results.csv").read_bytes()
+    )
     for repetition in pd.read_csv(tmp_path / "calm" / "results.csv").repetition:
         cell = f"cells/toy/0/evolution/{repetition}"
         assert answer(f"{url}/{cell}", table) == answer(tmp_path / "calm" / cell, table)

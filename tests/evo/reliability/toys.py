@@ -45,6 +45,7 @@ class Diverging(Toy):
 
 class Poisonous(Diverging):
     def __init__(self):
+        super().__init__()
         backlog.STRIKES = 1  # each costs a process start, and the pool's own tests cover the real number
 
     def bad(self):

@@ -14,6 +14,7 @@ from evo_core.data.output import to_csv
 from tests.evo.service import browsers
 from tests.evo.service.helpers import MARKUP, TOKEN, awkward_table
 from tests.evo.service.pages import download, press, start, upload
+from tests.evo.test_sweep import untimed
 
 pytestmark = pytest.mark.slow
 
@@ -77,7 +78,7 @@ def test_a_sweep_gives_the_plain_answer(page, service, tmp_path):
     results = download(page, "results.csv", tmp_path)
     config = service.runs / page.url.partition("#run=")[2] / "sweep.yaml"
     CliRunner().invoke(app, ["sweep", str(config), "--out", str(tmp_path / "plain"), "--backend", "local"])
-    assert results.read_bytes() == (tmp_path / "plain/results.csv").read_bytes()
+    assert untimed(results.read_bytes()) == untimed((tmp_path / "plain/results.csv").read_bytes())
     page.locator("#cells a").first.click()
     expect(page.get_by_role("link", name="Back to its sweep")).to_be_visible()
     expect(page.locator("#trials")).to_be_visible()

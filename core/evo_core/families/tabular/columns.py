@@ -17,6 +17,7 @@ from evo_core.learners.interface import Course
 from evo_core.learners.rows import FeatureRows
 from evo_core.randomness import stream
 from evo_core.tabular.architecture import Architecture
+from evo_core.tabular.folds import FoldName
 from evo_core.tabular.member import calibrated
 from evo_core.tabular.plan import WIDE_EFFORT
 from evo_core.tabular.space import TableSpace
@@ -65,7 +66,8 @@ class TryColumns(WorkerTask[Any]):
 
     def run(self, host: Any) -> Tried | None:
         training: Training = host.folds.training
-        architecture, name = self.architecture, ("columns", self.fold)
+        name: FoldName = ("columns", self.fold)
+        architecture = self.architecture
         data = training.training_set(architecture, name, architecture.sample)
         [model] = training.train(architecture, [data], [Course()], f"columns {self.fold}")
         rows, has_classes = training.folds[name].validation, bool(data.classes)
