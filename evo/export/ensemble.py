@@ -3,7 +3,9 @@
 import json
 import warnings
 from collections.abc import Callable, Collection
-from functools import partial
+from functools import partial, reduce
+from itertools import pairwise
+from operator import add
 
 import numpy as np
 from google.protobuf.message import EncodeError
@@ -17,6 +19,7 @@ from evo_core.learners.shallow.onnx import guessed_units
 from evo_core.learners.tensors import TensorRows
 from evo_core.nn.onnx import vote
 from evo_core.onnx_graph import Graph, Tensor, concatenate, mean
+from evo_core.tabular.calibration import KNOTS
 from evo_core.tabular.ensemble_model import EnsembleModel
 from evo_core.tabular.member import Member
 from evo_core.tabular.metrics import LEAST_PROBABILITY
@@ -36,7 +39,11 @@ def onnx_model(model: EnsembleModel) -> bytes:
     }
     outputs: dict[str, tuple[Tensor, list[int | str]]] = {}
     if encoded.classes:
-        probabilities = (model.inverse_temperature * average.clip(LEAST_PROBABILITY).op("Log")).softmax()
+        scores = average.clip(LEAST_PROBABILITY).op("Log")
+        if model.slopes:
+            pieces = zip(model.slopes, pairwise(KNOTS.tolist()), strict=True)
+            scores = reduce(add, [slope * scores.clip(*ends) for slope, ends in pieces])
+        probabilities = (model.inverse_temperature * scores).softmax()
         labels = typed_labels(schema.targets[0])
         label = graph.constant(labels, labels.dtype).take(_decided(model, probabilities))
         outputs[_free("label", names)] = label, ["rows"]

@@ -99,15 +99,6 @@ class FoldScorer(Scorer):
         parents = [each.parents for each in candidates] + [()] * (len(genomes) - len(candidates))
         return [Candidate(g, self.space.dump(g), of) for g, of in zip(genomes, parents, strict=True)]
 
-    def merits(self, state: State, trials: Sequence[Trial]) -> Sequence[float]:
-        # Only the new: whether an earlier trial's predictions are at hand depends on timing.
-        new = [t for t in trials if t.generation == state.generation + 1 and key_of(t) in self._fresh]
-        validated = [Validated(t.genome, t.budget, t.fitness, self._fresh[key_of(t)]) for t in new]
-        with one_blas_thread():
-            merits = self._folds.merits(self._standing(state), validated)
-        by_key = dict(zip(map(key_of, new), merits, strict=True))
-        return [by_key.get(key_of(trial), trial.fitness) for trial in trials]
-
     def score(self, candidates: Sequence[Candidate], budget: float) -> Steps[list[Cached]]:
         due = [pair for candidate in candidates for pair in self._due(candidate, budget)]
         results = yield from self.ask([task for task, _ in due], [cost for _, cost in due])

@@ -303,10 +303,7 @@ class Loop:
         ranked = distinct(sorted([*state.finalists, *sound], key=rank))
         shortlist = self.space.shortlist([trial.genome for trial in ranked]) if ranked else ()
         finalists, leaders = tuple(ranked[at] for at in shortlist), state.leaders
-        merits = zip(trials, self.scorer.merits(state, trials), strict=True)
-        judged = [
-            trial if merit == trial.fitness else replace(trial, fitness=merit) for trial, merit in merits
-        ]
+        judged = trials
         if self.settings.noisy:
             known = noise.updated(state.leaders, trials)
             judged = [known[t.text].trial if t.budget == 1 and t.text in known else t for t in judged]

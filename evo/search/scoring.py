@@ -72,10 +72,6 @@ class Scorer(ABC):
         """Return the candidates to score in the place of those that the strategy has proposed."""
         return candidates
 
-    def merits(self, state: State, trials: Sequence[Trial]) -> Sequence[float]:
-        """Return what breeding ranks a generation's trials by. Lower is better."""
-        return [trial.fitness for trial in trials]
-
     @abstractmethod
     def score(self, candidates: Sequence[Candidate], budget: float) -> Steps[list[Cached]]:
         """Return each candidate's scores."""

@@ -192,9 +192,8 @@ def test_every_kind_of_member_and_of_constructed_column(task):
             members.append(Member.from_bundle(stored, preprocessor.layout, LEARNERS))
             assert (members[-1].neighbours is None) == (head.layer is None)
     weights = [1 / len(members)] * len(members)
-    check(
-        EnsembleModel(pipeline.dataset.encoded, members, weights, 1.2, preprocessor=preprocessor), new_rows()
-    )
+    parts = {"preprocessor": preprocessor, "slopes": [0.05, 0.5, 2, 1, 0.3, 1.5, 0.8]}
+    check(EnsembleModel(pipeline.dataset.encoded, members, weights, 1.2, **parts), new_rows())
 
 
 @pytest.fixture(scope="module")

@@ -104,10 +104,6 @@ class CrossValidation(Protocol[Genome]):
         """On the driver, return a generation's genomes, each perhaps changed, and then any to add."""
         return genomes
 
-    def merits(self, standing: Standing[Genome], trials: Sequence[Validated[Genome]]) -> Sequence[float]:
-        """On the driver, return what breeding ranks a generation's new trials by. Lower is better."""
-        return [trial.fitness for trial in trials]
-
     @abstractmethod
     def parts(self, genome: Genome, budget: float) -> Sequence[Part]:
         """Return the parts of a trial: at least one, and at a higher budget no fewer."""

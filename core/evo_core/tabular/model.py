@@ -77,6 +77,7 @@ class TableModel(Model, Generic[Estimator]):
         estimators: The base estimators, the best genome's first.
         weights: Each one's share of the average.
         inverse_temperature: Calibrates the averaged probabilities.
+        slopes: Of the curve that calibrates them too, if there is one.
         record: What the model keeps of its validation.
     """
 
@@ -91,6 +92,7 @@ class TableModel(Model, Generic[Estimator]):
     estimators: Sequence[Estimator]
     weights: Sequence[float]
     inverse_temperature: float = field(default=1.0, metadata={"key": "sharpness"})  # as format 1 has it
+    slopes: Sequence[float] = field(default=(), kw_only=True)
     record: ValidationRecord = field(default_factory=ValidationRecord, kw_only=True)
 
     @property
@@ -327,7 +329,7 @@ class TableModel(Model, Generic[Estimator]):
             texts = blank_texts(self.schema.text_columns, len(features))
         predicted = self.average(features, texts).T
         if self.encoded.classes:
-            return tempered(predicted, self.inverse_temperature)
+            return tempered(predicted, self.inverse_temperature, self.slopes)
         return self.encoded.unscale(predicted)
 
     def average(self, features: Floats, texts: Texts | None = None) -> Floats:
@@ -371,7 +373,12 @@ class TableModel(Model, Generic[Estimator]):
             replace(self.record, conformal=Conformal(), importances=np.empty(0)),
         )
         return replace(
-            self, estimators=first, weights=[1.0] * len(first), inverse_temperature=1.0, record=record
+            self,
+            estimators=first,
+            weights=[1.0] * len(first),
+            inverse_temperature=1.0,
+            slopes=(),
+            record=record,
         )
 
     def _parsed(self, table: pd.DataFrame | Records) -> tuple[Floats, Texts]:

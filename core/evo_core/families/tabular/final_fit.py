@@ -13,7 +13,7 @@ from evo_core.errors import UserError
 from evo_core.families.training import Selection
 from evo_core.learners.shallow.imputer import Imputer, as_features
 from evo_core.serialisation import pack, unpack
-from evo_core.tabular.calibration import tempered
+from evo_core.tabular.calibration import fit_slopes, tempered
 from evo_core.tabular.ensemble import calibrate
 from evo_core.tabular.ensemble_model import EnsembleModel
 from evo_core.tabular.explanations import loss_rises
@@ -57,8 +57,10 @@ class FinalFit:
         kept, weights, seeds = choose(self.plan, priced, predicted, truth, row_weights)
         average = np.einsum("e,eor->or", weights, predicted[kept])
         factor = calibrate(average, truth, row_weights)
-        held_out = {"rows": rows, "predicted": self._tempered(average, factor)}
-        summary = Bundle({"weights": weights.tolist(), "inverse_temperature": factor}, held_out)
+        slopes = fit_slopes(average, truth.astype(np.intp), factor, row_weights) if truth.ndim == 1 else ()
+        calibration = {"inverse_temperature": factor, "slopes": list(slopes)}
+        held_out = {"rows": rows, "predicted": self._tempered(average, calibration)}
+        summary = Bundle({"weights": weights.tolist(), "calibration": calibration}, held_out)
         return self._selection([candidates[at].recipe for at in kept], seeds, summary)
 
     def repeat(self, model: EnsembleModel, space: TableSpace) -> Selection | None:
@@ -76,7 +78,8 @@ class FinalFit:
             )
             for m in model.estimators
         ]
-        summary = Bundle({"weights": list(model.weights), "inverse_temperature": model.inverse_temperature})
+        calibration = {"inverse_temperature": model.inverse_temperature, "slopes": list(model.slopes)}
+        summary = Bundle({"weights": list(model.weights), "calibration": calibration})
         if model.encoded == self.dataset.encoded:
             summary = summary.holding(
                 "older", [pack(model, without=["estimators", "preprocessor", "imputer"])]
@@ -151,7 +154,7 @@ class FinalFit:
             )
         if not (total := sum(weights.values())):
             raise UserError("No model came of the search: each genome of the ensemble diverged or failed.")
-        imputer, factor = None, summary.meta["inverse_temperature"]
+        imputer = None
         if self._imputes:
             stored = next((each.bundle for each in _of(done, FitImputer)), None) or FitImputer().run(
                 self.training
@@ -172,19 +175,14 @@ class FinalFit:
         }
         if "older" in summary.meta:
             return unpack(EnsembleModel, summary.parts("older")[0], **parts)
-        return EnsembleModel(inverse_temperature=factor, **parts, **self._validation(summary, done))
+        return EnsembleModel(**summary.meta["calibration"], **parts, **self._validation(summary, done))
 
     def _validation(self, summary: Bundle, done: Sequence["_Done"]) -> dict[str, Any]:
         """What the model keeps of it."""
-        dataset, factor, held = (
-            self.dataset,
-            summary.meta["inverse_temperature"],
-            dict[str, tuple[Indices, Floats]](),
-        )
+        dataset, held = self.dataset, dict[str, tuple[Indices, Floats]]()
         for kind in dict.fromkeys(each.job.fold[0] for each in _of(done, HoldOut)):
-            held[kind] = self._held_out(
-                [each for each in _of(done, HoldOut) if each.job.fold[0] == kind], factor
-            )
+            own = [each for each in _of(done, HoldOut) if each.job.fold[0] == kind]
+            held[kind] = self._held_out(own, summary.meta["calibration"])
         rows, predicted = held.pop("search", None) or (
             summary.arrays.get("rows"),
             summary.arrays.get("predicted"),
@@ -198,7 +196,7 @@ class FinalFit:
         holdouts = [self._holdout(kind, *pair, record.decision) for kind, pair in held.items()]
         return {"record": record, "gains": gains, "holdouts": holdouts, "block_losses": losses}
 
-    def _held_out(self, done: Sequence["_Done"], factor: float) -> tuple[Indices, Floats]:
+    def _held_out(self, done: Sequence["_Done"], calibration: dict[str, Any]) -> tuple[Indices, Floats]:
         """The rows of some folds, and the weighted mean of the members' predictions for them."""
         rows, averages = [], []
         for fold in dict.fromkeys(each.job.fold for each in done):
@@ -207,7 +205,7 @@ class FinalFit:
             averages.append(
                 np.average([e.bundle.arrays["predicted"] for e in own], 0, [e.weight for e in own])
             )
-        return np.concatenate(rows), self._tempered(np.hstack(averages), factor)
+        return np.concatenate(rows), self._tempered(np.hstack(averages), calibration)
 
     def _holdout(self, kind: Any, rows: Indices, predicted: Floats, decision: Decision) -> dict[str, Any]:
         fold = Fold(self.training.folds[kind, 0].train, rows)
@@ -227,8 +225,8 @@ class FinalFit:
             [e.bundle.arrays["columns"] for e in done], [e.weight for e in done], has_classes
         ), gains
 
-    def _tempered(self, average: Floats, factor: float) -> Floats:
-        return tempered(average, factor) if self.dataset.encoded.classes else average
+    def _tempered(self, average: Floats, calibration: dict[str, Any]) -> Floats:
+        return tempered(average, **calibration) if self.dataset.encoded.classes else average
 
 
 class _Done(NamedTuple):
