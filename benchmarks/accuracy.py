@@ -1,4 +1,4 @@
-"""The default preset against boosting and RealMLP, on 14 tables of 3,000 to 46,000 rows.
+"""The default preset against boosting, RealMLP and AutoGluon, on 14 tables of 3,000 to 46,000 rows.
 
     python -m benchmarks.accuracy --data FOLDER [--only RUN ...] [--out FILE] [--plot FILE]
 
@@ -25,8 +25,10 @@ RUNS: dict[str, tuple[dict[str, Any], tuple[str, ...]]] = {
     "effort 1": ({}, TABLES),
     "effort 0.1": ({"effort": 0.1}, SIX),
     "effort 10": ({"effort": 10}, SIX),
-    "random search": ({"effort": 10, "settings": {"search.method": "random"}}, SIX),
+    "random search 1": ({"settings": {"search.method": "random"}}, SIX),
+    "random search 10": ({"effort": 10, "settings": {"search.method": "random"}}, SIX),
 }
+TIMED = ("AutoGluon", "tuned LightGBM")  # the rivals that report at several times
 
 
 def measure(split: Split, **parameters: Any) -> dict[str, float]:
@@ -68,15 +70,11 @@ def relative(results: pd.DataFrame) -> pd.DataFrame:
     return results.assign(ratio=results["loss"] / results["table"].map(reference))
 
 
-def tuned_for(results: pd.DataFrame, seconds: pd.Series) -> pd.Series:
-    """The tuned rival's ratio on each table, at its first report after so many seconds, or at its last."""
-    reports = results[results["method"] == "tuned LightGBM"]
-    found = {
-        table: rows["ratio"].iloc[min(rows["seconds"].searchsorted(seconds[table]), len(rows) - 1)]
-        for table, rows in reports.groupby("table")
-        if table in seconds.dropna()
-    }
-    return pd.Series(found, dtype=float)
+def given_time(results: pd.DataFrame, rival: str, seconds: pd.Series) -> pd.DataFrame:
+    """On each table, a rival's report that is nearest to so many seconds."""
+    reports = results[(results["method"] == rival) & results["table"].isin(seconds.dropna().index)]
+    gaps = np.log(reports["seconds"] / reports["table"].map(seconds)).abs()
+    return reports.loc[gaps.groupby(reports["table"]).idxmin()].set_index("table")
 
 
 def comparison(title: str, ratios: pd.DataFrame, seconds: pd.DataFrame, ours: str) -> Section:
@@ -94,15 +92,17 @@ def comparison(title: str, ratios: pd.DataFrame, seconds: pd.DataFrame, ours: st
 
 
 def summarise(results: pd.DataFrame) -> list[Section]:
-    single = results[results["method"] != "tuned LightGBM"]
+    single = results[~results["method"].isin(TIMED)]
     ratios, seconds = (single.pivot(index="table", columns="method", values=v) for v in ("ratio", "seconds"))
     first = ratios.reindex(columns=["effort 1", "LightGBM", "CatBoost"])
     sections = [comparison("Test loss over one LightGBM fit's", first, seconds, "effort 1")]
-    if "effort 10" in ratios:
-        ratios["tuned LightGBM"] = tuned_for(results, seconds["effort 10"])
-        seconds["tuned LightGBM"] = seconds["effort 10"]
-        names = ["effort 0.1", "effort 1", "effort 10", "random search", "tuned LightGBM", "RealMLP"]
-        sections.append(comparison("With more compute", ratios.reindex(columns=names), seconds, "effort 10"))
+    for effort in (effort for effort in (1, 10) if f"effort {effort}" in ratios):
+        for rival in TIMED:
+            reports = given_time(results, rival, seconds[ours := f"effort {effort}"])
+            ratios[rival], seconds[rival] = reports["ratio"], reports["seconds"]
+        names = [f"effort {effort / 10:g}", ours, f"random search {effort}", *TIMED, "RealMLP"]
+        six = ratios.reindex(index=SIX, columns=names)
+        sections.append(comparison(f"For as long as {ours}", six, seconds, ours))
     speeds = [
         [
             method,
@@ -130,15 +130,18 @@ def plot(results: pd.DataFrame, path: Path) -> None:
     pyplot.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "evo", "font.size": 11})
     figure, axes = pyplot.subplots(figsize=(7.5, 4), layout="constrained")
     efforts = means.filter(like="effort", axis=0).sort_values("seconds")
-    axes.plot("seconds", "ratio", "o-", data=efforts, color="#0b62c4", linewidth=2.5, label="evo")
-    tuned = means.loc["tuned LightGBM"]
-    axes.plot(
-        "seconds", "ratio", ".-", data=tuned, color="#c4620b", label="LightGBM, tuned by Optuna and bagged"
-    )
-    singles = means.loc[["LightGBM", "CatBoost", "RealMLP"]]
-    axes.plot("seconds", "ratio", "s", data=singles, color="#555555", label="one fit")
-    for name, point in pd.concat([efforts, singles]).iterrows():
-        axes.annotate(name, (point["seconds"], point["ratio"]), xytext=(6, 6), textcoords="offset points")
+    lines = {
+        "evo": (efforts, "o-", "#0b62c4"),
+        "evo with random search": (means.filter(like="random", axis=0), ".--", "#6aa6e8"),
+        "AutoGluon": (means.loc["AutoGluon"], ".-", "#2a8a4a"),
+        "LightGBM, tuned by Optuna and bagged": (means.loc["tuned LightGBM"], ".-", "#c4620b"),
+        "one fit": (means.loc[["LightGBM", "CatBoost", "RealMLP"]], "s", "#555555"),
+    }
+    for label, (points, style, colour) in lines.items():
+        axes.plot("seconds", "ratio", style, data=points, color=colour, label=label)
+    for name, point in pd.concat([efforts, lines["one fit"][0]]).iterrows():
+        offset = (-20, -16) if name in efforts.index else (6, 6)
+        axes.annotate(name, (point["seconds"], point["ratio"]), xytext=offset, textcoords="offset points")
     axes.set(xscale="log", xlabel="CPU seconds", ylabel="test loss over one LightGBM fit's")
     axes.xaxis.set_major_formatter("{x:g}")
     axes.margins(x=0.12, y=0.1)
