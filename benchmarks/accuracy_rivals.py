@@ -173,7 +173,7 @@ def tuned_lightgbm(split: Split, table: str) -> Results:
 
 def autogluon(split: Split, table: str) -> Results:
     """As a sweep runs it, for about as long as effort 1 and effort 10. Its limit counts CPU time."""
-    for limit in (SECONDS[table] / 7, SECONDS[table]):
+    for limit in (SECONDS[table] / 10, 0.7 * SECONDS[table]):
         model = (AutoGluonClassifier if split.classes else AutoGluonRegressor)(limit, "best_quality")
         now, started = time.time(), time.process_time()
         with mock.patch("time.time", lambda now=now: now + time.process_time()), threadpool_limits(1):

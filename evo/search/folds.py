@@ -90,7 +90,6 @@ class FoldScorer(Scorer):
         return self._folds.kind(genome)
 
     def review(self, state: State) -> Steps[JsonValue]:
-        yield from self._recover(state.kept)
         return (yield from self.serve(self._folds.review(self._standing(state))))
 
     def amend(self, candidates: Sequence[Candidate], state: State) -> Sequence[Candidate]:
@@ -145,7 +144,7 @@ class FoldScorer(Scorer):
         if self._selected and self._selected[0] == keys:
             return self._selected[1]
         yield from self._recover(state.kept)
-        trials = self._standing(state).kept()
+        trials = [each for each in map(self._validated, state.kept) if each]
         with one_blas_thread():
             self._selected = keys, self._folds.select(trials) if trials else Selection([], [], Bundle({}))
         return self._selected[1]
@@ -176,10 +175,7 @@ class FoldScorer(Scorer):
         return Validated(trial.genome, trial.budget, trial.fitness, bundle) if bundle else None
 
     def _standing(self, state: State) -> Standing[Any]:
-        def kept() -> list[Validated[Any]]:
-            return [each for each in map(self._validated, state.kept) if each]
-
-        return Standing(state.generation, state.memory, state.kept[0].genome if state.kept else None, kept)
+        return Standing(state.generation, state.memory, [trial.genome for trial in state.kept])
 
     def _recover(self, kept: Sequence[Trial]) -> Steps[None]:
         """Compute again what the shelf has lost."""

@@ -7,7 +7,7 @@ the genome and the budget alone: never on the batch, the worker or the time.
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Protocol, TypeVar
 
@@ -57,8 +57,7 @@ class Standing(Generic[Genome]):
 
     generation: int  # how many are complete
     memory: JsonValue  # what `CrossValidation.review` last returned
-    best: Genome | None
-    kept: Callable[[], Sequence[Validated[Genome]]]  # reads the kept trials, the best first
+    leaders: Sequence[Genome]  # those of the kept trials, the best first
 
 
 class Part(NamedTuple):

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from evo_core.data.splits import Fold
 from evo_core.errors import UserError
+from evo_core.features.statistics import MOST_CLASSES
 from evo_core.learners.interface import Learner, Problem, Shape
 from evo_core.learners.layout import Layout
 from evo_core.learners.registry import Learners, find_learner
@@ -140,7 +141,7 @@ class Plan:
     def shape(self, architecture: Architecture, rows: int | None = None) -> Shape:
         """Of a training on so many rows; by default, of a trial's."""
         table, roles = self.layout.table, architecture.roles
-        added = len(architecture.formulas) * (max(table.classes, 4) // 4 if table.classes > 2 else 1)
+        added = len(architecture.formulas) * (min(table.classes, MOST_CLASSES) if table.classes > 2 else 1)
         return Shape(
             rows or architecture.sample or self.train_rows,
             np.append(self.layout.levels, np.zeros(added, np.intp)),

@@ -8,6 +8,8 @@ import pytest
 
 from evo.running.start import prepare
 from evo.search.folds import FoldScorer
+from evo_core.families.tabular.columns import Pool
+from evo_core.families.training import Standing
 from evo_core.nn.prototypes import groups_of
 from evo_core.tabular import plan, trial
 from evo_core.tabular.hidden_cells import HiddenCells
@@ -162,3 +164,18 @@ def test_each_known_cell_is_hidden_once_and_a_categorys_units_go_together():
     cells, is_known = HiddenCells(dataset.encoded, dataset.values, 0), ~np.isnan(dataset.rows)
     assert np.array_equal(cells.asked.reshape(5, *is_known.shape).sum(axis=0), is_known)
     assert np.isnan(dataset.encoded.encoder.encode(cells.values)[cells.asked]).all()
+
+
+def test_a_learner_is_tried_without_the_bred_columns_and_then_follows_its_best_trial():
+    pipeline = pipeline_of(curves(200), default_config("gap"))
+    space, pool = pipeline.space, Pool(formulas=("sum(x,z)", "ratio(x,z)"), obvious=1)
+    network, trees = (space.start(name, {}) for name in ("deep", "trees"))
+    bare, full = (space.with_formulas(network, pool.formulas[:count]) for count in (1, 2))
+
+    def dealt(genome, *leaders):
+        standing = Standing(1, {"pool": pool.model_dump(), "is_raised": False}, leaders)
+        return [len(space.architecture(each).formulas) for each in pipeline.amend([genome] * 3, standing)]
+
+    assert dealt(network) == dealt(network, full) == [2, 1, 2]
+    assert dealt(network, bare, full) == [1, 1, 1]
+    assert dealt(network, full, bare) == dealt(trees, bare, full) == [2, 2, 2]

@@ -4,7 +4,8 @@ A round breeds candidate formulas, screens them in shards against the errors of 
 best few if that model then does better on held-out rows. Screening follows OpenFE (Zhang and others, 2023).
 """
 
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any, NamedTuple
@@ -20,7 +21,7 @@ from evo_core.tabular.architecture import Architecture
 from evo_core.tabular.folds import FoldName
 from evo_core.tabular.member import calibrated
 from evo_core.tabular.plan import WIDE_EFFORT
-from evo_core.tabular.space import TableSpace
+from evo_core.tabular.space import Genome, TableSpace
 from evo_core.tabular.training import Training
 from evo_core.tabular.trial import calibration, heads, row_losses, staged_scores
 from evo_core.tasks import Ask, Asking, WorkerTask
@@ -37,9 +38,10 @@ TEXT_EVIDENCE = -2.0  # a text's score has passed its own cross-validation, or i
 
 
 class Pool(Record):
-    """The columns that every new genome gets, and what the rounds remember."""
+    """The columns for new genomes, and what the rounds remember."""
 
     formulas: tuple[str, ...] = ()
+    obvious: int = 0  # so many of them come first; the others were bred
     seen: tuple[str, ...] = ()  # screened already, so not bred again
     rounds: int = 0
     misses: int = 0  # rounds in a row that kept nothing
@@ -132,6 +134,7 @@ class ColumnSearch:
             pool = yield from self._offer(
                 pool, [str(f) for f in obvious if f.kind != "text"], OBVIOUS_EVIDENCE
             )
+            pool = pool.model_copy(update={"obvious": len(pool.formulas)})
         pool = yield from self._offer(pool, inherited, OBVIOUS_EVIDENCE)
         patience = 1 + round(np.log2(max(self._effort, 1)))
         most = min(FIRST_ROUNDS, int(2 * FIRST_ROUNDS * self._effort))
@@ -146,6 +149,22 @@ class ColumnSearch:
             formulas: self._tried[formulas] for formulas in self._tried if formulas == pool.formulas
         }
         return pool
+
+    def deal(self, pool: Pool, genomes: Sequence[Genome], leaders: Sequence[Genome]) -> Iterator[Genome]:
+        """Each genome with its columns.
+
+        Those bred for the quick model can hinder another learner. So a third of its genomes go without
+        them, until it has trials of both kinds. From then on, all follow its best trial.
+        """
+        bred, turns = set(pool.formulas[pool.obvious :]), Counter[str]()
+        has_bred = defaultdict[str, list[bool]](list)
+        for leader in map(self._space.architecture, leaders):
+            has_bred[leader.learner].append(not bred.isdisjoint(leader.formulas))
+        for genome in genomes:
+            turns[name := self._space.architecture(genome).learner] += 1
+            gets_bred = has_bred[name][0] if len(set(has_bred[name])) == 2 else turns[name] % 3 != 2
+            count = None if gets_bred or self._plan.learners[name].quick else pool.obvious
+            yield self._space.with_formulas(genome, pool.formulas[:count])
 
     def _breed(self, pool: Pool) -> Asking[Pool]:
         rng, count = (

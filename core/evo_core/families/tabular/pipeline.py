@@ -48,19 +48,19 @@ class Pipeline(CrossValidation[Genome]):
 
     def review(self, standing: Standing[Genome]) -> Asking[JsonValue]:
         memory: Any = standing.memory or {}
-        pool, best = Pool.model_validate(memory.get("pool", {})), standing.best
+        pool = Pool.model_validate(memory.get("pool", {}))
         # A raised effort affords larger models, which breeding would take many generations to reach.
         is_raised = (
             standing.generation > 0 and pool.effort != self.dataset.effort and bool(self.dataset.first_effort)
         )
-        inherited = self.space.architecture(best).formulas if best else ()
+        inherited = self.space.architecture(standing.leaders[0]).formulas if standing.leaders else ()
         pool = yield from self._columns.review(pool, inherited)
         return {"pool": pool.model_dump(mode="json"), "is_raised": is_raised}
 
     def amend(self, genomes: Sequence[Genome], standing: Standing[Genome]) -> Sequence[Genome]:
         memory: Any = standing.memory
         genomes = [*genomes, *(self.space.initial_genomes() if memory["is_raised"] else ())]
-        return [self.space.with_formulas(genome, memory["pool"]["formulas"]) for genome in genomes]
+        return list(self._columns.deal(Pool.model_validate(memory["pool"]), genomes, standing.leaders))
 
     def parts(self, genome: Genome, budget: float) -> list[Part]:
         (groups, share), seconds = self._rung(budget), self.plan.seconds(self.space.architecture(genome))
