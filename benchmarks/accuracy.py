@@ -23,6 +23,7 @@ from evo.sweep.summary import Section
 
 RUNS: dict[str, tuple[dict[str, Any], tuple[str, ...]]] = {
     "effort 1": ({}, TABLES),
+    "with rows": ({"settings": {"model.neighbours": "rows"}}, SIX),
     "effort 0.1": ({"effort": 0.1}, SIX),
     "effort 10": ({"effort": 10}, SIX),
     "random search 1": ({"settings": {"search.method": "random"}}, SIX),
@@ -101,6 +102,7 @@ def summarise(results: pd.DataFrame) -> list[Section]:
             reports = given_time(results, rival, seconds[ours := f"effort {effort}"])
             ratios[rival], seconds[rival] = reports["ratio"], reports["seconds"]
         names = [f"effort {effort / 10:g}", ours, f"random search {effort}", *TIMED, "RealMLP"]
+        names += ["with rows"] * (effort == 1)
         six = ratios.reindex(index=SIX, columns=names)
         sections.append(comparison(f"For as long as {ours}", six, seconds, ours))
     speeds = [

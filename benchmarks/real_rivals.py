@@ -29,16 +29,16 @@ RESULTS = Path(__file__).with_suffix(".csv")
 TEXTS = {"message", "reviewText", "remarks"}
 # The integer columns that are codes. AutoGluon is told so, as a user who knows the table would tell it.
 CODES = "^(RESOURCE|MGR_ID|ROLE_.*|student|lecturer|dept|flight|patient_nbr|.*_(type|disposition|source)_id)$"
-CPU_SECONDS = {
+CPU_SECONDS = {  # AutoGluon's limit. It overruns that, and then takes about as long as evo or longer
     "sms_spam": 25,
     "app_reviews": 50,
     "bird_strikes": 60,
     "employee_access": 80,
-    "bank_marketing": 80,
-    "electricity": 90,
-    "lecture_ratings": 100,
-    "readmissions": 150,
-    "flights": 300,
+    "bank_marketing": 60,
+    "electricity": 125,
+    "lecture_ratings": 75,
+    "readmissions": 135,
+    "flights": 400,
 }
 LIGHTGBM = {
     "learning_rate": 0.04,

@@ -1,20 +1,17 @@
-"""How time and memory grow with the job, and what an actor needs for a million rows.
+"""How time and memory grow with the job, and with a table's rows.
 
-python -m benchmarks.scale [--only growth|million]
+python -m benchmarks.scale [--only growth|rows]
 """
 
 import resource
 import tempfile
-import threading
 import time
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import suppress
 from multiprocessing import get_context
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import psutil
 
 import evo
 from benchmarks.common import parser, publish
@@ -62,35 +59,24 @@ def growth() -> Section:
     return Section("Ten times the job", ["preset", "job", "CPU time", "peak memory"], rows)
 
 
-def million() -> Section:
-    frame, rows = table(1_000_000, 50), []
-    for preset, model in (("default", {}), ("paper", {"direction": "forward", "epochs": 1, "restarts": 1})):
-        peak, ended, started = [0], threading.Event(), time.perf_counter()
-        threading.Thread(target=watch_actors, args=(peak, ended)).start()
-        try:
-            search = {"population": 2, "generations": 1, "effort": 0.25}
-            error = run(frame, preset=preset, model=model, search=search).test["error"]
-        finally:
-            ended.set()
-        seconds = time.perf_counter() - started
-        rows.append([preset, f"{peak[0] / 2**20:.0f} MiB", f"{seconds:.0f} s", f"{error:.3f}"])
-    caption = (
-        "Two genomes and the final fit. The memory is an actor's own, beside the data that actors share."
-    )
-    header = ["preset", "peak per actor", "whole run", "test error"]
-    return Section("1,000,000 rows of 50 columns", header, rows, caption)
+def cost_of_rows(rows: int) -> list[str]:
+    """Ten numbers, and an ID with twenty rows to each value."""
+    rng = np.random.default_rng(1)
+    frame, customers = table(rows, 10), rng.integers(rows // 20, size=rows)
+    frame = frame.assign(customer_id=customers, y=frame["y"] ^ (rng.random(rows // 20) < 0.2)[customers])
+    started = time.process_time()
+    error = run(frame, search={"effort": 0.1}, execution={"backend": "local"}).test["error"]
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    return [f"{rows:,}", f"{time.process_time() - started:.0f} s", f"{peak:,.0f} MiB", f"{error:.3f}"]
 
 
-def watch_actors(peak: list[int], ended: threading.Event) -> None:
-    while not ended.wait(0.05):
-        for process in psutil.Process().children(recursive=True):
-            with suppress(psutil.Error):
-                if process.name().startswith("ray::EvoWorker"):
-                    memory = process.memory_info()
-                    peak[0] = max(peak[0], memory.rss - memory.shared)
+def many_rows() -> Section:
+    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh:
+        rows = list(fresh.map(cost_of_rows, (300_000, 3_000_000)))
+    return Section("A whole run at effort 0.1", ["rows", "CPU time", "peak memory", "test error"], rows)
 
 
-PARTS = {"growth": growth, "million": million}
+PARTS = {"growth": growth, "rows": many_rows}
 
 if __name__ == "__main__":
     options = parser(__doc__)

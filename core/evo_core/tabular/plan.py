@@ -44,7 +44,8 @@ def search_size(effort: float) -> dict[str, Any]:
         return {"population": population, "generations": generations, "rungs": 2 if effort < 4 else 3}
     # A rung is a barrier at which a cluster would wait, so a wide search does not race.
     population, generations = min(round(10 * effort**0.5), 10_000), round(1.27 * effort**0.25)
-    return {"population": population, "generations": generations, "rungs": 1, "lag": 1}
+    lag = 1 + (generations > 5)  # the longest trials and the rounds of columns outlast one generation
+    return {"population": population, "generations": generations, "rungs": 1, "lag": lag}
 
 
 class Plan:

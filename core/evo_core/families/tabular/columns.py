@@ -29,7 +29,7 @@ from evo_core.types import Floats, Indices, Record
 
 LEAST_ROWS = 2000  # a smaller table gets the obvious columns at most: a search for more would fit its noise
 CANDIDATES, SHARD, SHORTLIST, BATCH = 240, 20, 40, 8  # in a round at effort 1
-MOST_FORMULAS, MOST_REMEMBERED = 96, 5000
+MOST_CANDIDATES, MOST_FORMULAS, MOST_REMEMBERED = 2400, 96, 5000
 SCREENED_ROWS = 150_000
 FIRST_ROUNDS = 4
 # The standard errors by which held-out rows must gain. A bred column was chosen from hundreds.
@@ -167,10 +167,8 @@ class ColumnSearch:
             yield self._space.with_formulas(genome, pool.formulas[:count])
 
     def _breed(self, pool: Pool) -> Asking[Pool]:
-        rng, count = (
-            stream(self._plan.dataset.seed, "columns", pool.rounds),
-            round(CANDIDATES * self._effort**0.5),
-        )
+        rng = stream(self._plan.dataset.seed, "columns", pool.rounds)
+        count = min(round(CANDIDATES * self._effort**0.5), MOST_CANDIDATES)
         seen = set(map(parse, (*pool.seen, *pool.formulas)))
         parents = [*map(parse, pool.formulas)]
         bred = [*map(str, candidates.propose(self._training.source, parents, seen, count, rng, self._kinds))]
