@@ -12,7 +12,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from evo.search.noise import Leader
-from evo.search.racing import Lineup
+from evo.search.racing import Population
 from evo.search.state import Cached, State
 from evo.search.strategy import Strategy
 from evo.search.trials import Candidate, Trial
@@ -60,7 +60,7 @@ class Checkpoint(Record):
             fields |= {name: tuple(Trial.load(trial, space) for trial in fields[name]) for name in TRIALS}
             fields["strategy"] = strategy.load(self.strategy)
             fields["pending"] = tuple(
-                Lineup(tuple(_candidate(strategy, *each) for each in candidates), frozenset(exempt))
+                Population(tuple(_candidate(strategy, *each) for each in candidates), frozenset(exempt))
                 for candidates, exempt in self.pending
             )
             fields["leaders"] = tuple(Leader(Trial.load(t, space), *sums) for t, *sums in self.leaders)

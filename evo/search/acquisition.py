@@ -10,9 +10,9 @@ from evo.search.surrogate import Surrogate
 from evo_core.space.interface import Axis
 from evo_core.types import Floats, Indices
 
-BROOD = 20  # rows bred for each place in the generation, at each step of the climb
+OFFSPRING = 20  # rows bred for each place in the generation, at each step of the climb
 CLIMBS = 2
-OUTSIDERS = 0.3  # the share of the first brood whose parents are any trials, not the best
+OUTSIDERS = 0.3  # the share of the first offspring whose parents are any trials, not the best
 OPTIMISM = (0.3, 1.0, 2.5)  # standard deviations; by turns, so that a generation both refines and explores
 CAUTION = 1.0  # less optimism for a constraint, so that most children are feasible
 PENALTY = 30
@@ -40,26 +40,26 @@ class Acquisition:
                 self._grids.setdefault((axis.ordered, axis.grid), []).append(at)
 
     def climb(self, elite: int, count: int) -> tuple[Floats, Indices]:
-        """Breed a few broods, each from the most promising rows so far.
+        """Breed a few rounds of offspring, each from the most promising rows so far.
 
         Returns:
             Eight new rows for each place, and for each row the two trials that it descends from.
         """
-        size, known = BROOD * max(count, 4), len(self._known)
+        size, known = OFFSPRING * max(count, 4), len(self._known)
         rows, parents = self._known, np.arange(known).repeat(2).reshape(known, 2)
         met, outlooks = {row.tobytes() for row in rows}, np.empty((0, self._surrogate.residuals.shape[1] + 1))
         pairs, order = tournaments(elite, (2, size), self._rng), np.empty(0, dtype=np.intp)
         pairs[:, : int(OUTSIDERS * size)] = self._rng.integers(known, size=(2, int(OUTSIDERS * size)))
         for _ in range(CLIMBS):
-            brood = self._children(*rows[pairs])
-            new = {key: at for at, row in enumerate(brood) if (key := row.tobytes()) not in met}
+            offspring = self._children(*rows[pairs])
+            new = {key: at for at, row in enumerate(offspring) if (key := row.tobytes()) not in met}
             if not new:
                 break
             met.update(new)
-            brood, pairs = brood[list(new.values())], pairs[:, list(new.values())]
-            forecast = self._surrogate.forecast(brood)
+            offspring, pairs = offspring[list(new.values())], pairs[:, list(new.values())]
+            forecast = self._surrogate.forecast(offspring)
             outlooks = np.vstack([outlooks, np.c_[forecast.means, np.sqrt(forecast.variances)]])
-            rows, parents = np.vstack([rows, brood]), np.vstack([parents, parents[pairs.T, 0]])
+            rows, parents = np.vstack([rows, offspring]), np.vstack([parents, parents[pairs.T, 0]])
             order = known + self._ranked(outlooks[:, :-1], outlooks[:, -1])
             pairs = order[tournaments(min(len(order), 2 * count), (2, size), self._rng)]
         return rows[order[: 8 * count]], parents[order[: 8 * count]]

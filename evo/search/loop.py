@@ -19,7 +19,7 @@ from evo.search.folds import FoldScorer
 from evo.search.fronts import front_of
 from evo.search.objective import ObjectiveScorer
 from evo.search.pace import Pace
-from evo.search.racing import Lineup, Race, Relay, budgets_of
+from evo.search.racing import Population, Race, Relay, budgets_of
 from evo.search.result import HistoryRow, RunResult, StopRule
 from evo.search.scoring import DIVERGED, LOST, GenomeScorer, Scorer
 from evo.search.settings import SearchSettings
@@ -171,17 +171,17 @@ class Loop:
         if state.strategy is None:
             state = replace(state, strategy=self.strategy.start())
         while len(state.pending) <= self.settings.lag:
-            lineup = self._breed(state)
-            bred = {candidate.text for candidate in lineup.candidates}
+            population = self._breed(state)
+            bred = {candidate.text for candidate in population.candidates}
             queued = tuple(text for text in state.queued if text not in bred)
-            state = replace(state, pending=(*state.pending, lineup), queued=queued)
+            state = replace(state, pending=(*state.pending, population), queued=queued)
         return state
 
-    def _breed(self, state: State) -> Lineup:
+    def _breed(self, state: State) -> Population:
         size, generation = self.settings.population, state.generation + len(state.pending)
         queued = [Candidate(self.space.load(text), text) for text in state.queued[:size]]
         initial = [*self._initial[generation * size : (generation + 1) * size], *queued][:size]
-        waiting = [candidate for lineup in state.pending for candidate in lineup.candidates]
+        waiting = [candidate for population in state.pending for candidate in population.candidates]
         turn = Turn(
             generation, initial, [c for c in waiting if not c.repeat], _Tried(state.cache, self._race.budgets)
         )
@@ -198,7 +198,7 @@ class Loop:
             if earlier := self._at_the_top(candidate, state):
                 candidates[at] = earlier
                 exempt.add(earlier.text)
-        return Lineup((*noise.repeats(state.leaders, size, waiting), *candidates), frozenset(exempt))
+        return Population((*noise.repeats(state.leaders, size, waiting), *candidates), frozenset(exempt))
 
     def _at_the_top(self, candidate: Candidate, state: State) -> Candidate | None:
         """The candidate with the history by which it has reached the top rung, if it has."""
@@ -219,17 +219,17 @@ class Loop:
         """The next generation and its race, cut short if they could go past `search.evaluations`."""
         if self.settings.evaluations is None:
             return state, self._race
-        left, (lineup, *later) = self.settings.evaluations - state.evaluations, state.pending
+        left, (population, *later) = self.settings.evaluations - state.evaluations, state.pending
         race = self._race.within(left)
 
         def need(count: int) -> int:
-            first = lineup._replace(candidates=lineup.candidates[:count])
+            first = population._replace(candidates=population.candidates[:count])
             return race.most_trials(first, lambda candidate, budget: _key(candidate, budget) in state.cache)
 
-        if race is self._race and need(len(lineup.candidates)) <= left:
+        if race is self._race and need(len(population.candidates)) <= left:
             return state, race
-        count = bisect_right(range(1, len(lineup.candidates) + 1), left, key=need)
-        cut = lineup._replace(candidates=lineup.candidates[:count])
+        count = bisect_right(range(1, len(population.candidates) + 1), left, key=need)
+        cut = population._replace(candidates=population.candidates[:count])
         return replace(state, pending=(cut, *later), is_cut=True), race
 
     def _score(self, candidates: Sequence[Candidate], budget: float) -> Steps[list[Trial]]:
@@ -259,7 +259,7 @@ class Loop:
         if not state.evaluations and len(new) > 1 and all(trial.failure == LOST for trial in new):
             raise TrainerError("Every genome tried kills or hangs its worker.")
         failed = [trial.text for trial in new if trial.failure not in (None, DIVERGED)]
-        told, (lineup, *pending) = self._learn(state, trials), state.pending
+        told, (population, *pending) = self._learn(state, trials), state.pending
         if self._race.budgets[0] < 1 and not self._is_stepwise:
             told = replace(told, verdicts=caution.verdicts(state.verdicts, new, self._race.budgets[0]))
         is_better = [*map(key_of, told.finalists[:1])] != [*map(key_of, state.finalists[:1])] or any(
@@ -275,8 +275,8 @@ class Loop:
             active_at=generation if new else state.active_at,
             failed=(*state.failed, *failed)[-FAILURES_KEPT:],
         )
-        survey = self.space.survey([candidate.genome for candidate in lineup.candidates])
-        members = trials[: len(lineup.candidates)]
+        survey = self.space.survey([candidate.genome for candidate in population.candidates])
+        members = trials[: len(population.candidates)]
         lowest = min(member.budget for member in members)
         fitness = sorted(member.fitness for member in members if member.budget == lowest)
         row = HistoryRow(

@@ -18,7 +18,7 @@ Scoring = Callable[[Sequence[Candidate], float], Steps[list[Trial]]]
 Identity = tuple[str, History, int]
 
 
-class Lineup(NamedTuple):
+class Population(NamedTuple):
     """A generation that has been asked for.
 
     Args:
@@ -59,12 +59,12 @@ class Race:
     space: Space[Any]
     kind: Callable[[Any], str]
 
-    def run(self, lineup: Lineup, score: Scoring) -> Steps[list[Trial]]:
+    def run(self, population: Population, score: Scoring) -> Steps[list[Trial]]:
         """Return each candidate's first trial, and then those of the promoted, rung by rung."""
         first, later = dict[Identity, Trial](), list[Trial]()
-        everyone = {_identity(each): each for each in lineup.candidates[::-1]}
-        everyone = {name: everyone[name] for name in map(_identity, lineup.candidates)}
-        exempt = {name for name, each in everyone.items() if lineup.is_exempt(each)}
+        everyone = {_identity(each): each for each in population.candidates[::-1]}
+        everyone = {name: everyone[name] for name in map(_identity, population.candidates)}
+        exempt = {name for name, each in everyone.items() if population.is_exempt(each)}
         rivals = set(everyone) - exempt
         for budget in self.budgets:
             entrants = [name for name in everyone if name in rivals or (budget == 1 and name in exempt)]
@@ -78,15 +78,15 @@ class Race:
                 rivals = {name for name, trial in rung.items() if trial.text in promoted}
                 for name in rivals:
                     everyone[name] = everyone[name]._replace(history=going_on(rung[name]))
-        return [first[_identity(candidate)] for candidate in lineup.candidates] + later
+        return [first[_identity(candidate)] for candidate in population.candidates] + later
 
     def most_trials(
-        self, lineup: Lineup, is_known: Callable[[Candidate, float], bool] = lambda *_: False
+        self, population: Population, is_known: Callable[[Candidate, float], bool] = lambda *_: False
     ) -> int:
         """Return how many new trials a race can take."""
-        everyone = {_identity(each): each for each in lineup.candidates}.values()
-        count = sum(not is_known(c, 1.0 if lineup.is_exempt(c) else self.budgets[0]) for c in everyone)
-        rivals = sum(not lineup.is_exempt(each) for each in everyone)
+        everyone = {_identity(each): each for each in population.candidates}.values()
+        count = sum(not is_known(c, 1.0 if population.is_exempt(c) else self.budgets[0]) for c in everyone)
+        rivals = sum(not population.is_exempt(each) for each in everyone)
         for _ in self.budgets[1:]:
             count += (rivals := self._places(rivals))
         return count
@@ -102,22 +102,22 @@ class Race:
 class Relay(Race):
     """For population-based training: a generation takes one step on from its members' parents."""
 
-    def run(self, lineup: Lineup, score: Scoring) -> Steps[list[Trial]]:
-        everyone = {_identity(each): each for each in lineup.candidates}
-        trials = yield from score(list(everyone.values()), self._budget(lineup))
+    def run(self, population: Population, score: Scoring) -> Steps[list[Trial]]:
+        everyone = {_identity(each): each for each in population.candidates}
+        trials = yield from score(list(everyone.values()), self._budget(population))
         scored = dict(zip(everyone, trials, strict=True))
-        return [scored[_identity(candidate)] for candidate in lineup.candidates]
+        return [scored[_identity(candidate)] for candidate in population.candidates]
 
     def most_trials(
-        self, lineup: Lineup, is_known: Callable[[Candidate, float], bool] = lambda *_: False
+        self, population: Population, is_known: Callable[[Candidate, float], bool] = lambda *_: False
     ) -> int:
-        return len({_identity(c) for c in lineup.candidates if not is_known(c, self._budget(lineup))})
+        return len({_identity(c) for c in population.candidates if not is_known(c, self._budget(population))})
 
     def within(self, trials: int) -> Race:
         return self
 
-    def _budget(self, lineup: Lineup) -> float:
-        reached = max((c.history[-1][1] for c in lineup.candidates if c.history), default=0.0)
+    def _budget(self, population: Population) -> float:
+        reached = max((c.history[-1][1] for c in population.candidates if c.history), default=0.0)
         return next(budget for budget in self.budgets if budget > reached)
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 from pydantic import JsonValue
 
 from evo.search.noise import Leader
-from evo.search.racing import Lineup
+from evo.search.racing import Population
 from evo.search.result import StopRule
 from evo.search.settings import SearchSettings
 from evo.search.trials import History, Trial
@@ -61,7 +61,7 @@ class State:
 
     generation: int = 0  # how many are complete
     strategy: Any = None  # the strategy's own state; None before it has one
-    pending: tuple[Lineup, ...] = ()  # with a lag, the generations that are bred already
+    pending: tuple[Population, ...] = ()  # with a lag, the generations that are bred already
     finalists: tuple[Trial, ...] = ()  # the best at the full budget, as far as the final model needs them
     front: tuple[Trial, ...] = ()  # with several objectives: those that no other beats in all
     kept: tuple[Trial, ...] = ()  # those whose predictions or folders later work may need
