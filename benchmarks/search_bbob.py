@@ -80,7 +80,7 @@ def compared(runs: pd.DataFrame, rival: str, calls: int) -> pd.DataFrame:
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--instances", type=int, nargs="+", default=[11, 12])
+    arguments.add_argument("--instances", type=int, nargs="+", default=[11])
     arguments.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
     arguments.add_argument("--store", type=Path, default=STORE)
     options = arguments.parse_args()
