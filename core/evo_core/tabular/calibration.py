@@ -71,7 +71,7 @@ def fit_slopes(
         def loss(slopes: Floats) -> tuple[float, Floats]:
             scores, bend = ramps @ slopes, slopes - 1
             gradient = np.tensordot(softmax(scores) * counted, ramps) + 2 * STIFFNESS * bend
-            return logsumexp(scores, axis=0) @ counted + STIFFNESS * bend @ bend, gradient
+            return float(logsumexp(scores, axis=0) @ counted + STIFFNESS * bend @ bend), gradient
 
         return np.asarray(minimize(loss, straight, jac=True, bounds=[(LEAST_SLOPE, None)] * len(straight)).x)
 
