@@ -63,9 +63,9 @@ def cost_of_rows(rows: int) -> list[str]:
     """Ten numbers, and an ID with twenty rows to each value."""
     rng = np.random.default_rng(1)
     frame, customers = table(rows, 10), rng.integers(rows // 20, size=rows)
-    frame = frame.assign(customer_id=customers, y=frame["y"] ^ (rng.random(rows // 20) < 0.2)[customers])
+    frame = frame.assign(customer_id=customers, y=frame["y"] | (rng.random(rows // 20) < 0.2)[customers])
     started = time.process_time()
-    error = run(frame, search={"effort": 0.1}, execution={"backend": "local"}).test["error"]
+    error = run(frame, search={"effort": 0.01}, execution={"backend": "local"}).test["error"]
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     return [f"{rows:,}", f"{time.process_time() - started:.0f} s", f"{peak:,.0f} MiB", f"{error:.3f}"]
 
@@ -73,7 +73,7 @@ def cost_of_rows(rows: int) -> list[str]:
 def many_rows() -> Section:
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh:
         rows = list(fresh.map(cost_of_rows, (300_000, 3_000_000)))
-    return Section("A whole run at effort 0.1", ["rows", "CPU time", "peak memory", "test error"], rows)
+    return Section("A whole run at effort 0.01", ["rows", "CPU time", "peak memory", "test error"], rows)
 
 
 PARTS = {"growth": growth, "rows": many_rows}

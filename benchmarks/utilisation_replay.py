@@ -59,7 +59,7 @@ class Recording:
         return cls(**json.loads(RECORDING.read_text()))
 
     def seconds(self, request: Request) -> list[float]:
-        keys = (zlib.crc32(str(task).encode()) for task in request.tasks)
+        keys = (zlib.crc32(str(getattr(task, "job", task)).encode()) for task in request.tasks)
         return [
             cost * self.paces[key % len(self.paces)] for key, cost in zip(keys, request.costs, strict=True)
         ]

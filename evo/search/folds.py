@@ -58,7 +58,7 @@ class FitMember(WorkerTask[Host]):
     job: Any
 
     def __str__(self) -> str:
-        return f"the fit of {self.job}"
+        return "the fit of a member of the final model"
 
     def run(self, host: Host) -> object:
         return host.folds.fit(self.job)
