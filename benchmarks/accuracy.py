@@ -26,7 +26,6 @@ RUNS: dict[str, tuple[dict[str, Any], tuple[str, ...]]] = {
     "with rows": ({"settings": {"model.neighbours": "rows"}}, SIX),
     "effort 0.1": ({"effort": 0.1}, SIX),
     "effort 10": ({"effort": 10}, SIX),
-    "random search 1": ({"settings": {"search.method": "random"}}, SIX),
     "random search 10": ({"effort": 10, "settings": {"search.method": "random"}}, SIX),
 }
 TIMED = ("AutoGluon", "tuned LightGBM")  # the rivals that report at several times
@@ -134,7 +133,7 @@ def plot(results: pd.DataFrame, path: Path) -> None:
     efforts = means.filter(like="effort", axis=0).sort_values("seconds")
     lines = {
         "evo": (efforts, "o-", "#0b62c4"),
-        "evo with random search": (means.filter(like="random", axis=0), ".--", "#6aa6e8"),
+        "evo with random search": (means.filter(like="random", axis=0), "x", "#6aa6e8"),
         "AutoGluon": (means.loc["AutoGluon"], ".-", "#2a8a4a"),
         "LightGBM, tuned by Optuna and bagged": (means.loc["tuned LightGBM"], ".-", "#c4620b"),
         "one fit": (means.loc[["LightGBM", "CatBoost", "RealMLP"]], "s", "#555555"),
@@ -142,7 +141,7 @@ def plot(results: pd.DataFrame, path: Path) -> None:
     for label, (points, style, colour) in lines.items():
         axes.plot("seconds", "ratio", style, data=points, color=colour, label=label)
     for name, point in pd.concat([efforts, lines["one fit"][0]]).iterrows():
-        offset = (-20, -16) if name in efforts.index else (6, 6)
+        offset = (-52, -14) if name in efforts.index else (6, 6)
         axes.annotate(name, (point["seconds"], point["ratio"]), xytext=offset, textcoords="offset points")
     axes.set(xscale="log", xlabel="CPU seconds", ylabel="test loss over one LightGBM fit's")
     axes.xaxis.set_major_formatter("{x:g}")
