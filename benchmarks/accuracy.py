@@ -96,13 +96,12 @@ def summarise(results: pd.DataFrame) -> list[Section]:
     ratios, seconds = (single.pivot(index="table", columns="method", values=v) for v in ("ratio", "seconds"))
     first = ratios.reindex(columns=["effort 1", "LightGBM", "CatBoost"])
     sections = [comparison("Test loss over one LightGBM fit's", first, seconds, "effort 1")]
-    for effort in (effort for effort in (1, 10) if f"effort {effort}" in ratios):
+    beside = {"effort 1": ("effort 0.1", "with rows"), "effort 10": ("effort 1", "random search 10")}
+    for ours in (name for name in beside if name in ratios):
         for rival in TIMED:
-            reports = given_time(results, rival, seconds[ours := f"effort {effort}"])
+            reports = given_time(results, rival, seconds[ours])
             ratios[rival], seconds[rival] = reports["ratio"], reports["seconds"]
-        names = [f"effort {effort / 10:g}", ours, f"random search {effort}", *TIMED, "RealMLP"]
-        names += ["with rows"] * (effort == 1)
-        six = ratios.reindex(index=SIX, columns=names)
+        six = ratios.reindex(index=SIX, columns=[ours, *beside[ours], *TIMED, "RealMLP"])
         sections.append(comparison(f"For as long as {ours}", six, seconds, ours))
     speeds = [
         [

@@ -29,7 +29,7 @@ RESULTS = Path(__file__).with_suffix(".csv")
 TEXTS = {"message", "reviewText", "remarks"}
 # The integer columns that are codes. AutoGluon is told so, as a user who knows the table would tell it.
 CODES = "^(RESOURCE|MGR_ID|ROLE_.*|student|lecturer|dept|flight|patient_nbr|.*_(type|disposition|source)_id)$"
-CPU_SECONDS = {  # AutoGluon's limit. It overruns that, and then takes about as long as evo or longer
+CPU_SECONDS = {  # AutoGluon's limit, near evo's time. It may overrun that
     "sms_spam": 25,
     "app_reviews": 50,
     "bird_strikes": 60,

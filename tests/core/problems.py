@@ -60,11 +60,12 @@ def scores(family, search, genomes):
     """Each genome's fitness at the full budget, by the family's trainer or fold by fold."""
     if (folds := family.cross_validation(search)) is None:
         return list(family.trainer(search).score(genomes))
-    found = []
-    for genome in genomes:
-        parts = [folds.validate(genome, at, [1.0], None) for at in range(len(folds.parts(genome, 1.0)))]
-        found.append(folds.combine(genome, 1.0, parts)[0] if all(parts) else np.inf)
-    return found
+    return [fitness(folds, genome) for genome in genomes]
+
+
+def fitness(folds, genome):
+    parts = [folds.validate(genome, at, [1.0], None) for at in range(len(folds.parts(genome, 1.0)))]
+    return folds.combine(genome, 1.0, parts)[0] if all(parts) else np.inf
 
 
 def parts(frame, *args, **sections):

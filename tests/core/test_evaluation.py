@@ -15,7 +15,7 @@ from evo_core.learners.registry import BUILT_IN
 from evo_core.serialisation import pack, unpack
 from evo_core.tabular.validation import draw_folds, fold_stream
 from evo_core.types import Floats
-from tests.core.problems import pipeline_of
+from tests.core.problems import fitness, pipeline_of
 
 
 def table(rows=120):
@@ -73,11 +73,6 @@ def imputation():
     return pipeline_of(pd.DataFrame(twins).add_prefix("x"), config)
 
 
-def fitness(pipeline, genome):
-    parts = [pipeline.validate(genome, at, [1.0], None) for at in range(len(pipeline.parts(genome, 1)))]
-    return pipeline.combine(genome, 1, parts)[0]
-
-
 def test_near_identical_genomes_get_the_same_imputation_fitness():
     pipeline = imputation()
     genomes = [pipeline.space.plain().model_copy(update={"learning_rate": 0.02 + k * 1e-8}) for k in range(4)]
@@ -89,7 +84,7 @@ def test_imputation_is_scored_on_every_fold():
     last = cut.plan.folds[-1]
     cut.plan.folds[-1] = Fold(last.train, last.validation[:5])
     cut = type(cut)(cut.space)
-    assert fitness(cut, cut.space.plain()) != fitness(whole, whole.space.plain())
+    assert np.inf > fitness(cut, cut.space.plain()) != fitness(whole, whole.space.plain()) < np.inf
 
 
 @pytest.mark.parametrize("name", BUILT_IN)
