@@ -1,6 +1,6 @@
 """Walking over a table in blocks, so that a worker's memory does not grow with the rows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from numpy.random import Generator
@@ -11,6 +11,15 @@ from evo_core.types import Floats, Indices
 def row_blocks(count: int, cells_each: int, cells: int = 250_000) -> Iterator[slice]:
     size = max(1, cells // cells_each)
     return (slice(start, start + size) for start in range(0, count, size))
+
+
+def by_blocks(
+    work: Callable[[Floats], Floats], rows: Floats, cells_each: int, cells: int = 250_000
+) -> Floats:
+    """`work(rows)`, done on a block of rows at a time."""
+    if len(rows) * cells_each <= cells:
+        return work(rows)
+    return np.concatenate([work(rows[block]) for block in row_blocks(len(rows), cells_each, cells)])
 
 
 def column_means(rows: Floats, chosen: Indices) -> Floats:

@@ -3,7 +3,7 @@
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import lru_cache
 
 from threadpoolctl import LibController, ThreadpoolController
@@ -30,8 +30,8 @@ class _SharedLimit:
 
     def __enter__(self) -> None:
         with self._lock:
-            for library in _controller(len(sys.modules)).select(user_api="blas").lib_controllers:
-                self._before.setdefault(library.filepath, (library, library.num_threads))
+            for library, count in _threaded("blas"):
+                self._before.setdefault(library.filepath, (library, count))
                 _set_threads(library, 1)
             self._callers += 1
 
@@ -56,9 +56,17 @@ _BLAS_LIMIT = _SharedLimit()
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
     """Limit BLAS and OpenMP to one thread. Calls may nest, and may overlap in several threads."""
-    # OpenMP's count belongs to the calling thread, so each caller restores its own.
-    with _controller(len(sys.modules)).select(user_api="openmp").limit(limits=1), _BLAS_LIMIT:
+    with _BLAS_LIMIT, ExitStack() as restoring:
+        for library, count in _threaded("openmp"):  # its count belongs to the calling thread
+            restoring.callback(library.set_num_threads, count)
+            library.set_num_threads(1)
         yield
+
+
+def _threaded(api: str) -> list[tuple[LibController, int]]:
+    """The libraries that use several threads, and how many."""
+    libraries = (each for each in _controller(len(sys.modules)).lib_controllers if each.user_api == api)
+    return [(library, count) for library in libraries if (count := library.num_threads) != 1]
 
 
 @lru_cache(maxsize=1)

@@ -59,8 +59,14 @@ class _Kernel:
         self.centres = np.concatenate([coding.centres for coding in codings])
         self.scales = np.repeat([coding.scale for coding in codings], widths)
         self.squashed = np.flatnonzero(np.repeat([coding.squashed for coding in codings], widths))
-        # For each categorical column: a row of units for each category, and a last row for all others.
-        self.tables = {at: self._table(coding) for at, coding in enumerate(codings) if coding.categories}
+        self.categorical = np.array([at for at, coding in enumerate(codings) if coding.categories], np.intp)
+        # Each categorical column has an entry for each category, and a last one for all others.
+        tables = [self._table(codings[at]) for at in self.categorical]
+        self.last = np.array([len(table) - 1 for table in tables])[:, None]
+        self.table = np.concatenate([np.empty(0), *(table.T.ravel() for table in tables)])
+        self.one_hot = np.flatnonzero(np.isin(self.owners, self.categorical))
+        self.readers = self.categorical.searchsorted(self.owners[self.one_hot])
+        self.offsets = (self.last + 1)[self.readers].cumsum(axis=0) - (self.last + 1)[self.readers]
         self.numeric = np.flatnonzero(np.repeat([not coding.categories for coding in codings], widths))
         self.flat = np.array([at for at, coding in enumerate(codings) if coding.degenerate], np.intp)
         kinds = [codings[at] for at in self.flat]
@@ -84,15 +90,16 @@ class _Kernel:
             values = values.astype(float)
             is_known = values[:, self.flat] >= self.least
             values[:, self.flat] = np.where(~is_known & self.is_flag, np.nan, self.usual)
-        units, at = np.empty((len(self.owners), len(values))), self.numeric  # by unit, so rows are contiguous
-        with np.errstate(over="ignore"):
-            scaled = (values.T[self.owners[at]] - self.centres[at, None]) / self.scales[at, None]
-        units[at] = np.clip(scaled, -FARTHEST, FARTHEST)
-        units[self.squashed] = SQUASH * np.arcsinh(units[self.squashed] / SQUASH)
-        for column, table in self.tables.items():
-            cells = values[:, column]
-            indices = np.where((cells >= 0) & (cells < len(table)), cells, len(table) - 1).astype(np.intp)
-            units[self.starts[column] : self.starts[column + 1]] = table[indices].T
+        units = np.empty((len(self.owners), len(values)))  # by unit, so that rows are contiguous
+        if len(at := self.numeric):
+            with np.errstate(over="ignore"):
+                scaled = (values.T[self.owners[at]] - self.centres[at, None]) / self.scales[at, None]
+            units[at] = scaled.clip(-FARTHEST, FARTHEST)
+            units[self.squashed] = SQUASH * np.arcsinh(units[self.squashed] / SQUASH)
+        if len(self.categorical):
+            cells = values.T[self.categorical]
+            entries = np.where((cells >= 0) & (cells < self.last), cells, self.last).astype(np.intp)
+            units[self.one_hot] = self.table.take(entries[self.readers] + self.offsets)
         return units.T
 
 

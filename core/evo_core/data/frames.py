@@ -28,7 +28,10 @@ def prediction_frame(
     names, labels, spellings = _outputs(Same(schema.targets))
     if said is None:
         return pd.DataFrame(predicted.T, index, names.copy())
-    frame = pd.DataFrame(dict(enumerate([labels.take(said), *predicted])), index, copy=False)
+    said_labels = (
+        labels[said[0] : said[0] + 1].copy() if len(said) == 1 else labels.take(said)
+    )  # Arrow's is slow
+    frame = pd.DataFrame(dict(enumerate([said_labels, *predicted])), index, copy=False)
     frame.columns = names.copy()
     if spellings:
         frame.attrs[SPELLINGS] = {names[0]: list(spellings)}

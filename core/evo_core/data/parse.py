@@ -13,6 +13,7 @@ import pandas as pd
 from evo_core.data.schema import Column
 from evo_core.data.values import (
     Same,
+    categories_of,
     finite_values,
     missing_markers,
     read_column,
@@ -76,9 +77,11 @@ def parse_records(records: Records, columns: Sequence[Column]) -> tuple[Floats, 
         return parse_rows(records_frame(records), columns)
     plan, notes = _plan(Same(tuple(columns))), list[str]()
     values: list[Sequence[object]] = []
-    for column, cells, is_bare in zip(columns, few, plan.is_bare.tolist(), strict=True):
+    for column, cells, is_bare, known in zip(columns, few, plan.is_bare.tolist(), plan.known, strict=True):
         if is_bare and all(map(_is_number, cells)):
             values.append(cells)
+        elif None not in (codes := [known.get(cell) if type(cell) is str else None for cell in cells]):
+            values.append(codes)
         elif (read := _read_few(cells, column, _NO_FILE, notes)) is not None:
             values.append(read)
         else:
@@ -115,6 +118,7 @@ class _Plan:
         self.flags = [at for at, column in enumerate(columns) if column.range and len(set(column.range)) == 1]
         self.is_bare = np.array([_is_bare(column) for column in columns], bool)
         self.low, self.high = np.array([usual_bounds(column) for column in columns]).reshape(-1, 2).T
+        self.known = [categories_of(Same((column,))).exact for column in columns]
         self._last: tuple[Sequence[object], np.ndarray] | None = None
 
     def positions(self, frame: pd.DataFrame) -> np.ndarray:
@@ -131,20 +135,20 @@ class _Plan:
         return last[1]
 
     def finished(self, values: Floats, notes: list[str]) -> tuple[Floats, list[str]]:
-        for (
-            index
-        ) in self.flags:  # training showed only whether there is a value, so which one must not matter
+        # Training showed only whether a flag has a value, so which one must not matter.
+        for index in self.flags:
             values[~np.isnan(values[:, index]), index] = only_value(self.columns[index])
         values[:, self.is_constant] = self.constants
         infinities: list[str] = []
-        for index in np.flatnonzero(np.isinf(values).any(axis=0)).tolist():
+        for index in np.isinf(values).any(axis=0).nonzero()[0].tolist():
             values[:, index] = finite_values(self.columns[index].name, values[:, index], infinities)
         return values, infinities + notes + self.cautions(values)
 
     def cautions(self, values: Floats) -> list[str]:
         far = (values < self.low) | (values > self.high)
-        if not len(found := np.flatnonzero(far.any(axis=0))):
+        if not far.any():
             return []
+        found = np.flatnonzero(far.any(axis=0))
         column, row = self.columns[found[0]], int(far[:, found[0]].argmax())
         numbers = (values[row, found[0]], *(column.range or ()))
         shown = [str(np.datetime64(int(n), "D")) if column.is_date else f"{n:.6g}" for n in numbers]

@@ -31,7 +31,7 @@ class Same:
 
 
 @lru_cache(maxsize=2048)
-def _categories(key: Same) -> Categories:
+def categories_of(key: Same) -> Categories:
     return Categories(key.columns[0].categories, hashes=key.columns[0].key)
 
 
@@ -77,7 +77,7 @@ def read_texts(
     """A value for each text: NaN for a missing one, and None for one that the column cannot take."""
     missing = missing_markers(column, origin)
     if column.kind != "numeric":
-        codes = _categories(Same((column,))).codes(texts, missing)
+        codes = categories_of(Same((column,))).codes(texts, missing)
         is_closed = column.key and column.kind == "categorical" and not column.rare
         if is_closed and (new := {text for text, code in zip(texts, codes, strict=True) if (code or 0) < 0}):
             notes.append(

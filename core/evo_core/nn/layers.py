@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.random import Generator
 
-from evo_core.batches import row_blocks
+from evo_core.batches import by_blocks
 from evo_core.nn.activations import ACTIVATIONS, Activation, AnyActivation
 from evo_core.types import Floats, Mask
 
@@ -24,6 +24,8 @@ class Layer(NamedTuple):
 
     def respond(self, x: Floats, activation: AnyActivation) -> Floats:
         values = self.drive(x)
+        if activation == "relu":  # without the derivative, which only training needs
+            return np.maximum(values, 0, out=values)
         with np.errstate(over="ignore"):
             ACTIVATIONS[activation](values, np.empty_like(values))
         return values
@@ -91,8 +93,8 @@ class Network:
 
     def outputs(self, x: Floats) -> Floats:
         """(rows, outputs)"""
-        blocks = row_blocks(max(1, len(x)), max(self.widths))
-        return np.vstack([self.layers[-1].drive(self.hidden(x[b], len(self.widths))) for b in blocks])
+        *hidden, last = self.layers
+        return by_blocks(lambda some: last.drive(self.hidden(some, len(hidden))), x, max(self.widths))
 
     def arrays(self) -> dict[str, Floats]:
         """The stored form of the layers, which `layers_in` reads."""

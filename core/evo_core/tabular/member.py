@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.special import softmax
 
 from evo_core.bundle import Bundle
 from evo_core.learners.interface import Predictor
@@ -16,6 +15,7 @@ from evo_core.learners.rows import FeatureRows
 from evo_core.nn.neighbours import Neighbours
 from evo_core.serialisation import pack, unpack
 from evo_core.tabular.architecture import Architecture, Head
+from evo_core.tabular.calibration import softmax
 from evo_core.tabular.targets import TargetScale
 from evo_core.types import Floats
 
@@ -66,7 +66,7 @@ class Member:
 
 
 def calibrated(scores: Floats, calibration: Floats, has_classes: bool) -> Floats:
-    return softmax(calibration * scores.T, axis=0).T if has_classes else scores + calibration
+    return softmax(calibration * scores.T).T if has_classes else scores + calibration
 
 
 def mixed(answers: Floats, votes: tuple[Floats, Floats], own_weight: float) -> Floats:

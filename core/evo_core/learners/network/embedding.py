@@ -83,7 +83,7 @@ class Embedding:
 
     def looked_up(self, x: Floats) -> Indices:
         """(rows, features) -> (rows, listed features): rows of the table."""
-        categories = np.nan_to_num(x[:, self.listed], nan=-1).astype(np.intp)
+        categories = np.fmax(x[:, self.listed], -1).astype(np.intp)  # -1 for NaN
         return self.entries[np.arange(len(self.listed)), categories]
 
     def _shaped(self, x: Floats) -> Floats:

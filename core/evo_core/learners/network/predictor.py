@@ -4,7 +4,7 @@ Its input units are the embedded features with the input role, then the targets 
 units are the targets on the output side, then the features with the output role.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import softmax
 
 from evo_core import plots
-from evo_core.batches import row_blocks
+from evo_core.batches import by_blocks
 from evo_core.bundle import Bundle
 from evo_core.errors import counted
 from evo_core.learners.interface import Predictor
@@ -56,15 +56,17 @@ class DeepNetwork(Predictor):
         """
         units = self.embedding.fixed(x)
         if len(self.embedding.listed):
-            units = np.hstack([units, self.table[self.embedding.looked_up(x)].reshape(len(x), -1)])
+            units = np.concatenate(
+                [units, self.table[self.embedding.looked_up(x)].reshape(len(x), -1)], axis=1
+            )
         return np.multiply(units, self.scales, dtype=float)
 
     def scores(self, rows: FeatureRows) -> Floats:
         answer = self._infer if self.evidence else lambda x: self._exact.outputs(self.inputs(x))
-        return np.vstack([answer(rows.x[block]) for block in self._blocks(rows)])
+        return self._by_blocks(answer, rows)
 
     def hidden(self, rows: FeatureRows, depth: int) -> Floats:
-        return np.vstack([self._exact.hidden(self.inputs(rows.x[b]), depth) for b in self._blocks(rows)])
+        return self._by_blocks(lambda x: self._exact.hidden(self.inputs(x), depth), rows)
 
     def onnx(self, rows: TensorRows) -> Tensor:
         if self.evidence:
@@ -83,8 +85,8 @@ class DeepNetwork(Predictor):
             layers.append(plots.Layer(f"hidden {at + 1}", width, details, bypass=at + 1 if skips else None))
         return layers
 
-    def _blocks(self, rows: FeatureRows) -> Iterator[slice]:
-        return row_blocks(len(rows), max(len(self.scales), *self.network.widths), 40_000)
+    def _by_blocks(self, work: Callable[[Floats], Floats], rows: FeatureRows) -> Floats:
+        return by_blocks(work, rows.x, max(len(self.scales), *self.network.widths), 40_000)
 
     @cached_property
     def _exact(self) -> Network:

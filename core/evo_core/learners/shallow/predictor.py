@@ -80,7 +80,8 @@ class FeatureExpansion:
             (_ramp, self.binned, self.ramps),
             (_tail, self.tailed, self.tails),
         ):
-            parts.append(shape((rows[..., read] - start) * slope) - mean)
+            if len(read):
+                parts.append(shape((rows[..., read] - start) * slope) - mean)
         expanded = np.concatenate(parts, axis=-1)
         np.putmask(expanded, np.isnan(expanded), 0)
         return expanded
