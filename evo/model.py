@@ -18,6 +18,7 @@ from pydantic import ValidationError
 from evo.config.documents import explain
 from evo.running.folder import CONFIG, MODEL, RunFolder, StoredModel
 from evo.running.model_file import model_from_bytes, model_to_bytes
+from evo.storage.own_files import owner_of
 from evo.storage.store import Location, open_store
 from evo_core.errors import UserError, advice_as, listed
 from evo_core.families import interface
@@ -189,11 +190,13 @@ class Model:
         """Write the model as one file, which `load_model` and every command open under any name.
 
         Args:
-            path: The file, as a path or a URL. One that exists is replaced.
+            path: The file, as a path or a URL. One that exists is replaced, unless it is a run's own.
         """
         parent, name = _file_at(path)
         if not name or ("://" not in parent and user_path(parent).joinpath(name).is_dir()):
             raise UserError(f"{os.fspath(path)} is a folder. Name a file, such as {MODEL} in it.")
+        if owner := owner_of(f"{parent}/{name}" if "://" in parent else user_path(parent) / name):
+            raise UserError(f"{os.fspath(path)} belongs to the run in {owner}. Choose another name.")
         open_store(parent).write(name, model_to_bytes(self._family, self._model))
 
     @advice_as("keyword")

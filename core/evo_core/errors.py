@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from difflib import get_close_matches
+from numbers import Integral, Real
 from typing import Literal
 
 # Where advice is read: the command, `RunConfig`, an estimator's `settings`, or a method's keyword arguments.
@@ -116,6 +117,13 @@ def suggest(name: str, known: Iterable[str]) -> str:
 def counted(count: int, noun: str) -> str:
     """A count with its noun, as in `1,200 rows`."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def number(value: object, digits: int = 4) -> str:
+    """So many digits, but all of those before the point. Anything but a number stays as it is."""
+    if isinstance(value, Real) and not isinstance(value, Integral):
+        return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(float(value)) < 1e15 else f"{value:,.{digits}g}"
+    return f"{value:,}" if isinstance(value, Integral) and not isinstance(value, bool) else str(value)
 
 
 def quoted(value: object) -> str:

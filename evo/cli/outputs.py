@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from evo.storage.own_files import is_ours, owner_of
 from evo.storage.store import StorageError
 from evo_core.errors import UserError
 from evo_core.io.settings import user_path
@@ -17,14 +18,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 NOT_CSV = (".xlsx", ".xls", ".ods", ".parquet", ".arff", ".npz", ".onnx")
-MARKS = ("run.json", "refit.json", "sweep.yaml")  # of a folder of ours
-# What such a folder keeps. A user's own files may lie beside them.
-KEPT = re.compile(
-    r"(config|sweep)\.yaml|(run|refit|result|failures)\.json|model\.npz|(history|trials|results)\.csv"
-    r"|(events|traits|asked|finished)\.jsonl|report\.html|summary\.(md|tex)|critical-difference-.*|\.lock|\.appended"
-    r"|data|checkpoints|predictions|models|folders|finished|best|cells",
-    re.IGNORECASE,
-)
 
 
 def check_csv(out: Path | None, *inputs: str | None) -> None:
@@ -44,10 +37,8 @@ def check_out(out: Path | None, *inputs: str | None) -> None:
         with suppress(OSError):  # a name such as sklearn:iris, or a file that is yet to be written
             if out.is_file() and _reads(source, out):
                 raise UserError(f"--out would overwrite the input, {source}. Choose another file.")
-    path = Path(os.path.realpath(out))
-    for part in (path, *path.parents):
-        if KEPT.fullmatch(part.name) and _is_ours(part.parent):
-            raise UserError(f"{part} belongs to the run in {part.parent}. Choose another --out.")
+    if owner := owner_of(out):
+        raise UserError(f"{out} belongs to the run in {owner}. Choose another --out.")
 
 
 def _reads(source: str, file: Path) -> bool:
@@ -55,17 +46,8 @@ def _reads(source: str, file: Path) -> bool:
         return os.path.samestat(os.fstat(0), file.stat())
     path = user_path(source.removeprefix("file://"))
     if path.is_dir():  # of images, or of a table's parts
-        return not _is_ours(path) and file.resolve().is_relative_to(path.resolve())
+        return not is_ours(path) and file.resolve().is_relative_to(path.resolve())
     return file.samefile(path)
-
-
-def _is_ours(folder: Path) -> bool:
-    """A user's own `run.json` or `sweep.yaml` does not begin with our format."""
-    for mark in MARKS:
-        with suppress(OSError), (folder / mark).open("rb") as file:
-            if re.match(rb'\{\s*"format": \d|format: \d', file.read(40)):
-                return True
-    return False
 
 
 def new_folder(out: Path) -> Path:

@@ -13,7 +13,7 @@ from evo.service.client import Client, UnreachableError
 from evo.service.schemas import ACTIVE, FileName
 from evo.storage.store import open_store
 from evo.sweep.config import SweepConfig
-from evo_core.errors import UserError
+from evo_core.errors import UserError, number
 
 POLL_EVERY = 0.5  # seconds
 
@@ -102,5 +102,5 @@ def _progress(run: Document) -> str:
     parts = [f"generation {progress['generation']}/{progress['generations']}"]
     if progress["best_fitness"] is not None:
         parts.append(f"best {progress['best_fitness']:.5g}")
-    parts += [f"test {name} {value:.4g}" for name, value in (progress["test"] or {}).items()]
+    parts += [f"test {name} {number(value)}" for name, value in (progress["test"] or {}).items()]
     return "  ".join(parts)

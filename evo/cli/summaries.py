@@ -7,7 +7,7 @@ from typing import Any
 
 from evo.cli.terminal import show, show_table, some
 from evo.search.result import Found, RunResult
-from evo_core.errors import counted, quoted
+from evo_core.errors import counted, number, quoted
 
 BASELINES = {"error": "baseline (majority)", "rmse": "baseline (mean)"}
 ENDINGS = {
@@ -42,12 +42,12 @@ def show_run(result: RunResult, folder: str) -> None:
     is_described = _show_model(details)
     search = f"{counted(result.evaluations, 'trial')} in {counted(result.generations, 'generation')}"
     ending = f" {ENDINGS[result.stopped_by]}" if result.stopped_by else ""
-    _show_wrapped(f"Best of {search}: fitness {result.best.fitness:.4g}.{ending}")
+    _show_wrapped(f"Best of {search}: fitness {number(result.best.fitness)}.{ending}")
     if result.pareto_front or not is_described:
         _show_description(result.best)
     if result.pareto_front:
         show()
-        show_table(["size", "fitness"], [[str(f.size), f"{f.fitness:.4g}"] for f in result.pareto_front])
+        show_table(["size", "fitness"], [[str(f.size), f"{number(f.fitness)}"] for f in result.pareto_front])
     if result.failed:
         show(f"{counted(len(result.failed), 'genome')} failed; trials.csv gives the causes.")
     show(f"In {folder}: result.json, trials.csv, history.csv, model.npz, config.yaml and checkpoints/")
@@ -58,9 +58,9 @@ def show_scores(sections: Mapping[str, Any], noun: str = "test row") -> None:
     test, baseline, holdouts = sections["test"], sections["baseline"], holdouts_in(sections.get("holdouts"))
     if first := sections.get("headline"):
         show(
-            f"{first['measure']} {first['value']:.4g} (95% interval {first['low']:.4g} to "
-            f"{first['high']:.4g}) on {counted(sections['rows']['test'], noun)}; "
-            f"the baseline has {baseline[first['measure']]:.4g}."
+            f"{first['measure']} {number(first['value'])} (95% interval {number(first['low'])} to "
+            f"{number(first['high'])}) on {counted(sections['rows']['test'], noun)}; "
+            f"the baseline has {number(baseline[first['measure']])}."
         )
         _show_holdouts(holdouts, first["measure"])
     if (decision := sections.get("decision")) and (present := decision["found"] + decision["missed"]):
@@ -79,7 +79,7 @@ def show_scores(sections: Mapping[str, Any], noun: str = "test row") -> None:
     rows = [
         [
             "brier (0 to 2)" if first and name == "brier" else name,  # it sums over the classes
-            *(f"{scores[name]:.4g}" if name in scores else "" for scores in columns.values()),
+            *(f"{number(scores[name])}" if name in scores else "" for scores in columns.values()),
         ]
         for name in test
     ]
@@ -90,13 +90,14 @@ def _show_holdouts(holdouts: Sequence[Mapping[str, Any]], measure: str) -> None:
     for each in (each for each in holdouts if measure in each["test"]):
         score, baseline = each["test"][measure], each["baseline"][measure]
         rows = f"{holdout_name(each)} ({counted(each['rows'], 'row')})"
-        show(f"{measure} {score:.4g} on {rows}; the baseline has {baseline:.4g}.")
+        show(f"{measure} {number(score)} on {rows}; the baseline has {number(baseline)}.")
 
 
 def _show_refit(details: Mapping[str, Any]) -> None:
     show(f"The model has learned from all {details['rows']['search']:,} rows, and none is left to test it.")
     if first := details["refit"].get("headline"):
-        show(f"The model that the search ended with had a test {first['measure']} of {first['value']:.4g}.")
+        score = f"{first['measure']} of {number(first['value'])}"
+        show(f"The model that the search ended with had a test {score}.")
         _show_holdouts(holdouts_in(details.get("holdouts")), first["measure"])
 
 
@@ -118,7 +119,8 @@ def _show_wrapped(text: str) -> None:
 def _show_model(details: Mapping[str, Any]) -> bool:
     """Return whether that has described its architecture."""
     if importances := details.get("importances"):
-        show(f"Most important: {some([f'{name} ({rise:.2g})' for name, rise in importances.items()], 70)}")
+        rises = [f"{name} ({number(rise, 2)})" for name, rise in importances.items()]
+        show(f"Most important: {some(rises, 70)}")
     if features := details.get("features"):
         best_first = sorted(features, key=lambda each: -(each["gain"] or 0))
         show(f"Constructed columns: {some([each['formula'] for each in best_first], 65)}")

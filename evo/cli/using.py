@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 import evo
 from evo.cli import options
+from evo_core.errors import number
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -55,7 +56,7 @@ def status(
         scores = [(f"test on {holdout_name(each)}", each["test"]) for each in holdouts_in(found.holdouts)]
         for label, counts in (("test", found.test), *scores, ("faults survived", found.faults)):
             if counts:
-                show(f"{label}: " + ", ".join(f"{name} {value:.4g}" for name, value in counts.items()))
+                show(f"{label}: " + ", ".join(f"{name} {number(value)}" for name, value in counts.items()))
 
 
 def predict(
@@ -124,8 +125,8 @@ def _drawn(model: "Model", table: "pd.DataFrame", draws: int) -> "pd.DataFrame":
     if not isinstance(model, ImputingModel):
         raise UserError("--draws takes a model of the family `causal`.")
     tables = model.impute_multiple(table, draws)
-    for number, each in enumerate(tables, 1):
-        each.insert(0, "draw", number, allow_duplicates=True)
+    for draw, each in enumerate(tables, 1):
+        each.insert(0, "draw", draw, allow_duplicates=True)
     return pd.concat(tables)
 
 

@@ -28,9 +28,12 @@ def why_not(model: Model) -> str | None:
         return _refusal("A model without a target, which only fills missing values,")
     if hashed := [each.formula for each in model.preprocessor.fitted if each.formula.kinds & NOT_EXPORTED]:
         kinds = sorted({kind for formula in hashed for kind in formula.kinds & NOT_EXPORTED})
+        columns = [name for formula in hashed if formula.kind == "text" for name in formula.columns]
+        columns += [part.column for formula in hashed for part in formula.parts if part.how == "rare"]
         return (
-            f"Standard ONNX operators cannot hash strings, which constructed columns of the kind "
-            f"{' or '.join(f'`{kind}`' for kind in kinds)} do. This model has {listed(map(str, hashed), 3)}. "
+            "Standard ONNX operators cannot hash strings, as this model does with "
+            f"{listed(dict.fromkeys(columns))}, for constructed columns of the kind "
+            f"{' and '.join(f'`{kind}`' for kind in kinds)}. "
             f"A run with `model.features: [{', '.join(k for k in KINDS if k not in NOT_EXPORTED)}]` exports."
         )
     for weight, member in zip(model.weights, model.estimators, strict=True):

@@ -74,7 +74,7 @@ def _alike(key: str) -> str:
     like, point = likeness(key), _spelt(".")
     if isinstance(like, Decimal):
         truth = {0: "false", 1: "true"}.get(like)  # type: ignore[call-overload]
-        own = [_same(key)] if "e" in key.lower() else []
+        own = [_spelt(key, any_case=True)] if "e" in key.lower() else []
         return "|".join([*own, _number(like), *([f"{_spelt(truth, True)}{point}?"] if truth else [])])
     if re.fullmatch("[0-9]{1,2}:[0-9]{2}", like):
         return f"{_spelt('0')}?{_spelt(like)}(?:{_spelt(':00')})?|{_spelt(like)}{point}"
@@ -94,7 +94,8 @@ def _number(value: Decimal) -> str:
     whole, _, fraction = f"{value.copy_abs():f}".partition(".")
     digits, power = (whole + fraction).strip("0"), value.adjusted()
     sign = minus if power < 0 else plus if power else f"(?:{plus}|{minus})"
-    scientific = f"{written(digits[0], digits[1:])}{_spelt('e', True)}{sign}{zeros}{_spelt(str(abs(power)))}"
+    exponent = f"{_spelt('0')}{{0,{max(0, 3 - len(str(abs(power))))}}}{_spelt(str(abs(power)))}"
+    scientific = f"{written(digits[0], digits[1:])}{_spelt('e', True)}{sign}{exponent}"
     return (
         f"{minus if value < 0 else plus}(?:{written(whole.lstrip('0'), fraction.rstrip('0'))}|{scientific})"
     )

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evo.report.plotting.style import number
 from evo.search.trials import Trial
+from evo_core.errors import number
 from evo_core.plots import Axis
 from evo_core.types import Floats
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from evo.report.page import Score
-from evo.report.plotting.style import number
 from evo.search.result import RunResult
+from evo_core.errors import number
 from evo_core.plots import Cell, Plot, Table
 
 SHOWN_ELSEWHERE = ("headline", "importances", "held_rows", "refit", "validated")
@@ -14,6 +14,7 @@ KEYS = {
     "ensemble": {"weight", "learner", "architecture"},
     "features": {"formula", "gain"},
 }
+NAMES = {"best_network": "best member"}  # which need not be a network
 MOST_FEATURES = 100
 
 
@@ -47,7 +48,7 @@ def holdouts(result: RunResult) -> list[Plot]:
         *(name for each in found for name in (_rows_of(each), "their baseline")),
     ]
     caption = " ".join(f"The score for {_rows_of(each)} is of {each['rows']:,} rows." for each in found)
-    caption += " If the model will meet such rows, theirs is the score to expect."
+    caption += " If the model will meet such rows, go by that score, beside its own baseline."
     return [Table("Beyond the random split", header, rows, caption=caption)] if found else []
 
 
@@ -88,7 +89,7 @@ def details(result: RunResult) -> Iterator[tuple[str, str]]:
 def _rivals(result: RunResult) -> dict[str, Any]:
     """The sections of a result that hold the same measures as `test`."""
     sections = {"baseline": result.baseline, **result.details}.items()
-    return {_words(name): each for name, each in sections if _is_like(each, result)}
+    return {NAMES.get(name, _words(name)): each for name, each in sections if _is_like(each, result)}
 
 
 def _is_like(section: object, result: RunResult) -> bool:

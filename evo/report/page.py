@@ -11,7 +11,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from evo.report.plotting import plot_json
 from evo.report.plotting.markup import facts
-from evo.report.plotting.style import digits_for, number
+from evo.report.plotting.style import digits_for
+from evo_core.errors import number
 from evo_core.plots import Topic
 
 SCRIPTS = ("plotly.min.js", "plots.js")

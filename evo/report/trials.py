@@ -14,7 +14,7 @@ from evo.report.search import LOSS
 from evo.search.result import Found
 from evo.search.trials import Trial
 from evo_core.errors import counted
-from evo_core.plots import Axis, Bars, Cell, Chart, Choice, Facts, Plot, Series, Table
+from evo_core.plots import Axis, Bars, Cell, Chart, Choice, Plot, Series, Table
 
 MOST_DOTS = 1000  # in a chart, and for the forest
 MOST_GENE_DOTS = 300
@@ -36,6 +36,8 @@ def losses(trials: Sequence[Trial]) -> list[Plot]:
     for name, some in by_budget(shown, "trials").items():
         series.append(Series(name, [t.number for t in some], [t.fitness for t in some], "dots"))
     caption = "The loss is a trial's fitness: lower is better."
+    if any(trial.budget < 1 for trial in shown):
+        caption += " Losses compare only at one budget, and only the full one counts for the best."
     if failed := sum(not trial.is_finite for trial in trials):
         caption += f" {failed:,} of {counted(len(trials), 'trial')} failed or diverged."
     return [Chart("Loss over the search", Axis("trial", "count"), LOSS, series, caption=caption + note)]
@@ -57,31 +59,28 @@ def gene_plots(trials: Sequence[Trial]) -> list[Plot]:
         return []
     # Budgets do not compare. The commonest is a race's first, at which nothing has been weeded out yet.
     budget, _ = max(Counter(trial.budget for trial in trials).items(), key=lambda each: each[::-1])
+    is_raced = any(trial.budget < 1 for trial in trials)
     trials = _thinned([trial for trial in trials if trial.budget == budget], MOST_DOTS)
     if not (genes := varied_genes(trials)) or not any(trial.is_finite for trial in trials):
         return []
-    which = counted(len(trials), "trial") + f" at {budget:.0%} of the budget" * (budget < 1)
+    which = counted(len(trials), "trial") + f" at {budget:.0%} of the budget" * is_raced
     genes.sort(key=lambda gene: bool(gene.axis.categories))  # where none stands out, numbers come first
-    mattered, genes = _mattered(genes, trials, which)
+    mattered, genes, why_not = _mattered(genes, trials, which)
     shown, note = _legible(trials, MOST_GENE_DOTS)
     numbers = {trial.number for trial in shown}
     places = [at for at, trial in enumerate(trials) if trial.number in numbers]
     charts = [_against_loss(gene, trials, places) for gene in genes[:MOST_GENE_CHARTS]]
-    caption = f"From {which}. A trial in which the gene is inactive has no dot.{note}"
-    return [mattered, Choice("Genes against loss", "gene", charts, caption=caption)]
+    caption = f"From {which}. A trial in which the gene is inactive has no dot.{note}{why_not}"
+    return [*mattered, Choice("Genes against loss", "gene", charts, caption=caption)]
 
 
-def _mattered(genes: list[Gene], trials: Sequence[Trial], which: str) -> tuple[Plot, list[Gene]]:
-    """The plot, and the genes with the most important first."""
-    title = "Which genes mattered"
+def _mattered(genes: list[Gene], trials: Sequence[Trial], which: str) -> tuple[list[Plot], list[Gene], str]:
+    """The plot, the genes with the most important first, and the reason if there is no plot."""
     if len(trials) < LEAST_TRIALS:
-        return Facts(
-            title, [], caption=f"It takes {LEAST_TRIALS} trials to tell, and there are {which}."
-        ), genes
+        return [], genes, f" It takes {LEAST_TRIALS} to tell which genes mattered."
     shares, explained = importances(genes, np.array([trial.fitness for trial in trials]))
     if explained < LEAST_EXPLAINED:
-        caption = f"None stands out: in {which}, the genes hardly predict which do better."
-        return Facts(title, [], caption=caption), genes
+        return [], genes, " No gene stands out: they hardly predict which trials do better."
     order = np.argsort(-shares, kind="stable")
     top = [at for at in order[:MOST_BARS] if shares[at] > 0]
     caption = (
@@ -89,8 +88,8 @@ def _mattered(genes: list[Gene], trials: Sequence[Trial], which: str) -> tuple[P
         f"It explains {explained:.0%} of that order in {which}. This holds for the values that were tried."
     )
     names = [genes[at].axis.label for at in top]
-    bars = Bars(title, names, shares[top], Axis("importance", "share"), caption=caption)
-    return bars, [genes[at] for at in order]
+    bars = Bars("Which genes mattered", names, shares[top], Axis("importance", "share"), caption=caption)
+    return [bars], [genes[at] for at in order], ""
 
 
 def _against_loss(gene: Gene, trials: Sequence[Trial], places: list[int]) -> Chart:

@@ -238,7 +238,7 @@ def test_text_is_refused_by_name_and_the_setting_that_is_advised_exports():
     rows.loc[::2, ["cost", "stay"]] += 100
     rows["dose (µg)"] = rows["dose (µg)"].map("{:.2f} mg".format, na_action="ignore")
     quick = {"search": {"effort": 0.03}, "model": {"kinds": ["linear"]}}
-    with pytest.raises(evo.UserError, match=r"kind `text`.*'text\(note") as refusal:
+    with pytest.raises(evo.UserError, match=r"with 'note'.*kind `text`") as refusal:
         to_onnx(run_in_memory(config("two values", **quick), rows)[0])
     quick["model"] |= {"features": yaml.safe_load(re.search("`model.features: (.*)`", str(refusal.value))[1])}
     model = run_in_memory(config("two values", **quick), rows)[0]

@@ -53,7 +53,7 @@ CATEGORIES = (
         "N/A",
         "(x|y)*",
     ),
-    *("7", "007", "-12", "0.5", "1500000", "True", "0", "9:30", "12:05:00", "1.5.", "-"),
+    *("7", "007", "-12", "0.5", "1500000", "27e3", "True", "0", "9:30", "12:05:00", "1.5.", "-"),
 )
 RESPELLINGS = [
     *(str.upper, str.lower, str.title, str.swapcase, str.casefold),
@@ -74,6 +74,7 @@ RESPELLINGS = [
 def test_categories_in_any_spelling(key):
     column = Column(name="x", kind="categorical", categories=CATEGORIES, missing=("unknown", "-99"), key=key)
     others = ["", "NA", "?", "unknown", "-99", "1", "false", "blue", "1.5E+06", "5e-1", ".5", "1.5", "12:05"]
+    others += ["15e5", "0.15e7", "1.5e0006", "0e3", "2.7E+04", "27000", "270e2"]
     rng, cells = random.Random(0), [*CATEGORIES, *others] * 80
     for _ in range(3):
         cells = [rng.choice(RESPELLINGS)(cell) if rng.random() < 0.6 else cell for cell in cells]

@@ -11,6 +11,7 @@ import pytest
 
 import evo
 from evo.family import Bundle, Model
+from evo.storage.store import open_store
 
 STORED = Path(__file__).parent / "fixtures/format-1"
 
@@ -54,6 +55,20 @@ def test_dir_and_help_show_what_this_model_can_do():
     assert all("Add up every cell." in pydoc.render_doc(each) for each in (model, model.total))
     assert str(inspect.signature(model.total)) == "(table, times=1)"
     assert not any(hasattr(model, name) for name in ("kernel", "from_bundle", "to_bundle", "totl"))
+
+
+@pytest.mark.parametrize("is_remote", [False, True])
+@pytest.mark.parametrize("name", ["model.npz", "config.yaml", "checkpoints/1.npz"])
+def test_saving_spares_a_runs_own_files(tmp_path, name, is_remote):
+    folder = f"memory://saved/{tmp_path.name}" if is_remote else str(tmp_path)
+    store, model = open_store(folder), evo.Model(Sums(), "sums")
+    store.write("run.json", b'{"format": 3}')
+    within, _, file = f"{folder}/{name}".rpartition("/")
+    open_store(within).write(file, b"the run's")
+    with pytest.raises(evo.UserError, match="belongs to the run"):
+        model.save(f"{folder}/{name}")
+    model.save(f"{folder}/mine.npz")
+    assert store.read(name) == b"the run's" and store.read("mine.npz")
 
 
 def test_a_method_of_another_family_names_that_family():

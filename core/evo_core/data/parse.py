@@ -140,7 +140,7 @@ class _Plan:
             values[~np.isnan(values[:, index]), index] = only_value(self.columns[index])
         values[:, self.is_constant] = self.constants
         infinities: list[str] = []
-        for index in np.isinf(values).any(axis=0).nonzero()[0].tolist():
+        for index in np.flatnonzero(np.isinf(values).any(axis=0)).tolist():
             values[:, index] = finite_values(self.columns[index].name, values[:, index], infinities)
         return values, infinities + notes + self.cautions(values)
 

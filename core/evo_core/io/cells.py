@@ -27,6 +27,7 @@ MARKERS = BLANKS | SHEET_ERRORS | {"NA", "N/A", "n/a", "NaN", "nan", "NAN", "NUL
 
 _WHOLE = re.compile(r"([+-]?[0-9]+)[.,]0{1,2}|([+-]?[0-9]+)\.0{4,}")  # 1.000 may be a thousand
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][+-]?[0-9]{1,3})?")
+_SCIENTIFIC = re.compile(r"[+-]?0*[1-9](?:[.,][0-9]*)?[eE]")
 _PLAIN_FORMS = {code: chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)}  # from full-width ones
 _PLAIN_FORMS |= {0x2018: "'", 0x2019: "'", 0x201C: '"', 0x201D: '"', 0x2212: "-"}
 _TRUTHS = {"false": Decimal(0), "true": Decimal(1)}
@@ -220,6 +221,11 @@ def _likeness(text: str) -> Decimal | str:
     return _TRUTHS.get(folded, folded)
 
 
+def _is_code(text: str) -> bool:
+    """Such as 15e5. A spreadsheet would write 1.5E+06, so this does not stand for 1500000."""
+    return bool(_NUMBER.fullmatch(text)) and "e" in text.lower() and not _SCIENTIFIC.match(text)
+
+
 def hashed(text: str) -> float:
     """A whole number from -2^48 to -1 that stands for a cell and its like. Stored models depend on it.
 
@@ -279,7 +285,7 @@ class Categories:
 
     def __init__(self, categories: Sequence[str], hashes: bool = False) -> None:
         self.exact = {identity(category): index for index, category in enumerate(categories)}
-        self.hashes = hashes
+        self.hashes, self._categories = hashes, categories
 
     @cached_property
     def _alike(self) -> dict[Decimal | str, int | None]:
@@ -301,6 +307,8 @@ class Categories:
             if key in exact or key in markers:
                 return exact.get(key, math.nan)
             index = self._alike.get(like := _likeness(key))
+            if index is not None and isinstance(like, Decimal) and _is_code(key):
+                index = index if identity(self._categories[index]).lower() == key.lower() else None
             return _hashed(like) if index is None and self.hashes else index
 
         return [exact[text] if text in exact else code(identity(text)) for text in texts]

@@ -34,9 +34,7 @@ def in_ensemble(networks: Sequence[Layers], weights: Sequence[float], targets: S
             around = [replace(blend, fed=order.index(at)), *[answer] * bool(targets)]
         title = f"{number}. {_percent(weights[at])}: {network.title}" + " (the best alone)" * (at == 0)
         options.append(replace(network, title=title, layers=[*network.layers, *around]))
-    return Choice(
-        "The model, layer by layer", "network", options, caption="Of a wide layer, a part is drawn."
-    )
+    return Choice("The model, layer by layer", "member", options, caption="Of a wide layer, a part is drawn.")
 
 
 def _percent(share: float) -> str:

@@ -18,7 +18,7 @@ from evo_core.data.privacy import LEAST_ROWS
 from evo_core.data.schema import Column
 from evo_core.data.summaries import quantiles
 from evo_core.data.texts import Texts
-from evo_core.errors import quoted
+from evo_core.errors import number, quoted
 from evo_core.types import Floats, Indices, Record
 
 FALSE_ALARMS = 0.01  # the chance that any column of an unchanged table is beyond chance
@@ -149,11 +149,15 @@ def _category_bins(cells: Floats, own: Sequence[int]) -> Indices:
 
 def _number_change(summary: ColumnSummary, column: Column, cells: Floats) -> Drift:
     if summary.end is None or (cells > summary.end).sum() <= (cells <= summary.end).sum():
-        return _ordered_change(summary.cells, cells, _day if column.is_date else "{:.4g}".format)
+        return _ordered_change(summary.cells, cells, _day if column.is_date else _plain)
     *filled, missing = summary.cells.counts
     after = np.bincount(np.isnan(cells), minlength=2)
     change = _change(np.array([sum(filled), missing]), after, {(1, 2): "missing"})
     return change if change.p_value < FALSE_ALARMS else change._replace(change="goes on where training ended")
+
+
+def _plain(value: float) -> str:
+    return number(value).replace(",", "")  # it may be a year
 
 
 def _day(days: float) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 
 from evo_core.data.privacy import LEAST_ROWS
 from evo_core.data.texts import Texts
+from evo_core.errors import number
 from evo_core.plots import Axis, Cell, Chart, Heatmap, Plot, Series, Table
 from evo_core.tabular.assessment import features_and_truth
 from evo_core.tabular.metrics import Curve, Decision, rmse
@@ -170,8 +171,8 @@ def _residuals(predicted: Floats, truth: Floats, name: str, note: str) -> list[C
     x, bias, square = (np.bincount(group, each) / sizes for each in (predicted, errors, errors**2))
     spread, ends = np.sqrt(np.maximum(square - bias**2, 0)), x[[0, -1]]
     caption = (
-        f"RMSE {rmse(predicted, truth):.4g} over {len(truth):,} rows. A point is the mean of rows with like "
-        "predictions, and its bar their errors' standard deviation to each side."
+        f"RMSE {number(rmse(predicted, truth))} over {len(truth):,} rows. A point is the mean of rows "
+        "with like predictions, and its bar their errors' standard deviation to each side."
     )
 
     def against_predicted(title: str, label: str, guide: Floats, y: Floats, caption: str) -> Chart:

@@ -1,6 +1,6 @@
 """A row's explanation as a reader wants it: the few columns that moved the prediction most."""
 
-from evo_core.errors import quoted
+from evo_core.errors import number, quoted
 from evo_core.types import Record
 
 
@@ -28,6 +28,6 @@ class Reason(Record):
     rest: float
 
     def __str__(self) -> str:
-        head = f"{self.explained} is {self.prediction:.4g}, where {self.base:.4g} is usual"
+        head = f"{self.explained} is {number(self.prediction)}, where {number(self.base)} is usual"
         rest = [f"{self.rest:+10.3g}  the other columns"] if self.rest else []
         return "\n".join([head, *map(str, self.parts), *rest])

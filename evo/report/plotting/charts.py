@@ -19,11 +19,11 @@ from evo.report.plotting.style import (
     colour,
     hover,
     literal,
-    number,
     numbers,
     text_width,
     two_lines,
 )
+from evo_core.errors import number
 from evo_core.plots import Axis, Bars, Chart, Heatmap, Ranks, Series, Shares
 from evo_core.types import Floats
 

@@ -9,7 +9,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from markupsafe import Markup, escape
 
-from evo.report.plotting.style import digits_for, number
+from evo.report.plotting.style import digits_for
+from evo_core.errors import number
 from evo_core.plots import Cell, Facts, Images, Listing, Plot, Table
 from evo_core.types import Floats
 

@@ -14,10 +14,10 @@ from evo.report.plotting.style import (
     colour,
     hover,
     literal,
-    number,
     text_width,
     two_lines,
 )
+from evo_core.errors import number
 from evo_core.plots import Edge, Graph, Layer, Layers, Node
 from evo_core.types import Floats
 

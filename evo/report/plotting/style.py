@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from evo_core.errors import number
+
 PALETTE = ("#2468b4", "#dd7420", "#1b9673", "#b1479b", "#55b0dd", "#80552b", "#bba512", "#6a5acd")
 GREY, PALE = "#8b95a3", "rgba(139,149,163,0.22)"
 LARGEST = 1e300  # beyond it, the length of an axis overflows
@@ -77,13 +79,6 @@ def _letter_width(letter: str) -> float:
 
 def _fitting(letters: Iterable[str], room: float) -> int:
     return sum(width <= room for width in accumulate(map(_letter_width, letters)))
-
-
-def number(value: object, digits: int = 4) -> str:
-    """So many digits, but all of those before the point. Anything but a number stays as it is."""
-    if isinstance(value, float | np.floating):
-        return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(float(value)) < 1e15 else f"{value:,.{digits}g}"
-    return f"{value:,}" if type(value) is int or isinstance(value, np.integer) else str(value)
 
 
 def digits_for(values: Iterable[object]) -> int:

@@ -64,7 +64,7 @@ function row(run) {
     run.kind === "run" ? make("input", box) : "",
     make("a", { href: linkTo("run", run.id), title: run.name }, run.name),
     make("span", {}, badge(run.state), make("small", { className: "failed" }, failed ? `${failed} failed` : "")),
-    scoreCell(run.score, best.has(run.id)),
+    scoreCell(run.score, best.has(run.id)) || (run.state === "finished" ? make("div", { className: "score" }, make("small", {}, "no test score")) : ""),
     ...["Table", "Target", "Family"].map((name) => KEYS[name](run)),
     when(run.created),
   ];

@@ -2,11 +2,13 @@
 
 import { make, short } from "./tools.js";
 
-const signed = (number) => `${number < 0 ? "−" : "+"}${short(Math.abs(number), 3)}`;
-
-/** All bars share one scale, so that rows compare. */
+/** All bars share one scale, and all numbers their decimals, so that rows compare. */
 export function drawReasons(rows) {
   const longest = Math.max(...rows.flatMap(({ parts, rest }) => [rest, ...parts.map((part) => part.contribution)]).map(Math.abs)) || 1;
+  const decimals = Math.min(Math.max(0, 2 - Math.floor(Math.log10(longest))), 20);
+  const size = (number) => Math.abs(number).toLocaleString("en", { minimumFractionDigits: decimals, maximumFractionDigits: decimals });
+  const shows = (number) => /[1-9]/.test(size(number));
+  const signed = (number) => (shows(number) ? `${number < 0 ? "−" : "+"}${size(number)}` : "0");
   const line = (label, contribution, aside = "") => {
     const bar = make("i", { className: contribution < 0 ? "lowers" : "raises" });
     bar.style.width = `${(50 * Math.abs(contribution)) / longest}%`;
@@ -17,6 +19,6 @@ export function drawReasons(rows) {
     make("figure", { className: "reason" },
       make("figcaption", {}, make("b", {}, id ?? `Row ${row}`), `: ${explained} is `, make("b", {}, short(prediction, 3)), `; for a typical row, ${short(base, 3)}.`),
       make("ul", {},
-        ...parts.map(({ column, cell, contribution, words }) => line(`${column}: ${cell || "missing"}`, contribution, wordsOf(words))),
-        Math.abs(rest) > longest / 1e4 ? line("the other columns", rest) : "")));
+        ...parts.map(({ column, cell, contribution, words }) => line(`${column}: ${cell || "missing"}`, contribution, wordsOf(words.filter(([, share]) => shows(share))))),
+        shows(rest) ? line("the other columns", rest) : "")));
 }

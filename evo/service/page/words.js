@@ -34,7 +34,7 @@ export function inPageWords(message) {
       return `${set}“${control.name}”${value ? ` ${set ? "" : "set "}to “${choice}”` : ""}`;
     });
     return isOfUse || !at ? worded : "";
-  }).filter(Boolean).join(" ");
+  }).filter(Boolean).join(" ").replace(/ `([a-z_]+)`/g, " “$1”");
 }
 
 function controlOf(key) {

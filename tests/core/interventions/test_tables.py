@@ -143,3 +143,17 @@ def test_past_its_limit_a_model_is_left_out_with_a_note(variables, kinds, note):
 def test_a_mistake_is_explained(frame, sections, message):
     with pytest.raises(UserError, match=message):
         opened(frame, **sections)
+
+
+def test_a_level_that_few_rows_hold_is_not_named():
+    frame = table(dose=np.resize([0.0, 1.0], 120), spike=np.resize([0.0, 0.0, 2.0], 120))
+    frame.loc[[3, 4], "colour"], frame.loc[5, "dose"] = "zqviolet", 0.9137
+    frame.loc[[6, 7, 8], "spike"] = [771.25, 772.25, 773.25]
+    study, _, notes = opened(frame, split={"test": 0})
+    labels = {variable.name: variable.labels for variable in study.layout.variables}
+    assert labels["colour"] == ("green", "red", "unknown") and labels["dose"] == ("0", "1")
+    assert len(labels["spike"]) == 2 and study.rows.x[5, 2] == 1 and "'dose' has a rare" in notes
+    assert not [cell for cell in ("zqviolet", "9137", "77") if cell in study.layout.model_dump_json() + notes]
+
+    declared = opened(frame, data={"acts_on": {"heat": {"colour": "zqviolet"}}}, split={"test": 0})[0]
+    assert declared.layout.variables[1].labels == ("green", "red", "zqviolet")

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from scipy.special import expit, log_softmax, logsumexp
 
+from evo_core.learners.carving import learner
 from evo_core.learners.carving.batches import BatchLoader, Examples
 from evo_core.learners.carving.carve import Rule, carve
 from evo_core.learners.carving.genes import CarvingGenes
@@ -239,6 +240,21 @@ def test_growth_stops_after_three_rounds_without_gain_and_keeps_the_best(rng):
     trained = fit_network(genome, training_set_of(x, 1 * (x.prod(axis=1) > 0)), rng, lambda _: next(losses))
     assert len(trained.history) == 6
     assert trained.network.widths == trained.history[2] != trained.history[-1]
+
+
+def test_a_round_is_picked_on_rows_that_growth_does_not_learn_from(rng, monkeypatch):
+    """The last fifth has the opposite labels, so there a network that fits the rest loses to a guess."""
+    x = rng.normal(size=(100, 2))
+    labels = 1 * ((x[:, 0] > 0) != (np.arange(100) >= 80))
+    seen = {}
+
+    def watched(genes, examples, rng, loss, growth_set):
+        seen.update(rows=growth_set.x, loss=loss(fit_network(GENOME, growth_set, rng).network))
+
+    monkeypatch.setattr(learner, "fit_network", watched)
+    examples = training_set_of(x, labels)
+    learner._grown(GENOME.model_copy(update={"growth": True}), examples, np.arange(100) / 100, rng)
+    assert np.array_equal(seen["rows"], examples.x[:80]) and seen["loss"] > np.log(2)
 
 
 def test_a_layer_that_is_far_too_wide_shrinks(rng):

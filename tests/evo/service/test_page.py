@@ -392,6 +392,11 @@ def test_drift_reasons_and_onnx_inputs_are_shown(page, service, trained, tmp_pat
     expect(reason.locator("li", has_text="größe").locator("i")).to_have_class(
         "raises" if rise > 0 else "lowers"
     )
+    numbers = reason.locator("li b")
+    assert len({len(text) for text in numbers.all_inner_texts() if text != "0"}) == 1
+    assert (
+        len({each.bounding_box()["height"] for each in numbers.all()}) == 1
+    )  # none is broken over two lines
     page.get_by_label("ID column").select_option("größe")
     press(page, "Every column's contribution, as CSV")
     expect(page.locator("#preview th")).to_have_text(["größe (given)", "größe", "weight", "base_value"])

@@ -308,7 +308,7 @@ def _notes(dataset: ImageSet, tests: int) -> list[str]:
     notes = [
         f"Images: {len(training):,} to train on ({masks[0]:,} with a mask), {len(validation):,} to validate "
         f"on ({masks[1]:,} with a mask) and {tests:,} to test. The search minimises {dataset.fitness}.",
-        f"Classes: {listed(names, 8)}. "
+        f"Classes: {', '.join(names[:8])}{', ...' * (len(names) > 8)}. "
         + (
             "A pixel may be background, of none of them; data.background=false forbids that."
             if dataset.classes.background

@@ -1,6 +1,6 @@
 """From a config's table to a dataset for the workers and a test set for the end."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 import numpy as np
 import pandas as pd
@@ -25,7 +25,7 @@ from evo_core.families.interventions.reading import (
     code_rows,
     learn_variable,
     read_experiment,
-    with_training_levels,
+    with_common_levels,
 )
 from evo_core.families.interventions.rows import Rows, distinct, in_order, occurring
 from evo_core.families.interventions.settings import (
@@ -53,8 +53,8 @@ def prepare(task: InterventionsTask, given: object) -> Prepared:
         )
 
     declared = {likeness(value) for each in task.data.acts_on.values() for value in each.values() if value}
-    experiment = with_training_levels(experiment, ~is_test, declared)
-    layout = _layout(experiment, ~is_test, task.data)
+    experiment = with_common_levels(experiment, ~is_test, declared)
+    layout = _layout(experiment, ~is_test, task.data, declared)
     units = sum(layout.levels)
     check_count(units, MAX_UNITS, "levels in all", "Use fewer data.bins, or data.drop.")
     check_count(len(is_test) * units, MAX_CODED_CELLS, "rows times levels", "Use a sample of the rows.")
@@ -87,9 +87,11 @@ def _frame(task: InterventionsTask, given: object) -> pd.DataFrame:
     return read_source(task.data.source, task.data, task.seed)
 
 
-def _layout(experiment: Experiment, is_training: Mask, data: InterventionsData) -> Layout:
+def _layout(
+    experiment: Experiment, is_training: Mask, data: InterventionsData, declared: Collection[object]
+) -> Layout:
     pairs = zip(experiment.columns, experiment.values[is_training].T, strict=True)
-    variables = [learn_variable(column, cells, data.bins) for column, cells in pairs]
+    variables = [learn_variable(column, cells, data.bins, declared) for column, cells in pairs]
     vocabulary = experiment.vocabulary
     actions = [Action(name=name) for name in vocabulary.actions]
     for name, targets in data.acts_on.items():

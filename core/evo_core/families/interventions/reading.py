@@ -7,7 +7,7 @@ levels, by bins that are learned from the training rows.
 import itertools
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 
@@ -235,14 +235,11 @@ def _refuse_new_actions(table: pd.DataFrame, layout: Layout) -> None:
             )
 
 
-def with_training_levels(
-    experiment: Experiment, is_training: Mask, declared: Collection[object]
-) -> Experiment:
-    """Without the categories that only test rows hold, unless `declared`. Those cells become unknown."""
+def with_common_levels(experiment: Experiment, is_training: Mask, declared: Collection[object]) -> Experiment:
+    """Without the categories that few training rows hold, unless `declared`. Those cells become unknown."""
     columns, values = list(experiment.columns), experiment.values.copy()
     for at, (column, cells) in enumerate(zip(columns, values.T, strict=True)):
-        is_kept = np.isin(range(len(column.categories)), cells[is_training])
-        is_kept |= np.array([likeness(label) in declared for label in column.categories], bool)
+        is_kept = _is_common(range(len(column.categories)), column.categories, cells[is_training], declared)
         if not is_kept.all():
             is_known = ~np.isnan(cells)
             cells[is_known] = np.where(is_kept, is_kept.cumsum() - 1, np.nan)[cells[is_known].astype(np.intp)]
@@ -252,7 +249,16 @@ def with_training_levels(
     return replace(experiment, columns=columns, values=values)
 
 
-def learn_variable(column: Column, training: Floats, bins: int) -> Variable:
+def _is_common(
+    values: Iterable[float], labels: Iterable[str], training: Floats, declared: Collection[object]
+) -> Mask:
+    """A model names its levels, so each must stand for several rows, or be the user's own word."""
+    counts = Counter(training.tolist())
+    pairs = zip(values, labels, strict=True)
+    return np.array([counts[at] >= LEAST_ROWS or likeness(label) in declared for at, label in pairs], bool)
+
+
+def learn_variable(column: Column, training: Floats, bins: int, declared: Collection[object]) -> Variable:
     known = np.sort(training[~np.isnan(training)])
     has_unknown = len(known) < len(training)
     drop = Fix("leave it out", "data.drop", (column.name,))
@@ -262,15 +268,16 @@ def learn_variable(column: Column, training: Floats, bins: int) -> Variable:
             f"{MAX_CATEGORIES}. Merge some.",
             drop,
         )
-    if not len(known):
-        raise UserError(f"Column {column.name!r} is empty in every training row.", drop)
+    if not len(known) or (column.kind == "numeric" and len(known) < LEAST_ROWS):
+        raise UserError(f"Column {column.name!r} has no value that {LEAST_ROWS} training rows hold.", drop)
     values, cuts, labels = np.unique(known).tolist(), [], list(column.categories)
     if column.kind == "categorical":
         values = []
-    elif len(values) <= bins:
+    elif len(values) <= bins or not (cuts := _cuts(known, bins)):
+        is_kept = _is_common(values, (spell(value + 0.0) for value in values), known, declared)
+        values = list(itertools.compress(values, is_kept)) or [_typical(known)]
         labels = [spell(value + 0.0) for value in values]
     else:
-        cuts = _cuts(known, bins)
         values = [_typical(part) for part in np.split(known, np.searchsorted(known, cuts, "right"))]
         between = [f"{spell(low)} to {spell(high)}" for low, high in itertools.pairwise(cuts)]
         labels = [f"up to {spell(cuts[0])}", *between, f"over {spell(cuts[-1])}"]
@@ -292,7 +299,7 @@ def _cuts(ascending: Floats, bins: int) -> list[float]:
     """Bins of equally many rows, as nearly as ties allow: each takes its share of the rows that are left."""
     gaps, cuts, start = np.flatnonzero(ascending[1:] > ascending[:-1]) + 1, [], 0
     for left in range(bins, 1, -1):
-        if len(gaps := gaps[gaps > start]):
+        if len(gaps := gaps[(gaps >= start + LEAST_ROWS) & (gaps <= len(ascending) - LEAST_ROWS)]):
             start = gaps[np.abs(gaps - start - (len(ascending) - start) / left).argmin()]
             cuts.append(_short_number(float(ascending[start - 1]), float(ascending[start])))
     return cuts
@@ -322,11 +329,10 @@ def code_rows(variables: tuple[Variable, ...], values: Floats) -> tuple[Indices,
     columns, notes = [], []
     for variable, cells in zip(variables, values.T, strict=True):
         columns.append(code(variable, cells))
-        if variable.values and not variable.cuts:
-            new = np.setdiff1d(cells[~np.isnan(cells)], variable.values)
-            if len(new):
-                notes.append(
-                    f"Column {variable.name!r} holds {listed(map(spell, new))}, which no training row does. "
-                    "It counts as the nearest value that one does hold."
-                )
+        others = int((~np.isnan(cells) & ~np.isin(cells, variable.values)).sum())
+        if variable.values and not variable.cuts and others:
+            notes.append(  # it may go into a report, so it quotes no cell
+                f"Column {variable.name!r} has a rare or new value in {counted(others, 'row')}. "
+                f"It counts as the nearest of {listed(variable.labels[: len(variable.values)])}."
+            )
     return np.column_stack(columns), notes

@@ -34,9 +34,9 @@ def topics(findings: Findings, dataset: Dataset[Any], draw: Callable[[], list[Pl
     schema, shown = dataset.encoded.schema, model_topics(findings, dataset)
     if findings.best is not None:
         plots = draw()
-        if schema.targets and findings.traits:  # without a target, no role is searched for
+        if schema.targets and len(findings.traits) > 1:  # without a target, no role is searched for
             plots.append(_roles([column.name for column in schema.columns], findings.traits))
-        shown.append(Topic("Network and roles", plots, NO_PROOF))
+        shown.append(Topic("Layers and roles", plots, NO_PROOF))
     return shown
 
 
