@@ -84,7 +84,8 @@ def _is_id(column: Column, profile: Profile) -> bool:
     source, rows = profile.source, profile.sample.rows
     y = source.targets(rows)
     residuals = Residuals.of(source, rows, -y, np.ones_like(y))
-    for way in [way for way in ways if way.how in (8, 32)]:
+    coarse, *finer = (way for way in ways if way.how in (8, 16, 32))
+    for way in [coarse, *finer[-1:]]:
         residuals = residuals.after(residuals.step(Target(key=(way,))))
     return residuals.step(Target(key=ways[:1])).errors > SURE + 1
 

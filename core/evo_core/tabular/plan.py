@@ -85,7 +85,9 @@ class Plan:
         trials = initial * (1 - CHEAP_SHARE) + raced * (
             search["population"] * search["generations"] - initial
         )
-        final = total * FINAL_SHARE / max(effort, 1) ** 0.2
+        # A quick run has so few trials that the usual share would pay for one member, and no ensemble.
+        is_quick = effort < 1 and not self.sample
+        final = total * min(FINAL_SHARE / (effort**0.3 if is_quick else max(effort, 1) ** 0.2), 0.5)
         return (total - final) / trials / folds, final, total
 
     @cached_property

@@ -23,6 +23,13 @@ def test_ids_texts_and_dates_are_obvious_and_quantities_are_not():
     assert obvious(source_of(frame[["price", "area"]].assign(age=age), signal + age / 20)) == []
 
 
+def test_a_quantity_of_few_values_is_no_id_however_much_it_tells():
+    rng = np.random.default_rng(0)
+    pixel = rng.integers(50, size=3000)
+    source = source_of(pd.DataFrame({"pixel": pixel}), (pixel + rng.normal(size=3000) > 22) * 1)
+    assert obvious(source) == []
+
+
 def test_rare_cells_are_hashed_only_where_they_matter_and_are_allowed():
     rng = np.random.default_rng(0)
     thin, thick = (
