@@ -26,7 +26,7 @@ def test_ids_texts_and_dates_are_obvious_and_quantities_are_not():
 def test_a_quantity_of_few_values_is_no_id_however_much_it_tells():
     rng = np.random.default_rng(0)
     pixel = rng.integers(50, size=3000)
-    source = source_of(pd.DataFrame({"pixel": pixel}), (pixel + rng.normal(size=3000) > 22) * 1)
+    source = source_of(pd.DataFrame({"pixel": pixel}), (pixel + 2.5 * rng.normal(size=3000) > 21) * 1)
     assert obvious(source) == []
 
 

@@ -48,7 +48,7 @@ def program(*names):
 
 
 def chromium(playwright):
-    path = program("chromium", "chromium-browser", "google-chrome")
+    path = program("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
     return playwright.chromium.launch(executable_path=path, args=QUIET)
 
 

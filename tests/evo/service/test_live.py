@@ -1,15 +1,19 @@
 """`evo serve` on real Ray Jobs."""
 
 import os
+import secrets
+import socket
 import subprocess
 import sys
 from contextlib import closing, suppress
+from unittest.mock import patch
 
 import psutil
 import pytest
 
 import evo
-from evo_workers.ray.jobs import JobsUnavailableError, PrivateCluster
+from evo_workers.ray import private
+from evo_workers.ray.jobs import Jobs, JobsUnavailableError, PrivateCluster
 from tests.evo.service.helpers import Service, are_gone, having, tiny, wait_for
 
 pytestmark = pytest.mark.slow
@@ -68,18 +72,40 @@ def test_a_run_that_cannot_go_on_fails_once_with_its_reason(service, finished):
     assert service.api.get("/runs/damaged/log").text.count("Resumed at") == 1
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def cluster():
-    def url():
-        with suppress(JobsUnavailableError):
-            return cluster.url()
+    """Its first Ray finds the port of its agent taken, and so can run no job."""
+    with socket.create_server(("127.0.0.1", 0)) as other:
+        ports = [private._reserved_port() for _ in range(1 + len(private._AGENT_PORTS))]
+        ports[1 + private._AGENT_PORTS.index("dashboard-agent-listen-port")] = other.getsockname()[1]
+        with patch.object(private, "_reserved_port", side_effect=ports):
+            cluster = PrivateCluster()
+        with closing(cluster):
+            yield cluster
 
-    with closing(PrivateCluster()) as cluster:
-        wait_for(url)
-        yield cluster
+
+def takes_a_job(cluster):
+    with closing(Jobs(cluster)) as jobs, suppress(JobsUnavailableError):
+        jobs.check()
+        jobs.submit(secrets.token_hex(8), "this", [])
+        return True
+
+
+def test_a_private_ray_that_takes_no_job_is_replaced(cluster, monkeypatch):
+    broken = cluster.token
+
+    def is_given_up():
+        with monkeypatch.context() as impatient:
+            impatient.setattr("evo_workers.ray.jobs.LONGEST_REFUSAL", 0)
+            assert not takes_a_job(cluster)
+        return cluster.token != broken
+
+    wait_for(is_given_up)
+    assert wait_for(lambda: takes_a_job(cluster))
 
 
 def test_on_a_given_cluster_a_run_outlives_the_service(cluster, runs):
+    wait_for(lambda: takes_a_job(cluster))
     command = [
         sys.executable,
         "-m",

@@ -4,6 +4,7 @@ Whatever imports Ray does so in a process of its own, since Ray ends a process t
 speak HTTP ourselves: Ray's client has no timeouts, and lets RAY_ADDRESS overrule its address.
 """
 
+import math
 import os
 import shlex
 import subprocess
@@ -23,6 +24,7 @@ from evo_workers.ray.private import OFFLINE, PrivateRay
 TIMEOUT = httpx.Timeout(30, connect=5)
 LOOKUP_TIMEOUT = 60  # seconds
 RESTART_EVERY = 10  # seconds, at the most
+LONGEST_REFUSAL = 60  # seconds for which a private Ray may take no job
 
 
 class JobsUnavailableError(RuntimeError):
@@ -45,6 +47,9 @@ class GivenCluster:
 
     def forget_url(self) -> None:
         self._found = ""  # a new head may have its dashboard elsewhere
+
+    def note_submission(self, is_taken: bool) -> None:
+        """Only its owner can mend it."""
 
     def close(self) -> None:
         """There is nothing of ours to end."""
@@ -91,10 +96,17 @@ class PrivateCluster:
     def forget_url(self) -> None:
         """It holds for as long as the Ray lives."""
 
+    def note_submission(self, is_taken: bool) -> None:
+        """A Ray whose agent could not start its server lives on, and refuses every job. So end it."""
+        self._refusing_since = math.inf if is_taken else min(self._refusing_since, time.monotonic())
+        if time.monotonic() - self._refusing_since > LONGEST_REFUSAL:
+            self.close()
+
     def close(self) -> None:
         self._ray.close()
 
     def _start(self) -> None:
+        self._refusing_since = math.inf
         self._ray, self._started = PrivateRay(jobs=True), time.monotonic()
 
 
@@ -123,7 +135,12 @@ class Jobs:
         """Run `python -m module` on the head: with this very Python if the head has it."""
         python = f'"$(command -v {shlex.quote(sys.executable)} || echo python)"'
         command = f"exec {python} -P -m {shlex.join([module, *arguments])}"
-        self._call("POST", "jobs/", {"submission_id": name, "entrypoint": command})
+        try:
+            self._call("POST", "jobs/", {"submission_id": name, "entrypoint": command})
+        except JobsUnavailableError:
+            self._cluster.note_submission(is_taken=False)
+            raise
+        self._cluster.note_submission(is_taken=True)
 
     def find(self, name: str) -> Job | None:
         """None if the cluster has never heard of the job, as after its restart."""

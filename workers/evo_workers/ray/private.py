@@ -15,7 +15,7 @@ import sys
 import tempfile
 import threading
 import time
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -61,7 +61,7 @@ class PrivateRay:
         self.folder = Path(tempfile.mkdtemp(prefix="evo-", dir=None if fits else "/tmp"))
         self.token = secrets.token_hex(32)
         self.variables = OFFLINE | _SETTINGS | {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": self.token}
-        port, *agent_ports = _free_ports(1 + len(_AGENT_PORTS))
+        port, *agent_ports = (_reserved_port() for _ in range(1 + len(_AGENT_PORTS)))
         self.jobs_url = f"http://127.0.0.1:{port}"
         arguments = [
             *([] if gpus else ["--num-gpus=0"]),
@@ -114,11 +114,11 @@ class PrivateRay:
         shutil.rmtree(self.folder, ignore_errors=True)
 
 
-def _free_ports(count: int) -> list[int]:
-    with ExitStack() as stack:
-        return [
-            stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)
-        ]
+def _reserved_port() -> int:
+    """Ray binds it seconds later. A closed connection keeps the system from handing it out until then."""
+    with socket.create_server(("127.0.0.1", 0)) as server, socket.create_connection(server.getsockname()):
+        server.accept()[0].close()  # the side that closes first lingers for a minute
+        return int(server.getsockname()[1])
 
 
 def _kill_session(session: int) -> None:
