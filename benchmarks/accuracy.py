@@ -32,22 +32,15 @@ TIMED = ("AutoGluon", "tuned LightGBM")  # the rivals that report at several tim
 
 
 def measure(split: Split, **parameters: Any) -> dict[str, float]:
-    """The CPU time of a fit, its test loss, and the time that the model takes to predict."""
+    """The CPU time of a fit, its test loss, and its sets or intervals."""
     model = (CausalNetClassifier if split.classes else CausalNetRegressor)(random_state=0, **parameters)
-
-    def timed(work: Any, *arguments: Any) -> tuple[float, Any]:
-        started, answer = time.process_time(), work(*arguments)
-        return time.process_time() - started, answer
-
     with warnings.catch_warnings(action="ignore"):
-        seconds, _ = timed(model.fit, split.x, split.y)
-        predict = model.predict_proba if split.classes else model.predict
-        loss = split.loss(predict(split.x_test))
-        one_row = np.median([timed(predict, split.x_test[at : at + 1])[0] for at in range(9)])
-        many_rows, _ = timed(predict, split.x_test.sample(20_000, replace=True, random_state=0))
+        started = time.process_time()
+        model.fit(split.x, split.y)
+        seconds = time.process_time() - started
+        loss = split.loss((model.predict_proba if split.classes else model.predict)(split.x_test))
         coverage, width = uncertainty(model, split)
-    speeds = {"one_row": float(one_row), "each_row": many_rows / 20_000}
-    return {"seconds": seconds, "loss": loss, **speeds, "coverage": coverage, "width": width}
+    return {"seconds": seconds, "loss": loss, "coverage": coverage, "width": width}
 
 
 def uncertainty(model: Any, split: Split) -> tuple[float, float]:
@@ -103,21 +96,7 @@ def summarise(results: pd.DataFrame) -> list[Section]:
             ratios[rival], seconds[rival] = reports["ratio"], reports["seconds"]
         six = ratios.reindex(index=SIX, columns=[ours, *beside[ours], *TIMED, "RealMLP"])
         sections.append(comparison(f"For as long as {ours}", six, seconds, ours))
-    speeds = [
-        [
-            method,
-            *(
-                f"{s:.1f}"
-                for s in (
-                    *rows["one_row"].quantile([0.5, 1]) * 1e3,
-                    *rows["each_row"].quantile([0.5, 1]) * 1e5,
-                )
-            ),
-        ]
-        for method, rows in single.dropna(subset="one_row").groupby("method")
-    ]
-    header = ["", "one row, median ms", "slowest", "100,000 rows, median s", "slowest"]
-    return [*sections, Section("Predicting", header, speeds)]
+    return sections
 
 
 def plot(results: pd.DataFrame, path: Path) -> None:

@@ -10,14 +10,15 @@ import statistics
 import tempfile
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
 import pandas as pd
 
-TRAINING_ROWS, MANY_ROWS, RIVAL_SECONDS = 10_000, 100_000, 60
+TRAINING_ROWS, SINGLE_ROWS, MANY_ROWS, RIVAL_SECONDS = 10_000, 201, 100_000, 60
+TABLES = ("adult", "magic", "protein")
 Timed = tuple[str, Callable[[Any], object], bool]  # a name, its `predict`, and whether that takes a record
 
 
@@ -60,34 +61,38 @@ def seconds(predict: Callable[[Any], object], rows: object) -> float:
     return time.process_time() - started
 
 
+def milliseconds(predict: Callable[[Any], object], rows: Iterable[object]) -> float:
+    return 1000 * statistics.median(seconds(predict, row) for row in rows)
+
+
 def main() -> None:
     methods = {"evo": evo, "autogluon": autogluon}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--data", type=Path, required=True, metavar="FOLDER", help="holds the tables")
     parser.add_argument("--methods", nargs="+", choices=methods, default=list(methods))
     parser.add_argument(
-        "--tables", nargs="+", default=["adult"], help="CSV files whose last column is the target"
+        "--tables", nargs="+", default=TABLES, help="CSV files whose last column is the target"
     )
     given = parser.parse_args()
     warnings.simplefilter("ignore")
-    print("| table | method | one row, ms | 100,000 rows, s |\n|---|---|--:|--:|")
+    print(
+        "| table | method | a record, ms | a frame of one row, ms | 100,000 rows, s |\n|---|---|--:|--:|--:|"
+    )
     for name in given.tables:
         table = pd.read_csv(next(given.data.rglob(f"{name}.csv"))).sample(frac=1, random_state=0)
         many = table.iloc[TRAINING_ROWS:, :-1].sample(
             MANY_ROWS, replace=True, random_state=0, ignore_index=True
         )
+        records, frames = (
+            many[:SINGLE_ROWS].to_dict("records"),
+            [many[at : at + 1] for at in range(SINGLE_ROWS)],
+        )
         for method in given.methods:
             with tempfile.TemporaryDirectory() as folder:
                 for label, predict, takes_record in methods[method](table[:TRAINING_ROWS], folder):
-                    rows = (
-                        many[:51].to_dict("records")
-                        if takes_record
-                        else [many[at : at + 1] for at in range(51)]
-                    )
-                    one = statistics.median(seconds(predict, row) for row in rows)
-                    print(
-                        f"| {name} | {label} | {1000 * one:.1f} | {seconds(predict, many):.1f} |", flush=True
-                    )
+                    record = f"{milliseconds(predict, records):.1f}" if takes_record else ""
+                    times = f"{record} | {milliseconds(predict, frames):.1f} | {seconds(predict, many):.1f}"
+                    print(f"| {name} | {label} | {times} |", flush=True)
 
 
 if __name__ == "__main__":
