@@ -84,7 +84,7 @@ class Soap(Optimiser):
                 basis.observe(gradient[span])
             if is_due:
                 basis.leave(self._first[span])
-                basis.refresh()
+                basis.refresh(self._second[span])
                 basis.enter(self._first[span])
             basis.enter(gradient[span])
         for block in self._blocks:
@@ -109,10 +109,17 @@ class _Eigenbasis:
             covariance *= COVARIANCE_MEMORY
             covariance += matrix.T @ matrix if side else matrix @ matrix.T
 
-    def refresh(self) -> None:
+    def refresh(self, second: Floats) -> None:
+        """Find new axes, and share the second moments out among them.
+
+        Left in place, the zeros of a dead unit could meet a live unit's gradient, and the step would be huge.
+        """
+        shares = {}
         for side, covariance in self._covariances.items():
             if 0 < (size := covariance.trace()) < np.inf:  # else training has ended or diverged
-                self._axes[side] = np.linalg.eigh(covariance / size)[1]
+                old, self._axes[side] = self._axes[side], np.linalg.eigh(covariance / size)[1]
+                shares[side] = np.square(old.T @ self._axes[side])
+        self._rotate(second.reshape(self._shape), shares)
 
     def enter(self, flat: Floats) -> None:
         self._rotate(flat.reshape(self._shape), self._axes)
