@@ -93,3 +93,16 @@ def test_soap_solves_a_badly_conditioned_problem_that_stalls_adam():
             optimiser.step((x.T @ (x @ weights.reshape(12, 4) - y)).ravel())
         misses.append(np.abs(weights.reshape(12, 4) - best).max())
     assert misses[0] < 0.02 and misses[1] > 10 * misses[0]
+
+
+def test_soap_takes_no_huge_step_after_a_dead_unit_has_stirred():
+    """Adam's step is at most about its rate in each coordinate, and a rotation keeps its length."""
+    rng, weights, longest = np.random.default_rng(0), np.zeros(64, np.float32), 0
+    optimiser = Soap(weights, [(8, 8)], Schedule(200, 0.01), 1)
+    for step in range(200):
+        gradient = rng.normal(size=(8, 8)).astype(np.float32)
+        gradient[:, 2:] *= (np.arange(2, 8) == 2 + step // 64) & (55 < step % 64 < 62)
+        before = weights.copy()
+        optimiser.step(gradient.ravel())
+        longest = max(longest, np.linalg.norm(weights - before))
+    assert 0 < longest < 2 * 0.01 * 64**0.5

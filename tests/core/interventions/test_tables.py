@@ -149,9 +149,11 @@ def test_a_level_that_few_rows_hold_is_not_named():
     frame = table(dose=np.resize([0.0, 1.0], 120), spike=np.resize([0.0, 0.0, 2.0], 120))
     frame.loc[[3, 4], "colour"], frame.loc[5, "dose"] = "zqviolet", 0.9137
     frame.loc[[6, 7, 8], "spike"] = [771.25, 772.25, 773.25]
+    frame["died"] = np.where(frame.index == 9, "yes", "no")
     study, _, notes = opened(frame, split={"test": 0})
     labels = {variable.name: variable.labels for variable in study.layout.variables}
     assert labels["colour"] == ("green", "red", "unknown") and labels["dose"] == ("0", "1")
+    assert labels["died"] == ("no", "yes")
     assert len(labels["spike"]) == 2 and study.rows.x[5, 2] == 1 and "'dose' has a rare" in notes
     assert not [cell for cell in ("zqviolet", "9137", "77") if cell in study.layout.model_dump_json() + notes]
 

@@ -84,6 +84,13 @@ def test_it_goes_on_from_a_state_and_leaves_that_as_it_was(name):
     assert case.error(case.fit(Course(1, 0.02, early))) < case.error(early) > case.error(continued)
 
 
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_a_training_in_two_parts_is_about_as_good_as_one_in_one(name):
+    case = Case(name, "values")
+    in_parts = case.fit(Course(8, 3, case.fit(Course(3))))
+    assert case.error(in_parts) < 1.5 * case.error(case.fit(Course(8))) + 0.002
+
+
 @each_learner
 def test_an_unused_column_has_no_effect(name):
     case = Case(name, "values")

@@ -31,6 +31,7 @@ from evo_core.types import Floats, Indices, Mask
 
 _ON = {likeness(word) for word in ("1", "yes", "y", "t", "on", "x", "+", "✓")}  # `true` is like 1
 _OFF = {likeness(word) for word in ("0", "no", "n", "f", "off", "-", "none")}
+_CODES = _ON | _OFF | {likeness(str(digit)) for digit in range(10)}  # they tell nothing of a row
 _CONTROLS = {likeness(word) for word in (NO_ACTION, "control", "ctrl", "baseline", "untreated", "0", "-")}
 _JOINER = re.compile(r"(?<=.)\+(?=\s*[^+\s])")  # not the sign that ends a name such as Ca2+
 
@@ -252,10 +253,10 @@ def with_common_levels(experiment: Experiment, is_training: Mask, declared: Coll
 def _is_common(
     values: Iterable[float], labels: Iterable[str], training: Floats, declared: Collection[object]
 ) -> Mask:
-    """A model names its levels, so each must stand for several rows, or be the user's own word."""
+    """A model names its levels, so each must stand for several rows, or be a code or the user's own word."""
     counts = Counter(training.tolist())
-    pairs = zip(values, labels, strict=True)
-    return np.array([counts[at] >= LEAST_ROWS or likeness(label) in declared for at, label in pairs], bool)
+    least = (0 if key in declared else 1 if key in _CODES else LEAST_ROWS for key in map(likeness, labels))
+    return np.array([counts[at] >= rows for at, rows in zip(values, least, strict=True)], bool)
 
 
 def learn_variable(column: Column, training: Floats, bins: int, declared: Collection[object]) -> Variable:
