@@ -30,6 +30,7 @@ from tests.core.crf.folders import write_scenes
 TOKEN = "a-token-for-tests"
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
 MARKUP = "<img src=x onerror=alert(1)>"
+UNHURRIED = {"PYTHONPATH": str(Path(__file__).with_name("unhurried"))}
 PATIENCE = int(os.environ.get("EVO_TEST_PATIENCE", 150))  # seconds; only a failing test waits so long
 
 
@@ -94,7 +95,7 @@ def wait_for(condition):
     deadline = time.monotonic() + PATIENCE
     while not (found := condition()):
         assert time.monotonic() < deadline, "It did not happen in time."
-        time.sleep(0.2)
+        time.sleep(0.4)
     return found
 
 
@@ -117,7 +118,7 @@ def having(word, processes):
 class Service:
     def __init__(self, runs, *options, environment=None):
         self.runs, self._options, self._port = runs, options, "0"
-        self._environment = {"EVO_TOKEN": TOKEN, **(environment or {})}
+        self._environment = {"EVO_TOKEN": TOKEN, **UNHURRIED, **(environment or {})}
         self.start()
 
     def start(self):
@@ -163,10 +164,6 @@ class Service:
     def await_progress(self, run_id):
         reached = self.generation(run_id)
         wait_for(lambda: self.generation(run_id) > reached)
-        # An endless run would take the CPUs from whatever the test starts next.
-        for process in having(run_id, self.descendants()) + having("ray::EvoWorker", self.descendants()):
-            with suppress(psutil.Error):
-                process.nice(10)
 
     def await_end(self, run_id):
         wait_for(lambda: self.run(run_id)["state"] in ("stopped", "finished", "failed"))

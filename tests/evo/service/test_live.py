@@ -14,7 +14,7 @@ import pytest
 import evo
 from evo_workers.ray import private
 from evo_workers.ray.jobs import Jobs, JobsUnavailableError, PrivateCluster
-from tests.evo.service.helpers import Service, are_gone, having, tiny, wait_for
+from tests.evo.service.helpers import UNHURRIED, Service, are_gone, having, tiny, wait_for
 
 pytestmark = pytest.mark.slow
 
@@ -80,7 +80,7 @@ def cluster():
         ports[1 + private._AGENT_PORTS.index("dashboard-agent-listen-port")] = other.getsockname()[1]
         with patch.object(private, "_reserved_port", side_effect=ports):
             cluster = PrivateCluster()
-        with closing(cluster):
+        with closing(cluster), patch.dict(os.environ, UNHURRIED):  # for the Ray that replaces it
             yield cluster
 
 

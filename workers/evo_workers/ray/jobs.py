@@ -72,6 +72,7 @@ class PrivateCluster:
     """It ends when this process does, however that happens, and starts anew if it breaks."""
 
     def __init__(self) -> None:
+        self._refusing_since = math.inf
         self._start()
 
     @property
@@ -104,9 +105,9 @@ class PrivateCluster:
 
     def close(self) -> None:
         self._ray.close()
+        self._refusing_since = math.inf
 
     def _start(self) -> None:
-        self._refusing_since = math.inf
         self._ray, self._started = PrivateRay(jobs=True), time.monotonic()
 
 
