@@ -1,10 +1,12 @@
 """What holds for all tests: their order, and a Ray that stays on loopback and out of the user's home."""
 
 import os
+import runpy
 import secrets
 import signal
 from collections import Counter
 from contextlib import closing
+from pathlib import Path
 from unittest.mock import patch
 
 import pytest
@@ -20,6 +22,9 @@ os.environ.update(
     RAY_AUTH_TOKEN=secrets.token_hex(32),
 )
 os.environ.pop("RAY_ADDRESS", None)
+STARTUP = Path(__file__).with_name("startup")
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(STARTUP), os.environ.get("PYTHONPATH")]))
+runpy.run_path(str(STARTUP / "sitecustomize.py"))
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job would ignore Ctrl-C
 
 LONGEST = ("test_live.py", "test_browser.py", "test_families.py", "test_sweep.py", "test_same_answer.py")

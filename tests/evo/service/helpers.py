@@ -30,7 +30,7 @@ from tests.core.crf.folders import write_scenes
 TOKEN = "a-token-for-tests"
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
 MARKUP = "<img src=x onerror=alert(1)>"
-UNHURRIED = {"PYTHONPATH": str(Path(__file__).with_name("unhurried"))}
+UNHURRIED = {"EVO_TEST_UNHURRIED": "1"}  # see tests/startup
 PATIENCE = int(os.environ.get("EVO_TEST_PATIENCE", 150))  # seconds; only a failing test waits so long
 
 
