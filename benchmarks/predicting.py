@@ -18,7 +18,6 @@ from unittest import mock
 import pandas as pd
 
 TRAINING_ROWS, SINGLE_ROWS, MANY_ROWS, RIVAL_SECONDS = 10_000, 201, 100_000, 60
-TABLES = ("adult", "magic", "protein")
 Timed = tuple[str, Callable[[Any], object], bool]  # a name, its `predict`, and whether that takes a record
 
 
@@ -71,7 +70,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, metavar="FOLDER", help="holds the tables")
     parser.add_argument("--methods", nargs="+", choices=methods, default=list(methods))
     parser.add_argument(
-        "--tables", nargs="+", default=TABLES, help="CSV files whose last column is the target"
+        "--tables", nargs="+", default=["adult"], help="CSV files whose last column is the target"
     )
     given = parser.parse_args()
     warnings.simplefilter("ignore")
