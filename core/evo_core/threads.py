@@ -56,11 +56,12 @@ _BLAS_LIMIT = _SharedLimit()
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
     """Limit BLAS and OpenMP to one thread. Calls may nest, and may overlap in several threads."""
-    with _BLAS_LIMIT, ExitStack() as restoring:
+    with ExitStack() as restoring:
         for library, count in _threaded("openmp"):  # its count belongs to the calling thread
             restoring.callback(library.set_num_threads, count)
             library.set_num_threads(1)
-        yield
+        with _BLAS_LIMIT:  # second, since a BLAS that is built on OpenMP sets that count too
+            yield
 
 
 def _threaded(api: str) -> list[tuple[LibController, int]]:
