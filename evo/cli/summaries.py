@@ -47,7 +47,7 @@ def show_run(result: RunResult, folder: str) -> None:
         _show_description(result.best)
     if result.pareto_front:
         show()
-        show_table(["size", "fitness"], [[str(f.size), f"{number(f.fitness)}"] for f in result.pareto_front])
+        show_table(["size", "fitness"], [[str(f.size), number(f.fitness)] for f in result.pareto_front])
     if result.failed:
         show(f"{counted(len(result.failed), 'genome')} failed; trials.csv gives the causes.")
     show(f"In {folder}: result.json, trials.csv, history.csv, model.npz, config.yaml and checkpoints/")
@@ -79,7 +79,7 @@ def show_scores(sections: Mapping[str, Any], noun: str = "test row") -> None:
     rows = [
         [
             "brier (0 to 2)" if first and name == "brier" else name,  # it sums over the classes
-            *(f"{number(scores[name])}" if name in scores else "" for scores in columns.values()),
+            *(number(scores[name]) if name in scores else "" for scores in columns.values()),
         ]
         for name in test
     ]

@@ -65,8 +65,9 @@ class _Kernel:
         self.last = np.array([len(table) - 1 for table in tables])[:, None]
         self.table = np.concatenate([np.empty(0), *(table.T.ravel() for table in tables)])
         self.one_hot = np.flatnonzero(np.isin(self.owners, self.categorical))
-        self.readers = self.categorical.searchsorted(self.owners[self.one_hot])
-        self.offsets = (self.last + 1)[self.readers].cumsum(axis=0) - (self.last + 1)[self.readers]
+        self.readers = self.categorical.searchsorted(self.owners[self.one_hot])  # each unit's column
+        lengths = self.last[self.readers] + 1
+        self.offsets = lengths.cumsum(axis=0) - lengths  # where each unit's entries begin in `table`
         self.numeric = np.flatnonzero(np.repeat([not coding.categories for coding in codings], widths))
         self.flat = np.array([at for at, coding in enumerate(codings) if coding.degenerate], np.intp)
         kinds = [codings[at] for at in self.flat]

@@ -28,9 +28,8 @@ def prediction_frame(
     names, labels, spellings = _outputs(Same(schema.targets))
     if said is None:
         return pd.DataFrame(predicted.T, index, names.copy())
-    said_labels = (
-        labels[said[0] : said[0] + 1].copy() if len(said) == 1 else labels.take(said)
-    )  # Arrow's is slow
+    # For one row a slice will do, and Arrow's `take` is slow.
+    said_labels = labels[said[0] : said[0] + 1].copy() if len(said) == 1 else labels.take(said)
     frame = pd.DataFrame(dict(enumerate([said_labels, *predicted])), index, copy=False)
     frame.columns = names.copy()
     if spellings:

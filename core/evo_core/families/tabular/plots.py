@@ -34,7 +34,8 @@ def topics(findings: Findings, dataset: Dataset[Any], draw: Callable[[], list[Pl
     schema, shown = dataset.encoded.schema, model_topics(findings, dataset)
     if findings.best is not None:
         plots = draw()
-        if schema.targets and len(findings.traits) > 1:  # without a target, no role is searched for
+        # Without a target no role is searched for, and one generation shows no change.
+        if schema.targets and len(findings.traits) > 1:
             plots.append(_roles([column.name for column in schema.columns], findings.traits))
         shown.append(Topic("Layers and roles", plots, NO_PROOF))
     return shown
